@@ -1,0 +1,1 @@
+"""Speed, calibration and robustness studies. Each runs as ``python -m benchmarks.NAME``."""

@@ -1,0 +1,1 @@
+"""Each module simulates the coverage and size of one model."""

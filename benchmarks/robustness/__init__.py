@@ -1,0 +1,1 @@
+"""Each module checks one model against a slow, independent optimiser."""

@@ -1,0 +1,1 @@
+"""Each module yields the timing jobs of one feature from ``jobs()``."""

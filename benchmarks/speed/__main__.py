@@ -1,0 +1,67 @@
+"""Print the speed table: ``python -m benchmarks.speed [MODULE ...] [--only TEXT]``."""
+
+import argparse
+import importlib
+import pkgutil
+import subprocess
+
+from benchmarks import speed
+from benchmarks.timing import best_time, peak_megabytes
+
+COLUMNS = "feature,interface,size,ms,peak MB,fastest peer,peer ms,ratio,goal,met"
+
+
+def fastest_peer(job):
+    """The quickest peer's name and time; without one, what became of each."""
+    times, notes = {}, []
+    for name, peer in job.peers.items():
+        try:
+            seconds = peer.seconds()
+        except subprocess.TimeoutExpired as slow:
+            name, seconds = f"{name} (stopped)", slow.timeout
+        except Exception:  # a peer's failure is a result, not a reason to stop
+            notes.append(f"{name} fails")
+            continue
+        if seconds is None:
+            notes.append(f"{name} absent")
+        else:
+            times[name] = seconds
+    return min(times.items(), key=lambda item: item[1], default=("; ".join(notes), None))
+
+
+def milliseconds(seconds):
+    return f"{seconds * 1e3:.0f}" if seconds >= 0.1 else f"{seconds * 1e3:.3g}"
+
+
+def measure(job):
+    job.ours()
+    seconds = best_time(job.ours)
+    memory = "" if job.interface == "command" else f"{peak_megabytes(job.ours):.1f}"
+    peer, peer_seconds = fastest_peer(job)
+    goals, compared = {}, ["", ""]
+    if peer_seconds is not None:
+        compared = [milliseconds(peer_seconds), f"{peer_seconds / seconds:.2f}"]
+        goals[f"{job.target:.3g}×"] = peer_seconds / seconds >= job.target
+    if job.limit is not None:
+        goals[f"{milliseconds(job.limit)} ms"] = seconds <= job.limit
+    met = "" if not goals else "yes" if all(goals.values()) else "NO"
+    ours = [job.feature, job.interface, job.size, milliseconds(seconds), memory]
+    return [*ours, peer, *compared, " and ".join(goals), met]
+
+
+def main():
+    known = [m.name for m in pkgutil.iter_modules(speed.__path__) if not m.name.startswith("_")]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("modules", nargs="*", default=known, help=", ".join(known))
+    parser.add_argument("--only", default="", help="run the jobs whose row contains this text")
+    arguments = parser.parse_args()
+    print(COLUMNS)
+    for module in arguments.modules:
+        for job in importlib.import_module(f"benchmarks.speed.{module}").jobs():
+            if arguments.only in f"{job.feature} {job.interface} {job.size}":
+                cells = (f'"{cell}"' if "," in cell else cell for cell in measure(job))
+                print(",".join(cells), flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""Formulas and tables, turned into arrays."""

@@ -1,0 +1,1 @@
+"""Maximising and profiling, written once for every model."""

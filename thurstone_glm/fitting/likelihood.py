@@ -1,0 +1,76 @@
+"""What a model must supply to be maximised and profiled."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from thurstone_glm._types import Array
+
+
+class Evaluation(NamedTuple):
+    """A log-likelihood at a batch of points."""
+
+    value: Array  # (batch,); -inf or NaN where a point is impossible
+    gradient: Array  # (batch, size)
+    curvature: Array  # (batch, size, size): minus the Hessian, which may be indefinite
+
+
+class Likelihood(ABC):
+    """A log-likelihood over working parameters, evaluated at many points at once.
+
+    Working parameters are scaled so that a change of 1 is large but not absurd, whatever
+    the units of the data. Starts, profile limits and resamples all travel as one batch,
+    which is what makes small fits quick in numpy.
+
+    Attributes
+    ----------
+    lower, upper : ndarray
+        Bounds on the working parameters, infinite where there are none.
+    exact_curvature : bool
+        If false, the curvature is only a positive definite first guess, which the
+        maximiser refines from the gradients.
+    """
+
+    lower: Array
+    upper: Array
+    exact_curvature: bool = True
+
+    @abstractmethod
+    def evaluate(self, points: Array) -> Evaluation:
+        """The log-likelihood and its derivatives at `points`, of shape (batch, size)."""
+
+    @abstractmethod
+    def starts(self) -> Array:
+        """Points to climb from, of shape (count, size)."""
+
+    def rivals(self, point: Array, thorough: bool) -> Array:
+        """Starts from which a maximum higher than the one at `point` might be reached.
+
+        `thorough` is true when fitting, and false for the many maxima along a profile.
+        """
+        return np.empty((0, point.size))
+
+    def stages(self) -> Sequence["Likelihood"]:
+        """Ever sharper smooth stand-ins to climb in turn, if this likelihood has kinks."""
+        return (self,)
+
+    def take(self, members: Array) -> "Likelihood":
+        """The likelihood for these members of the batch, if each has data of its own."""
+        return self
+
+    def isolate(self, columns: Array) -> "Likelihood | None":
+        """The terms that involve only `columns` (batch, count), if they stand apart."""
+        return None
+
+    def information(self, point: Array) -> Array:
+        """The information matrix behind standard errors: observed, unless overridden."""
+        if self.exact_curvature:
+            return self.evaluate(point[None]).curvature[0]
+        shifts = 1e-4 * np.eye(point.size)
+        above = np.minimum(point + shifts, self.upper)
+        below = np.maximum(point - shifts, self.lower)
+        change = self.evaluate(below).gradient - self.evaluate(above).gradient
+        slopes = change / np.diag(above - below)[:, None]
+        return (slopes + slopes.T) / 2

@@ -1,0 +1,1 @@
+"""Tests, intervals and tables that accept every model."""

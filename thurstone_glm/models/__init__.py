@@ -1,0 +1,1 @@
+"""The models. Each supplies a log-likelihood and its derivatives."""
