@@ -1,0 +1,69 @@
+"""Versioned JSON files from which an experiment resumes."""
+
+import json
+import os
+import uuid
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+
+from thurstone_glm._types import Seed
+
+VERSION = 1
+Restored = TypeVar("Restored")
+
+
+def own_generator(rng: Seed) -> np.random.Generator:
+    """A generator that nobody else draws from, so that its saved state decides the future."""
+    return np.random.Generator(np.random.PCG64(np.random.default_rng(rng).integers(2**63, size=2)))
+
+
+def generator_state(generator: np.random.Generator) -> dict[str, Any]:
+    # As text, since many JSON tools round 128-bit integers.
+    state: dict[str, Any] = dict(generator.bit_generator.state)
+    return state | {"state": {name: str(value) for name, value in state["state"].items()}}
+
+
+def restore_generator(generator: np.random.Generator, state: dict[str, Any]) -> None:
+    numbers = {name: int(value) for name, value in state["state"].items()}
+    generator.bit_generator.state = state | {"state": numbers}
+
+
+def write(path: str | os.PathLike[str], kind: str, state: dict[str, Any]) -> None:
+    """Replace the file in one step, so that a crash leaves the old version or the new."""
+    text = json.dumps({"format": kind, "version": VERSION, **state}, allow_nan=False)
+    target = Path(path).resolve()
+    draft = target.with_name(f".{target.name}.{uuid.uuid4().hex[:8]}")
+    try:
+        with draft.open("x", encoding="utf-8") as file:
+            file.write(text + "\n")
+            file.flush()
+            os.fsync(file.fileno())
+        os.replace(draft, target)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def read(
+    path: str | os.PathLike[str], kind: str, restore: Callable[[dict[str, Any]], Restored]
+) -> Restored:
+    """Check the file's kind and version, and pass its contents to `restore`."""
+    try:
+        state = json.loads(Path(path).read_bytes())
+    except ValueError as error:
+        raise ValueError(f"{path} is not a saved staircase, or is damaged: {error}.") from None
+    if not isinstance(state, dict) or "format" not in state:
+        raise ValueError(f"{path} is not a saved staircase.")
+    if state["format"] != kind:
+        raise ValueError(f"{path} holds a {state['format']}, not a {kind}. Load it as that class.")
+    if state.get("version") not in range(1, VERSION + 1):
+        raise ValueError(
+            f"{path} has format version {state.get('version')!r}, and this release reads up to "
+            f"version {VERSION}. Upgrade thurstone_glm."
+        )
+    try:
+        return restore(state)
+    except (KeyError, TypeError, AttributeError, IndexError) as error:
+        raise ValueError(f"{path} is damaged: {error!r}.") from error
