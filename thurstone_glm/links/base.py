@@ -1,0 +1,233 @@
+"""The link that every protocol inherits."""
+
+from collections.abc import Callable
+from fractions import Fraction
+from functools import cache, cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from statsmodels.genmod.families.links import CDFLink
+
+from thurstone_glm._types import Array
+from thurstone_glm.links.curve import Curve
+from thurstone_glm.links.table import in_blocks
+
+EPSILON = np.finfo(float).eps
+
+
+class ThurstoneLink(CDFLink):
+    """The link between d′ and the probability of a correct answer, pc.
+
+    It is a statsmodels link: ``link(pc)`` is d′, and ``link.inverse(dprime)`` is pc. Methods
+    take scalars, arrays and pandas objects. Links compare by value.
+
+    A protocol is a subclass that gives `name`, `guessing`, `directional` and
+    `define_log_miss`. The definition is evaluated once, on a few hundred points, and
+    everything else is derived from it.
+
+    Parameters
+    ----------
+    signed : bool, optional
+        Whether d′ may go below 0. The default is true for the directional protocols, in
+        which a wrong answer says something; the others cannot be signed.
+
+    Attributes
+    ----------
+    name : str
+        The protocol's name, as `link` takes it.
+    chance : float
+        The probability of a correct answer at d′ = 0.
+    signed : bool
+        If false, d′ = max(0, η) for a linear predictor η.
+    needs_reference : bool
+        Whether d′ is a difference between two samples' η, as in A-not-A.
+
+    Examples
+    --------
+    >>> import thurstone_glm as tg
+    >>> triangle = tg.Triangle()
+    >>> print(f"{triangle(10 / 15):.4f} {triangle.inverse(1):.4f}")
+    2.3214 0.4180
+    """
+
+    name: str
+    guessing: Fraction
+    directional = False
+    needs_reference = False
+    # Past this d′, where 1 − pc has underflowed, the log odds continue as a parabola.
+    reach = 56.0
+
+    def __init__(self, *, signed: bool | None = None) -> None:
+        if signed not in (None, True, False):
+            raise ValueError(f"signed must be True or False, not {signed!r}.")
+        if signed and not self.directional:
+            raise ValueError(
+                f"The {self.name} protocol cannot be signed: d′ and −d′ give the same answers."
+            )
+        self.signed = self.directional if signed is None else bool(signed)
+        self.chance = float(self.guessing)
+
+    def define_log_miss(self, d: Array) -> Array:
+        """Define log(1 − pc) for a vector of d′, not negative unless directional."""
+        raise NotImplementedError
+
+    def define_log_correct(self, d: Array) -> Array:
+        """Define log pc. A directional protocol overrides this, since its pc tends to 0."""
+        return np.log(-np.expm1(self.define_log_miss(d)))
+
+    def __call__(self, p: ArrayLike) -> Any:
+        """The d′ at which pc is `p`; 0 at or below chance unless the link is signed."""
+        return _elementwise(lambda p: self._dprime(p, 1 - p), p)
+
+    def dprime(self, correct: ArrayLike, total: ArrayLike) -> Any:
+        """The maximum-likelihood d′ from counts: inf if all are correct, NaN if there are none."""
+        k, n = np.broadcast_arrays(np.asarray(correct, float), np.asarray(total, float))
+        with np.errstate(invalid="ignore", divide="ignore"):
+            pc, miss = (k / n).ravel(), ((n - k) / n).ravel()
+        return self._dprime(pc, miss).reshape(k.shape)[()]
+
+    def inverse(self, z: ArrayLike) -> Any:
+        """The probability of a correct answer at d′ = `z`."""
+        return _elementwise(lambda eta: self._share(self.chance, -self._gain(eta)), z)
+
+    def complement(self, dprime: ArrayLike) -> Any:
+        """1 − pc, precise however small it is."""
+        return _elementwise(lambda eta: self._share(1 - self.chance, self._gain(eta)), dprime)
+
+    def discriminators(self, dprime: ArrayLike) -> Any:
+        """The proportion pd = (pc − chance)/(1 − chance), precise however small it is."""
+
+        def proportion(eta: Array) -> Array:
+            excess = self.chance * np.expm1(np.minimum(self._gain(eta), 700))
+            return excess / (1 + excess)
+
+        return _elementwise(proportion, dprime)
+
+    def inverse_deriv(self, z: ArrayLike) -> Any:
+        """The slope of pc in d′."""
+        return _elementwise(lambda eta: self._slopes(eta, 1)[0], z)
+
+    def inverse_deriv2(self, z: ArrayLike) -> Any:
+        """The second derivative of pc in d′."""
+        return _elementwise(lambda eta: self._slopes(eta, 2)[1], z)
+
+    def deriv(self, p: ArrayLike) -> Any:
+        """The slope of d′ in pc.
+
+        It is finite everywhere, as statsmodels requires. On the chance floor, where there is
+        no true slope, it is a moderate one, from which an iteration can climb back.
+        """
+        return _elementwise(lambda p: 1 / self._slopes(self._working_dprime(p), 1)[0], p)
+
+    def deriv2(self, p: ArrayLike) -> Any:
+        """The second derivative of d′ in pc; 0 on the chance floor."""
+
+        def curvature(p: Array) -> Array:
+            slope, bend = self._slopes(self._working_dprime(p), 2)
+            return np.where(self._on_floor(p), 0.0, -bend / slope / slope / slope)
+
+        return _elementwise(curvature, p)
+
+    def log_probabilities(self, eta: ArrayLike, order: int = 2) -> Array:
+        """log pc and log(1 − pc), with their derivatives in the linear predictor.
+
+        Parameters
+        ----------
+        eta : array_like
+            Linear predictors, of any shape. The results are finite for all of them.
+        order : {0, 1, 2, 3}
+            The highest derivative.
+
+        Returns
+        -------
+        ndarray of shape (order + 1, 2, *eta.shape)
+            ``[k, 0]`` is the k-th derivative of log pc, and ``[k, 1]`` of log(1 − pc). Unless
+            the link is signed, derivatives are 0 below η = 0, and right-handed at 0.
+        """
+        curve, signed = self._curve, self.signed
+        return in_blocks(
+            lambda x: curve.log_probabilities(x, signed, order), np.asarray(eta, dtype=float)
+        )
+
+    def _gain(self, eta: Array) -> Array:
+        return self._curve.gain(eta, self.signed)[0]
+
+    @staticmethod
+    def _share(at_chance: float, log_odds_against: Array) -> Array:
+        with np.errstate(over="ignore"):
+            return at_chance / (at_chance + (1 - at_chance) * np.exp(log_odds_against))
+
+    def _slopes(self, eta: Array, order: int) -> list[Array]:
+        """The first `order` (1 or 2) derivatives of pc."""
+        gain = self._curve.gain(eta, self.signed, order)
+        log_odds = gain[0] + self._curve.chance_log_odds
+        odds = np.exp(-np.abs(log_odds))
+        variance = odds / (1 + odds) ** 2
+        slopes = [variance * gain[1]]
+        if order == 2:
+            slopes.append(variance * (2 * gain[2] - np.tanh(log_odds / 2) * gain[1] ** 2))
+        return slopes
+
+    def _dprime(self, pc: Array, miss: Array) -> Array:
+        chance = self.chance
+        excess = pc - chance
+        if not self.signed:
+            np.maximum(excess, 0.0, out=excess)
+        smaller = np.minimum(chance * miss, (1 - chance) * (pc if self.signed else 1.0))
+        with np.errstate(divide="ignore", over="ignore"):
+            gain = np.log1p(np.abs(excess) / np.maximum(smaller, 0.0))
+        return self._curve.dprime(np.copysign(gain, excess))
+
+    def _on_floor(self, p: Array) -> Array:
+        if self.signed:
+            return np.zeros(p.shape, dtype=bool)
+        return p < self.chance if self.directional else p <= self.chance
+
+    def _working_dprime(self, p: Array) -> Array:
+        """The d′ at which to differentiate: one where the slope is not 0."""
+        p = np.clip(p, 1e-100, 1 - EPSILON / 2)
+        p[self._on_floor(p)] = (1 + self.chance) / 2
+        return self._dprime(p, 1 - p)
+
+    @cached_property
+    def _curve(self) -> Curve:
+        return _tabulate(self)
+
+    def _options(self) -> dict[str, Any]:
+        """The constructor's arguments, where they are not the defaults."""
+        return {} if self.signed == self.directional else {"signed": self.signed}
+
+    def __repr__(self) -> str:
+        options = ", ".join(f"{name}={value!r}" for name, value in self._options().items())
+        return f"{type(self).__name__}({options})"
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, ThurstoneLink):
+            return NotImplemented
+        return (self.name, self.signed) == (other.name, other.signed)
+
+    def __hash__(self) -> int:
+        return hash((self.name, self.signed))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_curve"}
+
+
+@cache
+def _tabulate(link: ThurstoneLink) -> Curve:
+    def log_odds(d: Array) -> Array:
+        return link.define_log_correct(d) - link.define_log_miss(d)
+
+    return Curve(log_odds, link.chance, link.reach, even=not link.directional)
+
+
+def _elementwise(function: Callable[[Array], Array], values: Any) -> Any:
+    """Apply a function of a vector, keeping a scalar a scalar and the labels of pandas."""
+    if isinstance(values, pd.Series | pd.DataFrame):
+        result = in_blocks(function, values.to_numpy(dtype=float, na_value=np.nan))
+        if isinstance(values, pd.Series):
+            return pd.Series(result, index=values.index, name=values.name)
+        return pd.DataFrame(result, index=values.index, columns=values.columns)
+    return in_blocks(function, np.asarray(values, dtype=float))[()]

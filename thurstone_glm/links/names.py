@@ -1,0 +1,130 @@
+"""Protocols by name, and the double of any protocol."""
+
+import inspect
+import re
+from collections.abc import Callable
+from functools import partial
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from thurstone_glm._checks import unknown
+from thurstone_glm._types import Array
+from thurstone_glm.links import protocols
+from thurstone_glm.links.base import ThurstoneLink
+
+Protocol: TypeAlias = str | ThurstoneLink | type[ThurstoneLink]
+
+PROTOCOLS: dict[str, Callable[..., ThurstoneLink]] = {
+    "triangle": protocols.Triangle,
+    "duotrio": protocols.DuoTrio,
+    "tetrad": protocols.Tetrad,
+    "specified-tetrad": protocols.SpecifiedTetrad,
+    "2afc": protocols.TwoAFC,
+    "3afc": protocols.ThreeAFC,
+    "4afc": partial(protocols.MAFC, 4),
+    "hexad": protocols.Hexad,
+    "twofive": protocols.TwoOutOfFive,
+    "twofivef": partial(protocols.TwoOutOfFive, True),
+    "anota": protocols.ANotA,
+}
+_SPELLINGS = {name.replace("-", ""): make for name, make in PROTOCOLS.items()} | {
+    "twoafc": protocols.TwoAFC,
+    "threeafc": protocols.ThreeAFC,
+    "fourafc": PROTOCOLS["4afc"],
+    "mafc": protocols.MAFC,
+    "unspecifiedtetrad": protocols.Tetrad,
+    "twooutoffive": protocols.TwoOutOfFive,
+    "2outof5": protocols.TwoOutOfFive,
+}
+
+
+class Double(ThurstoneLink):
+    """A test taken twice, which counts as correct only if both answers are: pc is squared.
+
+    Parameters
+    ----------
+    link : str or ThurstoneLink
+        The single test.
+    signed : bool, optional
+        By default, as the single test.
+
+    Examples
+    --------
+    >>> import thurstone_glm as tg
+    >>> tg.Double(tg.DuoTrio()).chance
+    0.25
+    """
+
+    def __init__(self, link: Protocol, *, signed: bool | None = None) -> None:
+        self.single = _link(link, signed=signed)
+        if self.single.needs_reference:
+            raise ValueError("A-not-A has no double form, since no single answer is correct.")
+        self.name = f"double-{self.single.name}"
+        self.guessing = self.single.guessing**2
+        self.directional, self.reach = self.single.directional, self.single.reach
+        super().__init__(signed=self.single.signed)
+
+    def define_log_correct(self, d: Array) -> Array:
+        return 2 * self.single.define_log_correct(d)
+
+    def define_log_miss(self, d: Array) -> Array:
+        log_miss = self.single.define_log_miss(d)
+        return log_miss + np.log1p(-np.expm1(log_miss))
+
+    def _options(self) -> dict[str, Any]:
+        return {"link": self.single}
+
+
+def link(protocol: Protocol, **options: Any) -> ThurstoneLink:
+    """The link for a protocol.
+
+    Parameters
+    ----------
+    protocol : str or ThurstoneLink
+        A link, or a name such as ``"triangle"``, ``"3-AFC"`` or ``"double duo-trio"``. Case,
+        spaces, hyphens and underscores are ignored.
+    **options
+        Arguments of the link's class, such as ``signed=False``. None leaves one as it is.
+
+    Returns
+    -------
+    ThurstoneLink
+
+    Examples
+    --------
+    >>> import thurstone_glm as tg
+    >>> tg.link("threeAFC", signed=False)
+    ThreeAFC(signed=False)
+    """
+    options = {name: value for name, value in options.items() if value is not None}
+    if isinstance(protocol, ThurstoneLink):
+        return _make(type(protocol), protocol._options() | options) if options else protocol
+    if isinstance(protocol, type) and issubclass(protocol, ThurstoneLink):
+        return _make(protocol, options)
+    if not isinstance(protocol, str):
+        raise ValueError(
+            f"protocol must be a name such as 'triangle' or a link such as tg.Triangle(), "
+            f"not a {type(protocol).__name__}."
+        )
+    key = re.sub(r"[\s_\-–]", "", protocol).casefold()
+    single = key.removeprefix("double")
+    if single in _SPELLINGS:
+        found = _make(_SPELLINGS[single], options)
+    elif match := re.fullmatch(r"(\d+)afc", single):
+        found = _make(partial(protocols.MAFC, int(match[1])), options)
+    else:
+        prefix = "" if single == key else "double-"
+        raise unknown("protocol", protocol, [prefix + name for name in PROTOCOLS])
+    return found if single == key else Double(found)
+
+
+_link = link  # Double's argument hides the name
+
+
+def _make(make: Callable[..., ThurstoneLink], options: dict[str, Any]) -> ThurstoneLink:
+    try:
+        return make(**options)
+    except TypeError as error:
+        accepted = ", ".join(inspect.signature(make).parameters)
+        raise ValueError(f"This protocol's options are {accepted}: {error}.") from None
