@@ -165,7 +165,7 @@ def test_warns_once_when_the_responses_contradict_the_scales(sign):
     for seed in range(5):
         run(tg.Staircase(*GRID[:2], sign * GRID[2], rng=seed), 60, seed, scale=sign * 1.5)
         with pytest.warns(UserWarning, match="sign of the scales") as caught:
-            run(tg.Staircase(*GRID[:2], sign * GRID[2], rng=seed), 25, seed, scale=-sign * 1.5)
+            run(tg.Staircase(*GRID[:2], sign * GRID[2], rng=seed), 60, seed, scale=-sign * 1.5)
         assert len(caught) == 1
 
 
