@@ -1,6 +1,7 @@
 """Links between d′ and the probability of a correct answer, one for each protocol."""
 
 from thurstone_glm.links.base import ThurstoneLink
+from thurstone_glm.links.host import ChanceFloorWarning
 from thurstone_glm.links.names import PROTOCOLS, Double, Protocol, link
 from thurstone_glm.links.protocols import (
     MAFC,
@@ -20,6 +21,7 @@ __all__ = [
     "MAFC",
     "PROTOCOLS",
     "ANotA",
+    "ChanceFloorWarning",
     "Double",
     "DuoTrio",
     "Hexad",

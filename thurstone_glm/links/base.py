@@ -1,5 +1,6 @@
 """The link that every protocol inherits."""
 
+import sys
 from collections.abc import Callable
 from fractions import Fraction
 from functools import cache, cached_property
@@ -12,9 +13,12 @@ from statsmodels.genmod.families.links import CDFLink
 
 from thurstone_glm._types import Array
 from thurstone_glm.links.curve import Curve
+from thurstone_glm.links.host import curvature_for_influence, watch_irls
 from thurstone_glm.links.table import in_blocks
 
 EPSILON = np.finfo(float).eps
+# Any larger, and IRLS throws floored coefficients so far that the others lose their digits.
+FLOOR_DERIV = 1e3
 
 
 class ThurstoneLink(CDFLink):
@@ -90,7 +94,10 @@ class ThurstoneLink(CDFLink):
 
     def inverse(self, z: ArrayLike) -> Any:
         """The probability of a correct answer at d′ = `z`."""
-        return _elementwise(lambda eta: self._share(self.chance, -self._gain(eta)), z)
+        pc = _elementwise(lambda eta: self._share(self.chance, -self._gain(eta)), z)
+        if not self.signed:
+            watch_irls(sys._getframe().f_back, pc, self.chance)
+        return pc
 
     def complement(self, dprime: ArrayLike) -> Any:
         """1 − pc, precise however small it is."""
@@ -116,19 +123,26 @@ class ThurstoneLink(CDFLink):
     def deriv(self, p: ArrayLike) -> Any:
         """The slope of d′ in pc.
 
-        It is finite everywhere, as statsmodels requires. On the chance floor, where there is
-        no true slope, it is a moderate one, from which an iteration can climb back.
+        It is finite everywhere, as statsmodels requires. On the chance floor it is large, so
+        that floored rows have almost no weight. Below chance, where only a starting value
+        can be, it is moderate, so that failures count in the first iteration.
         """
-        return _elementwise(lambda p: 1 / self._slopes(self._working_dprime(p), 1)[0], p)
+
+        def rate(p: Array) -> Array:
+            slope = self._slopes(self._working_dprime(p), 1)[0]
+            return np.where(self._floored(p) & (p == self.chance), FLOOR_DERIV, 1 / slope)
+
+        return _elementwise(rate, p)
 
     def deriv2(self, p: ArrayLike) -> Any:
-        """The second derivative of d′ in pc; 0 on the chance floor."""
+        """The second derivative of d′ in pc; 0 at or below the chance floor."""
 
         def curvature(p: Array) -> Array:
             slope, bend = self._slopes(self._working_dprime(p), 2)
-            return np.where(self._on_floor(p), 0.0, -bend / slope / slope / slope)
+            return np.where(self._floored(p), 0.0, -bend / slope / slope / slope)
 
-        return _elementwise(curvature, p)
+        second = _elementwise(curvature, p)
+        return curvature_for_influence(sys._getframe().f_back, p, self.deriv, second)
 
     def log_probabilities(self, eta: ArrayLike, order: int = 2) -> Array:
         """log pc and log(1 − pc), with their derivatives in the linear predictor.
@@ -180,15 +194,13 @@ class ThurstoneLink(CDFLink):
             gain = np.log1p(np.abs(excess) / np.maximum(smaller, 0.0))
         return self._curve.dprime(np.copysign(gain, excess))
 
-    def _on_floor(self, p: Array) -> Array:
-        if self.signed:
-            return np.zeros(p.shape, dtype=bool)
-        return p < self.chance if self.directional else p <= self.chance
+    def _floored(self, p: Array) -> Array:
+        return (p <= self.chance) & (not self.signed)
 
     def _working_dprime(self, p: Array) -> Array:
         """The d′ at which to differentiate: one where the slope is not 0."""
         p = np.clip(p, 1e-100, 1 - EPSILON / 2)
-        p[self._on_floor(p)] = (1 + self.chance) / 2
+        p[self._floored(p)] = (1 + self.chance) / 2
         return self._dprime(p, 1 - p)
 
     @cached_property
@@ -225,6 +237,9 @@ def _tabulate(link: ThurstoneLink) -> Curve:
 
 def _elementwise(function: Callable[[Array], Array], values: Any) -> Any:
     """Apply a function of a vector, keeping a scalar a scalar and the labels of pandas."""
+    if np.iscomplexobj(values):
+        # On this error, statsmodels turns from complex steps to finite differences.
+        raise TypeError("A link takes real numbers, not complex ones.")
     if isinstance(values, pd.Series | pd.DataFrame):
         result = in_blocks(function, values.to_numpy(dtype=float, na_value=np.nan))
         if isinstance(values, pd.Series):

@@ -1,19 +1,138 @@
-"""Conversion between pc, pd and d′."""
+"""The three scales of an effect: pc, pd and d′."""
 
 from typing import Any
 
 import numpy as np
 import pandas
 
+from thurstone_glm._checks import listing
+from thurstone_glm._types import Array
+from thurstone_glm.links.base import ThurstoneLink
 from thurstone_glm.links.names import Protocol, link
 
 
+def one_scale(required: bool = True, **given: Any) -> tuple[str, Any]:
+    """The name and value of the one argument that is not None, or else d′ = 0."""
+    named = [(name, value) for name, value in given.items() if value is not None]
+    if len(named) > 1 or (required and not named):
+        raise ValueError(f"Give {'exactly' if required else 'at most'} one of {listing(given)}.")
+    return named[0] if named else ("dprime", 0.0)
+
+
+def check_effect(curve: ThurstoneLink, name: str, value: Any, missing: bool = False) -> Array:
+    """Return `value` as floats if it is possible on the scale that `name` begins with."""
+    try:
+        values = np.asarray(value, dtype=float)
+    except (TypeError, ValueError):
+        raise ValueError(f"{name} must be a number or an array of them, not {value!r}.") from None
+    if name.startswith("dprime"):
+        low, high = -np.inf if curve.signed else 0.0, np.inf
+    elif name.startswith("pd"):
+        low, high = -curve.chance / (1 - curve.chance) if curve.signed else 0.0, 1.0
+    else:
+        low, high = 0.0, 1.0
+    # The slack admits a limit that was itself computed with rounding.
+    bad = (
+        (values < low - 1e-12) | (values > high)
+        if missing
+        else ~((values >= low - 1e-12) & (values <= high))
+    )
+    if bad.any():
+        hint = " Give a proportion, not a percentage." if values[bad][0] > high else ""
+        raise ValueError(
+            f"{name} must lie between {low:.4g} and {high:g} for the {curve.name} protocol, "
+            f"not {values[bad][0]:g}.{hint}"
+        )
+    return np.maximum(values, low)
+
+
+def to_pc(curve: ThurstoneLink, name: str, values: Array) -> Array:
+    """The probability of a correct answer, from checked values on the scale `name`."""
+    if name.startswith("dprime"):
+        return curve.inverse(values)
+    if name.startswith("pd"):
+        return np.maximum(curve.chance + (1 - curve.chance) * values, 0.0)
+    return values
+
+
+def effect_pc(curve: ThurstoneLink, required: bool = True, **given: Any) -> Array:
+    """The pc that the one given argument (``dprime``, ``pd0``, …) states, or else chance."""
+    name, value = one_scale(required, **given)
+    pc = to_pc(curve, name, check_effect(curve, name, value))
+    if not curve.signed and (pc < curve.chance).any():
+        raise ValueError(
+            f"{name} must be at least chance, {curve.chance:.4g}, for the {curve.name} protocol, "
+            f"not {pc.min():g}."
+        )
+    return pc
+
+
 def rescale(
-    protocol: Protocol, *, pc: Any = None, pd: Any = None, dprime: Any = None, se: Any = None
+    protocol: Protocol,
+    *,
+    pc: Any = None,
+    pd: Any = None,
+    dprime: Any = None,
+    se: Any = None,
+    signed: bool | None = None,
 ) -> pandas.DataFrame:
-    """Convert between pc, pd and d′."""
-    curve = link(protocol)
-    if pd is not None:
-        pc = curve.chance + (1 - curve.chance) * np.asarray(pd)
-    d = np.atleast_1d(curve(pc) if dprime is None else dprime)
-    return pandas.DataFrame({"pc": curve.inverse(d), "pd": curve.discriminators(d), "dprime": d})
+    """Convert between the probability correct, the proportion of discriminators and d′.
+
+    Parameters
+    ----------
+    protocol : str or ThurstoneLink
+        The protocol.
+    pc, pd, dprime : float or array_like
+        Exactly one of them. pd = (pc − chance)/(1 − chance). Unless the link is signed, a pc
+        below chance is raised to chance.
+    se : float or array_like, optional
+        Standard errors on the given scale, converted by the delta method. They are NaN where
+        that fails: on the chance floor, and at an infinite d′.
+    signed : bool, optional
+        False floors a directional protocol's d′ at 0.
+
+    Returns
+    -------
+    DataFrame
+        A row a value, with the columns ``pc``, ``pd`` and ``dprime``; with `se`, also
+        ``se_pc``, ``se_pd`` and ``se_dprime``. A Series keeps its index.
+
+    Examples
+    --------
+    >>> import thurstone_glm as tg
+    >>> tg.rescale("triangle", dprime=[1, 2]).round(3)
+          pc     pd  dprime
+    0  0.418  0.127     1.0
+    1  0.605  0.407     2.0
+    """
+    curve = link(protocol, signed=signed)
+    name, given = one_scale(pc=pc, pd=pd, dprime=dprime)
+    values = np.atleast_1d(check_effect(curve, name, given, missing=True))
+    if values.ndim > 1:
+        raise ValueError(f"{name} must be a number or a vector, not of shape {values.shape}.")
+    correct = np.maximum(to_pc(curve, name, values), 0.0 if curve.signed else curve.chance)
+    if name == "dprime":
+        d, share = values, curve.discriminators(values)
+    else:
+        d = curve(correct)
+        share = values if name == "pd" else (correct - curve.chance) / (1 - curve.chance)
+    columns = {"pc": correct, "pd": share, "dprime": d}
+    if se is not None:
+        columns |= _standard_errors(curve, name, d, se)
+    return pandas.DataFrame(
+        columns, index=given.index if isinstance(given, pandas.Series) else None
+    )
+
+
+def _standard_errors(curve: ThurstoneLink, name: str, d: Array, se: Any) -> dict[str, Array]:
+    errors = np.asarray(se, dtype=float)
+    if errors.shape not in ((), (1,), d.shape) or (errors < 0).any():
+        raise ValueError(f"se must be one number, or one for each {name}, and not negative.")
+    slope = curve.inverse_deriv(d)
+    slope = np.where((slope > 0) & (curve.signed | (d > 0)), slope, np.nan)
+    pc_per_unit = {"pc": 1.0, "pd": 1 - curve.chance, "dprime": slope}
+    se_pc = errors * pc_per_unit[name]
+    return {
+        f"se_{scale}": np.broadcast_to(errors if scale == name else se_pc / unit, d.shape)
+        for scale, unit in pc_per_unit.items()
+    }

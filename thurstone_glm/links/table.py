@@ -40,7 +40,7 @@ class Table:
     ) -> None:
         self.last = np.floor(reach * CELLS_PER_UNIT)
         self.first = -self.last if two_sided else 0.0
-        outer = np.geomspace(0.5, reach, int(np.log(2 * reach) / np.log(PANEL_GROWTH)) + 2)
+        outer = np.geomspace(0.25, reach, int(np.log(4 * reach) / np.log(PANEL_GROWTH)) + 2)
         edges = np.concatenate([-outer[::-1] if two_sided else -outer[:1], outer])
         series = _taylor_series(
             function, edges, np.arange(self.first, self.last + 1) / CELLS_PER_UNIT
