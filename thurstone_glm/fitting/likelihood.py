@@ -52,6 +52,10 @@ class Likelihood(ABC):
         """
         return np.empty((0, point.size))
 
+    def footprint(self) -> int:
+        """Roughly how many numbers one point needs, which sets the size of a batch."""
+        return self.lower.size**2
+
     def stages(self) -> Sequence["Likelihood"]:
         """Ever sharper smooth stand-ins to climb in turn, if this likelihood has kinks."""
         return (self,)

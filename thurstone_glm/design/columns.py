@@ -1,0 +1,55 @@
+"""Columns of a table in the plain types that patsy reads quickly and rightly."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pandas.api import types
+
+from thurstone_glm._types import Array
+
+
+def as_frame(data: Any) -> pd.DataFrame:
+    """The table that `data` stands for."""
+    if isinstance(data, pd.DataFrame):
+        return data
+    if isinstance(data, pd.Series):
+        return data.to_frame().T if data.name is None else data.to_frame()
+    if isinstance(data, Mapping):
+        single = all(np.ndim(values) == 0 for values in data.values())
+        return pd.DataFrame([data] if single else data)
+    raise ValueError(
+        f"data must be a DataFrame or a dict of columns, not {type(data).__name__}. "
+        "Read a file with tg.read_table."
+    )
+
+
+def encode(column: pd.Series) -> tuple[pd.Series, Array]:
+    """The column with text as categories, and where it is missing or blank."""
+    if column.dtype == object:
+        column = column.infer_objects()
+    if column.dtype == object or isinstance(column.dtype, pd.StringDtype | pd.ArrowDtype):
+        kind = types.infer_dtype(column, skipna=True)
+        if kind in ("integer", "floating", "mixed-integer-float", "decimal"):
+            column = pd.to_numeric(column.astype(object))
+        elif kind == "boolean":
+            column = column.astype("boolean")
+        else:
+            codes, levels = pd.factorize(column, sort=True)
+            text = pd.Categorical.from_codes(codes, levels, validate=False)
+            column = pd.Series(text, column.index, name=column.name, copy=False)
+    if not isinstance(column.dtype, pd.CategoricalDtype):
+        return column, pd.isna(column.array)
+    blank = [isinstance(level, str) and not level.strip() for level in column.dtype.categories]
+    return column, np.array([*blank, True])[column.array.codes]
+
+
+def plain(column: pd.Series) -> pd.Series:
+    """A column with no missing values, less its unused categories and nullable type."""
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        used = np.bincount(column.array.codes, minlength=len(column.dtype.categories))
+        return column if used.all() else column.cat.remove_unused_categories()
+    return (
+        column.astype(column.dtype.numpy_dtype) if hasattr(column.dtype, "numpy_dtype") else column
+    )

@@ -1,0 +1,36 @@
+"""Finding the rows that are alike."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from thurstone_glm._types import Array
+
+
+class Groups(NamedTuple):
+    """Rows grouped by equal values, numbered in order of first appearance."""
+
+    codes: Array  # each row's group
+    first: Array  # each group's first row
+
+    def sum(self, values: Array) -> Array:
+        """Each group's total."""
+        return np.bincount(self.codes, values, len(self.first))
+
+
+def group_rows(columns: Iterable[Array | pd.Series], count: int) -> Groups:
+    """Group `count` rows by their values in all of these columns."""
+    codes, span = np.zeros(count, dtype=np.int64), 1
+    for column in columns:
+        numbered, values = pd.factorize(column, use_na_sentinel=False)
+        if len(values) == count:
+            return Groups(np.arange(count), np.arange(count))
+        if span * len(values) >= 2**62:
+            codes, span = pd.factorize(codes)[0], count
+        codes, span = codes * len(values) + numbered, span * len(values)
+    codes, values = pd.factorize(codes)
+    first = np.empty(len(values), dtype=np.intp)
+    first[codes[::-1]] = np.arange(count - 1, -1, -1)
+    return Groups(codes, first)

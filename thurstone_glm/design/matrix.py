@@ -1,0 +1,178 @@
+"""A formula's right-hand side as a model matrix, for the fitted rows and for new ones."""
+
+import importlib
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from types import ModuleType
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+import pandas as pd
+import patsy
+
+from thurstone_glm._checks import unknown
+from thurstone_glm._types import Array
+from thurstone_glm.design import terms
+from thurstone_glm.design.columns import as_frame, encode, plain
+from thurstone_glm.design.groups import Groups, group_rows
+
+_Built = TypeVar("_Built")
+# Missing values were dropped beforehand, so any that a term makes is reported as an error.
+_KEEP_ALL = patsy.NAAction(NA_types=[])
+
+
+class _Module(NamedTuple):
+    """Stands for a module in a pickle."""
+
+    name: str
+
+
+class Design:
+    """The model matrix of a right-hand side over a table without missing values.
+
+    Attributes
+    ----------
+    columns : list of str
+        The coefficients' names.
+    cells : ndarray
+        The distinct rows of the model matrix.
+    groups : Groups
+        Which of them each row of the table has.
+    table : DataFrame
+        The rows, of which the formula uses the columns in `variables`.
+    weights : ndarray or None
+        Each row's trials, by which covariates are averaged.
+    """
+
+    def __init__(
+        self,
+        formula: str,
+        frame: pd.DataFrame,
+        names: Mapping[str, Any],
+        weights: Array | None = None,
+        *,
+        info: patsy.DesignInfo | None = None,
+    ) -> None:
+        self.formula, self.weights = formula, weights
+        codes = terms.factor_codes(terms.parse(formula).rhs_termlist)
+        self.uses = {code: terms.columns_in(code, frame.columns) for code in codes}
+        self.variables = list(dict.fromkeys(name for used in self.uses.values() for name in used))
+        self.table = frame
+        self._names = terms.other_names(codes, self.variables, names)
+
+        # patsy is slow on categories, so where it can it sees each distinct row once.
+        count = len(frame)
+        alike = Groups(np.arange(count), np.arange(count))
+        if all(terms.is_rowwise(code, self.variables) for code in codes):
+            alike = group_rows((frame[name] for name in self.variables), count)
+        self._examples = alike.first
+        if info is not None:
+            self.info = info
+        self.columns = list(self.info.column_names)
+        if not self.columns:
+            raise ValueError(f"The formula {formula!r} has no terms. Write '~ 1' for one value.")
+        matrix = self._build(self._sample, frame.index[alike.first])
+        same = group_rows(matrix.T[::-1], len(matrix))
+        self.cells = matrix if len(same.first) == len(matrix) else matrix[same.first]
+        self.groups = Groups(same.codes[alike.codes], alike.first[same.first])
+
+    @cached_property
+    def _sample(self) -> dict[str, pd.Series]:
+        rows = self._examples if len(self._examples) < len(self.table) else slice(None)
+        return {name: self.table[name].iloc[rows] for name in self.variables}
+
+    @cached_property
+    def info(self) -> patsy.DesignInfo:
+        """patsy's description of the terms, which cannot be pickled and is rebuilt at need."""
+        rhs = terms.parse(self.formula).rhs_termlist
+        environment = patsy.EvalEnvironment([self._names])
+        return self._explain(
+            lambda: patsy.design_matrix_builders(
+                [rhs], lambda: iter([self._sample]), environment, _KEEP_ALL
+            )[0]
+        )
+
+    @property
+    def matrix(self) -> Array:
+        """The model matrix, a row for each row of the table."""
+        distinct = len(self.cells) == len(self.groups.codes)
+        return self.cells if distinct else self.cells[self.groups.codes]
+
+    @cached_property
+    def levels(self) -> dict[str, list[Any]]:
+        """The levels of each variable that is used only as a factor, in the coding's order."""
+        kinds = {factor.code: about for factor, about in self.info.factor_infos.items()}
+        levels = {}
+        for name in self.variables:
+            uses = [kinds[code] for code, used in self.uses.items() if name in used]
+            column = self.table[name]
+            if column.dtype.kind in "iuf" and any(use.type != "categorical" for use in uses):
+                continue
+            seen = column.drop_duplicates().sort_values().tolist()
+            stated = [use.categories for use in uses if set(use.categories or ()) >= set(seen)]
+            levels[name] = [level for level in stated[0] if level in seen] if stated else seen
+        return levels
+
+    def transform(self, data: Any) -> Array:
+        """The model matrix of new rows: NaN where a row lacks a value."""
+        table = as_frame(data)
+        lacking = [name for name in self.variables if name not in table.columns]
+        if lacking:
+            raise ValueError(f"The new data have no column {lacking[0]!r}, which the model needs.")
+        encoded = {name: encode(table[name]) for name in self.variables}
+        kept = ~np.any([np.zeros(len(table), bool), *(gaps for _, gaps in encoded.values())], 0)
+        columns = {name: self._like(name, column[kept]) for name, (column, _) in encoded.items()}
+        matrix = np.full((len(table), len(self.columns)), np.nan)
+        if kept.any():
+            matrix[kept] = self._build(columns, table.index[kept])
+        return matrix
+
+    def _like(self, name: str, column: pd.Series) -> pd.Series:
+        """A new column with the fitted column's categories."""
+        fitted, column = self.table[name].dtype, plain(column)
+        if not isinstance(fitted, pd.CategoricalDtype):
+            if isinstance(column.dtype, pd.CategoricalDtype):
+                return column.astype(column.dtype.categories.dtype)
+            return column
+        codes = fitted.categories.get_indexer(column)
+        if (codes < 0).any():
+            raise unknown(f"level of {name!r}:", column.iloc[codes.argmin()], fitted.categories)
+        return pd.Series(pd.Categorical.from_codes(codes, dtype=fitted), column.index)
+
+    def _build(self, columns: Mapping[str, pd.Series], rows: pd.Index) -> Array:
+        if not self.variables:
+            return np.ones((len(rows), 1))
+        built = self._explain(lambda: patsy.build_design_matrices([self.info], columns, _KEEP_ALL))
+        matrix = np.asarray(built[0])
+        if not np.isfinite(matrix).all():
+            row, column = np.argwhere(~np.isfinite(matrix))[0]
+            raise ValueError(
+                f"{self.info.column_names[column]} is {matrix[row, column]} in row {rows[row]}. "
+                "Correct or remove that row, or change the term."
+            )
+        return matrix
+
+    def _explain(self, build: Callable[[], _Built]) -> _Built:
+        """Run patsy, turning its errors into one line."""
+        try:
+            with np.errstate(all="ignore"):
+                return build()
+        except patsy.PatsyError as error:
+            cause = " ".join(error.message.split())
+            raise ValueError(f"Cannot build the formula {self.formula!r}: {cause}") from error
+
+    def __getstate__(self) -> dict[str, Any]:
+        names = {
+            name: _Module(value.__name__) if isinstance(value, ModuleType) else value
+            for name, value in self._names.items()
+        }
+        rebuilt = ("info", "_sample")
+        return {key: value for key, value in vars(self).items() if key not in rebuilt} | {
+            "_names": names
+        }
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        for name, value in self._names.items():
+            if isinstance(value, _Module):
+                self._names[name] = importlib.import_module(value.name)

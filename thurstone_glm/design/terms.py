@@ -1,0 +1,146 @@
+"""Reading a formula: its sides, and the columns and other names that it uses."""
+
+import ast
+import keyword
+import sys
+from collections.abc import Container, Iterable, Mapping
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import patsy
+import patsy.builtins
+
+from thurstone_glm import contrasts
+from thurstone_glm._checks import unknown
+
+# These work in any formula, whatever the caller has imported.
+_STANDARD_NAMES = {"np": np, "tg": contrasts, "thurstone_glm": contrasts}
+
+
+def caller_names(depth: int = 0) -> dict[str, Any]:
+    """The names in sight of whoever called the function that calls this, `depth` further up."""
+    frame = sys._getframe(depth + 2)
+    return {**frame.f_globals, **frame.f_locals}
+
+
+def parse(formula: str) -> patsy.ModelDesc:
+    """patsy's reading of a formula or of a right-hand side."""
+    if not isinstance(formula, str):
+        raise ValueError(
+            f'A formula is text, such as "correct + wrong ~ product", not {type(formula).__name__}.'
+        )
+    return _parse(formula)
+
+
+@lru_cache(maxsize=256)
+def _parse(formula: str) -> patsy.ModelDesc:
+    try:
+        return patsy.ModelDesc.from_formula(formula)
+    except (patsy.PatsyError, SyntaxError) as error:
+        cause = getattr(error, "message", error)
+        raise ValueError(f"Cannot read the formula {formula!r}: {cause}.") from None
+
+
+def factor_codes(terms: Iterable[patsy.Term]) -> list[str]:
+    """The Python expressions in these terms, each once."""
+    return list(dict.fromkeys(factor.code for term in terms for factor in term.factors))
+
+
+def quote(column: str) -> str:
+    """A column's name as a formula must spell it."""
+    plain = column.isascii() and column.isidentifier() and column not in vars(patsy.builtins)
+    return column if plain and not keyword.iskeyword(column) else f"Q({column!r})"
+
+
+@lru_cache(maxsize=1024)
+def _tree(code: str) -> ast.expr:
+    try:
+        return ast.parse(code.strip(), mode="eval").body
+    except SyntaxError:
+        raise ValueError(
+            f"Cannot read {code!r} in the formula. Write a column name with spaces or "
+            f"punctuation as Q({code!r})."
+        ) from None
+
+
+def _name(node: ast.AST) -> str | None:
+    """The name that a node stands for, plainly or as Q("name")."""
+    match node:
+        case ast.Name(id=name):
+            return name
+        case ast.Call(func=ast.Name(id="Q"), args=[ast.Constant(value=str(name))]):
+            return name
+    return None
+
+
+def _names(node: ast.AST) -> list[str]:
+    return list(dict.fromkeys(name for part in ast.walk(node) if (name := _name(part))))
+
+
+def column_of(code: str) -> str | None:
+    """The column that an expression merely names, if it does."""
+    return _name(_tree(code))
+
+
+def columns_in(code: str, columns: Iterable[Any]) -> list[str]:
+    """The columns that an expression uses. It must use one."""
+    tree, known = _tree(code), set(columns)
+    if isinstance(tree, ast.BinOp) and isinstance(tree.op, ast.BitOr):
+        raise ValueError(f"({code}) is a random effect; fit it with tg.glmm.")
+    functions = {_name(part.func) for part in ast.walk(tree) if isinstance(part, ast.Call)}
+    names = [name for name in _names(tree) if name not in functions or name == _name(tree)]
+    names = [name for name in names if name != "Q" or "Q" not in functions]
+    used = [name for name in names if name in known]
+    if not used:
+        suspects = [name for name in names if name not in _STANDARD_NAMES]
+        raise unknown("column", suspects[0] if suspects else code, columns)
+    return used
+
+
+def other_names(
+    codes: Iterable[str], columns: Container[Any], names: Mapping[str, Any]
+) -> dict[str, Any]:
+    """The functions and constants that the expressions need, looked up in `names`."""
+    found = {}
+    for code in codes:
+        for name in _names(_tree(code)):
+            if name in columns:
+                continue
+            # A caller's variable called C or I is never meant to hide patsy's.
+            if name in names and name not in ("C", "I", "Q"):
+                found[name] = names[name]
+            elif name in _STANDARD_NAMES:
+                found[name] = _STANDARD_NAMES[name]
+    return found
+
+
+def evaluate(code: str, variables: Mapping[str, Any], names: Mapping[str, Any]) -> Any:
+    """The value of one expression."""
+    if (column := column_of(code)) is not None:
+        return variables[column]
+    try:
+        return patsy.EvalEnvironment([variables, names, vars(patsy.builtins)]).eval(code)
+    except Exception as error:
+        raise ValueError(f"Cannot evaluate {code!r} in the formula: {error}.") from error
+
+
+def is_rowwise(code: str, columns: Container[Any]) -> bool:
+    """Whether an expression's value in a row surely depends on that row alone."""
+
+    def constant(node: ast.AST) -> bool:
+        return not any(name in columns for name in _names(node))
+
+    def rowwise(node: ast.AST) -> bool:
+        if _name(node) is not None or constant(node):
+            return True
+        match node:
+            case ast.BinOp() | ast.UnaryOp() | ast.Compare():
+                return all(map(rowwise, ast.iter_child_nodes(node)))
+            case ast.Call(func=ast.Name(id="C" | "I"), args=[first, *rest], keywords=keywords):
+                return rowwise(first) and all(map(constant, [*rest, *keywords]))
+            case ast.Call(func=ast.Attribute(value=ast.Name(id="np"), attr=function), args=args):
+                return isinstance(getattr(np, function, None), np.ufunc) and all(map(rowwise, args))
+        return False
+
+    return rowwise(_tree(code))

@@ -1,0 +1,176 @@
+"""Likelihoods that depend on the parameters through each cell's d′, which may be floored."""
+
+import copy
+from abc import abstractmethod
+from collections.abc import Sequence
+from typing import NamedTuple, Self
+
+import numpy as np
+from scipy.special import expit
+
+from thurstone_glm._types import Array
+from thurstone_glm.fitting.boundary import AT_FLOOR, Boundary, settle
+from thurstone_glm.fitting.likelihood import Evaluation, Likelihood
+from thurstone_glm.fitting.maximise import MAX_ITERATIONS, Maximum, find_maximum, maximise
+from thurstone_glm.fitting.predictor import Predictor
+from thurstone_glm.fitting.restriction import Linear, Restriction
+from thurstone_glm.fitting.rivals import CellGuesses, floor_rivals
+
+_KINK_WIDTHS = (3e-2, 1e-3, 3e-5, 1e-6, 3e-8)
+_NEARLY_FLOORED = 0.05
+
+
+class CellTerms(NamedTuple):
+    """A log-likelihood, and its derivatives by the cells' d′ and any extra parameters."""
+
+    value: Array  # (batch,)
+    slopes: Array  # (batch, cells)
+    bends: Array  # (batch, cells): second derivatives
+    extra_slopes: Array | None = None  # (batch, extras)
+    cross_bends: Array | None = None  # (batch, extras, cells)
+    extra_bends: Array | None = None  # (batch, extras, extras)
+
+
+class CellLikelihood(Likelihood):
+    """The floor, the chain rule and the global search, for any model of cells with a d′.
+
+    The working parameters are the predictor's, followed by the model's extra ones. A
+    subclass supplies `terms` and these attributes.
+
+    Attributes
+    ----------
+    floored : bool
+        Whether d′ = max(0, η).
+    kinked : bool
+        Whether the likelihood has a slope at the floor.
+    guesses : CellGuesses
+        What each cell's own data say of its d′.
+    rising, falling : ndarray
+        The cells whose likelihood grows for ever as d′ rises, or falls.
+    extremes : tuple of float
+        A low and a high d′ that are as good as infinite.
+    extra_starts : ndarray
+        Starting values (count, extras) of the extra parameters.
+    extra_bounds : ndarray
+        Their lower and upper bounds, (2, extras).
+    """
+
+    predictor: Predictor
+    floored: bool
+    kinked: bool = False
+    guesses: CellGuesses
+    rising: Array
+    falling: Array
+    extremes: tuple[float, float]
+    extra_starts: Array = np.empty((1, 0))
+    extra_bounds: Array = np.empty((2, 0))
+    _kink_width: float = 0.0
+
+    @abstractmethod
+    def terms(self, dprimes: Array, extras: Array) -> CellTerms:
+        """The log-likelihood at `dprimes` (batch, cells) and `extras` (batch, extras)."""
+
+    def might_give_up(self, value: float) -> Array:
+        """The cells above chance that a maximum higher than `value` might put on the floor."""
+        return self.guesses.above_chance
+
+    def use(self, predictor: Predictor) -> Self:
+        """Take this predictor, and the bounds that go with it."""
+        self.predictor = predictor
+        floor = 0.0 if self.floored and predictor.saturated else -np.inf
+        self.lower = np.concatenate([np.full(predictor.size, floor), self.extra_bounds[0]])
+        self.upper = np.concatenate([np.full(predictor.size, np.inf), self.extra_bounds[1]])
+        return self
+
+    def constrained(self, rows: Array, values: Array) -> Self:
+        """The smaller model in which ``rows @ coefficients == values``."""
+        return copy.copy(self).use(self.predictor.constrained(rows, values))
+
+    def footprint(self) -> int:
+        cells = self.predictor.offset.size
+        return (self.lower.size + 8) * max(cells, self.lower.size)
+
+    def evaluate(self, points: Array) -> Evaluation:
+        predictor, size = self.predictor, self.predictor.size
+        dprimes, rate, turn = self._floor(predictor.eta(points))
+        terms = self.terms(dprimes, points[:, size:])
+        slopes, bends = terms.slopes, terms.bends
+        if rate is not None:
+            slopes, bends = slopes * rate, bends * rate
+        if turn is not None:
+            bends = bends * rate + terms.slopes * turn
+        gradient, curvature = predictor.gradient(slopes), predictor.curvature(-bends)
+        if terms.extra_slopes is None or terms.cross_bends is None or terms.extra_bends is None:
+            return Evaluation(terms.value, gradient, curvature)
+        cross = terms.cross_bends if rate is None else terms.cross_bends * rate[:, None]
+        whole = np.empty((*points.shape, points.shape[1]))
+        whole[:, :size, :size], whole[:, size:, size:] = curvature, -terms.extra_bends
+        whole[:, size:, :size] = -predictor.gradient(cross)
+        whole[:, :size, size:] = np.swapaxes(whole[:, size:, :size], 1, 2)
+        return Evaluation(terms.value, np.hstack([gradient, terms.extra_slopes]), whole)
+
+    def _floor(self, eta: Array) -> tuple[Array, Array | None, Array | None]:
+        """d′, and its first and second derivatives by η unless they are 1 and 0."""
+        if not self.floored or self.predictor.saturated:
+            return eta, None, None
+        if width := self._kink_width:
+            rate = expit(eta / width)
+            return width * np.logaddexp(0, eta / width), rate, rate * (1 - rate) / width
+        return np.maximum(eta, 0), eta > 0, None
+
+    def stages(self) -> Sequence[Likelihood]:
+        if not (self.kinked and self.floored) or self.predictor.saturated:
+            return (self,)
+        stages = [copy.copy(self) for _ in _KINK_WIDTHS]
+        for stage, width in zip(stages, _KINK_WIDTHS, strict=True):
+            stage._kink_width = width
+        return stages
+
+    def starts(self) -> Array:
+        point = self.predictor.nearest(self.guesses.dprimes[None], self.guesses.weights[None])
+        return np.hstack([np.repeat(point, len(self.extra_starts), axis=0), self.extra_starts])
+
+    def rivals(self, point: Array, thorough: bool) -> Array:
+        if not self.floored or not self.predictor.size:
+            return super().rivals(point, thorough)
+        here = self.evaluate(point[None])
+        doubtful = self.might_give_up(here.value[0]).ravel()
+        size = self.predictor.size
+        curvature = here.curvature[0, :size, :size]
+        starts = floor_rivals(
+            self.predictor, self.guesses, doubtful, point[:size], curvature, thorough
+        )
+        return np.hstack([starts, np.tile(point[size:], (len(starts), 1))])
+
+    def fit(
+        self, start: Array | None = None, *, maxiter: int = MAX_ITERATIONS
+    ) -> tuple[Maximum, Boundary]:
+        """The global maximum, chosen by the conventions at chance and at 100%."""
+        return self.settle(self._snap_to_floor(find_maximum(self, start, maxiter=maxiter)))
+
+    def settle(self, maximum: Maximum) -> tuple[Maximum, Boundary]:
+        """Apply the conventions at chance and at 100% to a maximum."""
+        point, boundary = settle(
+            self.predictor, maximum.point, self.rising, self.falling, self.floored, self.extremes
+        )
+        if point is not maximum.point:
+            value = float(self.evaluate(point[None]).value[0])
+            maximum = maximum._replace(point=point, value=value)
+        return maximum, boundary
+
+    def _snap_to_floor(self, maximum: Maximum) -> Maximum:
+        """Finish the slow approach of cells exactly at chance, where the top is quartic."""
+        eta = self.predictor.eta(maximum.point)
+        if not self.floored or not ((eta > AT_FLOOR) & (eta < _NEARLY_FLOORED)).any():
+            return maximum
+        near = np.flatnonzero((eta > -AT_FLOOR) & (eta < _NEARLY_FLOORED))
+        rows = np.pad(self.predictor.matrix[near], [(0, 0), (0, self.extra_starts.shape[1])])
+        # A cell with any real hold on the maximum could not be this close to flat.
+        curvature = self.evaluate(maximum.point[None]).curvature[0]
+        if np.linalg.eigvalsh(curvature[: self.predictor.size, : self.predictor.size])[0] > 1e-1:
+            return maximum
+        held = Restriction(Linear(rows[None]), -self.predictor.offset[near][None], np.array([1e8]))
+        snapped = maximise(self, maximum.point[None], held)
+        if snapped.values[0] < maximum.value - 1e-9:
+            return maximum
+        return maximum._replace(point=snapped.points[0], value=float(snapped.values[0]))

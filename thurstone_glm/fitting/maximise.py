@@ -1,0 +1,218 @@
+"""The maximiser: safeguarded Newton ascent of many starts at once, and a global search."""
+
+import warnings
+from typing import NamedTuple
+
+import numpy as np
+from statsmodels.tools.sm_exceptions import ConvergenceWarning
+
+from thurstone_glm._types import Array
+from thurstone_glm.fitting.likelihood import Evaluation, Likelihood
+from thurstone_glm.fitting.restriction import Restriction
+from thurstone_glm.fitting.step import newton_step, refine_curvature
+
+MAX_ITERATIONS = 200
+TOLERANCE = 1e-11  # of the gain in log-likelihood that the next step promises
+_NUMBERS_A_BATCH = 2_000_000
+_FIRST_RADIUS = 3.0
+_MOST_SEARCH_ROUNDS = 20
+_WORTHWHILE_GAIN = 1e-7
+
+
+class Maxima(NamedTuple):
+    """Where each member of a batch ended. Values include any restriction's penalty."""
+
+    points: Array
+    values: Array
+    converged: Array
+    iterations: Array
+
+    def take(self, members: Array) -> "Maxima":
+        return Maxima(*(field[members] for field in self))
+
+
+class Maximum(NamedTuple):
+    """The best point found for one likelihood."""
+
+    point: Array
+    value: float
+    converged: bool = True
+    iterations: int = 0
+
+
+def find_maximum(
+    likelihood: Likelihood, start: Array | None = None, *, maxiter: int = MAX_ITERATIONS
+) -> Maximum:
+    """Search for the global maximum from the likelihood's starts, and from `start` too."""
+    starts = likelihood.starts()
+    if start is not None:
+        starts = np.vstack([starts, start])
+    maxima = maximise(likelihood, starts, maxiter=maxiter)
+    best = maxima.take(_best_of_each(maxima, np.zeros(len(starts), dtype=int)))
+    best = search(likelihood, best, thorough=True, maxiter=maxiter)
+    return Maximum(
+        best.points[0], float(best.values[0]), bool(best.converged[0]), int(best.iterations[0])
+    )
+
+
+def warn_unless(converged: bool, what: str = "The fit") -> None:
+    """Tell the user when a maximum was not reached."""
+    if not converged:
+        warnings.warn(
+            f"{what} did not converge, so its figures may be wrong. Simplify the model, "
+            "or raise maxiter.",
+            ConvergenceWarning,
+            stacklevel=3,
+        )
+
+
+def search(
+    likelihood: Likelihood,
+    maxima: Maxima,
+    restriction: Restriction | None = None,
+    *,
+    thorough: bool = False,
+    maxiter: int = MAX_ITERATIONS,
+) -> Maxima:
+    """Replace each local maximum by the best of its rivals, until none is better."""
+    maxima = Maxima(*(field.copy() for field in maxima))
+    members = np.arange(len(maxima.points))
+    for _ in range(_MOST_SEARCH_ROUNDS):
+        rivals = [
+            likelihood.take(member).rivals(maxima.points[member[0]], thorough)
+            for member in members[:, None]
+        ]
+        owners = np.repeat(members, [len(starts) for starts in rivals])
+        if not owners.size:
+            break
+        found = maximise(
+            likelihood.take(owners),
+            np.concatenate(rivals),
+            None if restriction is None else restriction.take(owners),
+            maxiter=maxiter,
+            to_beat=maxima.values[owners],
+        )
+        best = _best_of_each(found, owners)
+        best = best[found.values[best] > maxima.values[owners[best]] + _WORTHWHILE_GAIN]
+        members = owners[best]
+        for field, better in zip(maxima, found.take(best), strict=True):
+            field[members] = better
+        if not members.size:
+            break
+    return maxima
+
+
+def _best_of_each(maxima: Maxima, owners: Array) -> Array:
+    """The index of each owner's highest maximum; near ties go to one that converged."""
+    order = np.lexsort((-maxima.values - _WORTHWHILE_GAIN * maxima.converged, owners))
+    return order[np.diff(owners[order], prepend=-1) > 0]
+
+
+def maximise(
+    likelihood: Likelihood,
+    starts: Array,
+    restriction: Restriction | None = None,
+    *,
+    maxiter: int = MAX_ITERATIONS,
+    tolerance: float = TOLERANCE,
+    to_beat: Array | None = None,
+) -> Maxima:
+    """Climb from each row of `starts` to a local maximum.
+
+    A member that plainly will not reach its value in `to_beat` is abandoned.
+    """
+    count = len(starts)
+    maxima = Maxima(
+        np.clip(starts, likelihood.lower, likelihood.upper),
+        np.full(count, -np.inf),
+        np.zeros(count, dtype=bool),
+        np.zeros(count, dtype=int),
+    )
+    size = max(1, _NUMBERS_A_BATCH // max(1, likelihood.footprint()))
+    # Trial points may be impossible; they are rejected by their values.
+    with np.errstate(all="ignore"):
+        for first in range(0, count, size):
+            members = np.arange(first, min(first + size, count))
+            for stage in likelihood.stages():
+                _climb(stage, maxima, members, restriction, maxiter, tolerance, to_beat)
+    return maxima
+
+
+def _climb(
+    likelihood: Likelihood,
+    maxima: Maxima,
+    members: Array,
+    restriction: Restriction | None,
+    maxiter: int,
+    tolerance: float,
+    to_beat: Array | None,
+) -> None:
+    """Move these members of `maxima` uphill, in place."""
+    lower, upper = likelihood.lower, likelihood.upper
+    points = maxima.points[members]
+    own = likelihood.take(members)
+    held = None if restriction is None else restriction.take(members)
+    here = _usable(own.evaluate(points))
+    if not points.size:
+        maxima.values[members], maxima.converged[members] = here.value, True
+        return
+    radius = np.full(len(points), _FIRST_RADIUS)
+
+    for iteration in range(maxiter + 1):
+        value, gradient, curvature = here if held is None else held.apply(points, here)
+        step = newton_step(gradient, curvature, lower - points, upper - points)
+        gain = (step * (gradient - (curvature @ step[..., None])[..., 0] / 2)).sum(axis=1)
+        length = np.abs(step).max(axis=1)
+        arrived = gain < tolerance + 1e-15 * np.abs(value)
+        done = arrived | (radius < 1e-11) | (iteration == maxiter)
+        # Close to the top, a step that fails is lost in the likelihood's own noise.
+        stalled = (gain < 1e-7 + 1e-12 * np.abs(value)) & (radius < 1e-3 * length)
+        done |= stalled
+        if to_beat is not None and iteration > 2:
+            done |= value + 10 * gain + 0.5 < to_beat[members]
+
+        if done.any():
+            # The last step is too small to test, but still doubles the correct digits.
+            polish = (arrived & (length < 1e-4))[:, None]
+            ended = members[done]
+            maxima.points[ended] = np.clip(points + polish * step, lower, upper)[done]
+            maxima.values[ended] = value[done]
+            maxima.converged[ended] = ((arrived | stalled) & np.isfinite(value))[done]
+            maxima.iterations[ended] += iteration
+            if done.all():
+                return
+            going = np.flatnonzero(~done)
+            members, points, value, step, length, radius = (
+                array[going] for array in (members, points, value, step, length, radius)
+            )
+            here = Evaluation(*(field[going] for field in here))
+            own, held = own.take(going), None if held is None else held.take(going)
+
+        taken = np.minimum(length, radius)
+        trial = np.minimum(np.maximum(points + step * (taken / length)[:, None], lower), upper)
+        there = _usable(own.evaluate(trial))
+        if not likelihood.exact_curvature:
+            drop = here.gradient - there.gradient
+            there = there._replace(curvature=refine_curvature(here.curvature, trial - points, drop))
+        better = (there.value if held is None else there.value - held.penalty(trial)) > value
+        if better.all():
+            points, here = trial, there
+        else:
+            points = np.where(better[:, None], trial, points)
+            here = Evaluation(
+                *(np.where(better, new.T, old.T).T for new, old in zip(there, here, strict=True))
+            )
+        radius = np.where(better, np.maximum(radius, 3 * taken), taken / 3)
+
+
+def _usable(evaluation: Evaluation) -> Evaluation:
+    """Mark points with any figure that is not finite as impossible, and flat."""
+    value, gradient, curvature = evaluation
+    fine = np.isfinite(value + gradient.sum(axis=1) + curvature.sum(axis=(1, 2)))
+    if fine.all():
+        return evaluation
+    return Evaluation(
+        np.where(fine, value, -np.inf),
+        np.where(fine[:, None], gradient, 0),
+        np.where(fine[:, None, None], curvature, 0),
+    )

@@ -1,0 +1,129 @@
+"""Well-scaled working coordinates for a linear predictor."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import null_space
+
+from thurstone_glm._types import Array
+
+
+@dataclass
+class Predictor:
+    """A design's linear predictor, ``basis @ point + offset``, in working coordinates.
+
+    The coordinates do not depend on the coding or on the covariates' units, and have no
+    aliased directions. Where the design gives each cell its own value, they are those
+    values, and `basis` is None. The coefficients are ``to_params @ point + shift``.
+    """
+
+    basis: Array | None
+    offset: Array
+    to_params: Array
+    shift: Array
+    aliased: Array  # columns: changes of the coefficients that change no cell
+
+    @classmethod
+    def of(cls, exog: Array, offset: Array | None = None) -> "Predictor":
+        """The predictor of cells with these distinct rows of the model matrix."""
+        cells = len(exog)
+        offset = np.zeros(cells) if offset is None else offset
+        to_params, aliased = orthonormalise(exog)
+        basis = exog @ to_params
+        if basis.shape[1] < cells:
+            root = np.sqrt(cells)
+            basis *= root
+            return cls(basis, offset, to_params * root, np.zeros(exog.shape[1]), aliased)
+        to_params = to_params @ np.linalg.inv(basis)
+        to_params = _without_noise(to_params, np.abs(to_params).max(axis=1, keepdims=True))
+        return cls(None, np.zeros(cells), to_params, -to_params @ offset, aliased)
+
+    @classmethod
+    def identity(cls, cells: int) -> "Predictor":
+        """The predictor whose coefficients are the cells' own values."""
+        return cls(None, np.zeros(cells), np.eye(cells), np.zeros(cells), np.empty((cells, 0)))
+
+    @property
+    def saturated(self) -> bool:
+        return self.basis is None
+
+    @property
+    def size(self) -> int:
+        return self.to_params.shape[1]
+
+    @property
+    def matrix(self) -> Array:
+        """`basis`, written out even where it is the identity."""
+        return np.eye(self.size) if self.basis is None else self.basis
+
+    def eta(self, points: Array) -> Array:
+        """The cells' values; `points` may carry further parameters after the predictor's."""
+        points = points[..., : self.size]
+        return points if self.basis is None else points @ self.basis.T + self.offset
+
+    def gradient(self, slopes: Array) -> Array:
+        """The chain rule for derivatives (..., cells) with respect to the cells' values."""
+        return slopes if self.basis is None else slopes @ self.basis
+
+    def curvature(self, weights: Array) -> Array:
+        """The chain rule for second derivatives (batch, cells)."""
+        if self.basis is None:
+            return weights[:, None] * np.eye(self.size)
+        return (self.basis.T * weights[:, None]) @ self.basis
+
+    def nearest(self, targets: Array, weights: Array, anchor: Array | float = 0.0) -> Array:
+        """Weighted least-squares points (batch, size); what is left free stays at `anchor`."""
+        if self.basis is None:
+            return np.where(weights > 0, targets, anchor)
+        ridge = 1e-6 * weights.sum(axis=1, keepdims=True) / weights.shape[1] + 1e-12
+        normal = self.curvature(weights) + ridge[..., None] * np.eye(self.size)
+        right = self.gradient(weights * (targets - self.offset)) + ridge * anchor
+        return np.linalg.solve(normal, right[..., None])[..., 0]
+
+    def point(self, params: Array) -> Array:
+        """The working coordinates of these coefficients."""
+        return np.linalg.lstsq(self.to_params, params - self.shift, rcond=0)[0]
+
+    def constrained(self, rows: Array, values: Array) -> "Predictor":
+        """The smaller design in which ``rows @ coefficients == values``."""
+        held, wanted = rows @ self.to_params, values - rows @ self.shift
+        norms = np.linalg.norm(held, axis=1)
+        norms[norms == 0] = 1
+        held, wanted = held / norms[:, None], wanted / norms
+        origin = np.linalg.lstsq(held, wanted, rcond=1e-10)[0]
+        if not np.allclose(held @ origin, wanted, atol=1e-8):
+            raise ValueError("The constraints contradict each other; remove one of them.")
+        free = null_space(held, rcond=1e-10) * (np.sqrt(self.size) if self.saturated else 1)
+        to_params = self.to_params @ free
+        to_params = _without_noise(to_params, np.abs(self.to_params).max(axis=1, keepdims=True))
+        shift = self.to_params @ origin + self.shift
+        return Predictor(self.matrix @ free, self.eta(origin), to_params, shift, self.aliased)
+
+
+def orthonormalise(exog: Array) -> tuple[Array, Array]:
+    """Combinations of the columns that are orthonormal, and combinations that vanish."""
+    gram = exog.T @ exog
+    norms = np.sqrt(gram.diagonal())
+    norms[norms == 0] = 1
+    squares, vectors = np.linalg.eigh(gram / norms / norms[:, None])
+    if not squares.size or squares[0] > 1e-6:
+        return vectors / np.sqrt(squares) / norms[:, None], vectors[:, :0]
+
+    # Squaring loses half the digits, too many to tell aliasing from mere collinearity.
+    _, singular, right = np.linalg.svd(np.linalg.qr(exog / norms, mode="r"))
+    rank = int((singular > 1e-11).sum())
+    spanning = right[:rank].T / singular[:rank] / norms[:, None]
+    aliased = _without_noise(right[rank:].T, 1.0) / norms[:, None]
+    # Of all the coefficients that give the same fit, statsmodels reports the shortest.
+    unit = np.linalg.qr(aliased)[0]
+    return spanning - unit @ (unit.T @ spanning), aliased
+
+
+def combine(rows: Array, matrix: Array, tolerance: float = 1e-11) -> Array:
+    """``rows @ matrix``, with exact zeros where the terms cancel."""
+    product = rows @ matrix
+    return np.where(np.abs(product) > tolerance * (np.abs(rows) @ np.abs(matrix)), product, 0)
+
+
+def _without_noise(values: Array, scale: Array | float) -> Array:
+    return np.where(np.abs(values) > 1e-12 * scale, values, 0)

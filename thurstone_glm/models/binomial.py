@@ -1,0 +1,114 @@
+"""The binomial likelihood of cells under a Thurstonian link."""
+
+import copy
+from functools import cache, cached_property
+
+import numpy as np
+from scipy.special import gammaln, xlogy
+
+from thurstone_glm._types import Array
+from thurstone_glm.fitting.boundary import Boundary
+from thurstone_glm.fitting.cells import CellLikelihood, CellTerms
+from thurstone_glm.fitting.likelihood import Likelihood
+from thurstone_glm.fitting.maximise import MAX_ITERATIONS, Maximum
+from thurstone_glm.fitting.predictor import Predictor
+from thurstone_glm.fitting.rivals import CellGuesses
+from thurstone_glm.links import ThurstoneLink
+
+
+def log_coefficients(correct: Array, wrong: Array) -> Array:
+    """The log binomial coefficient of each row."""
+    return gammaln(correct + wrong + 1) - gammaln(correct + 1) - gammaln(wrong + 1)
+
+
+@cache
+def link_extremes(link: ThurstoneLink) -> tuple[float, float]:
+    """The d′ at which one answer in 10¹³ is correct, and at which one is wrong."""
+    return float(link.dprime(1, 1e13)), float(link.dprime(1e13 - 1, 1e13))
+
+
+@cache
+def has_kink(link: ThurstoneLink) -> bool:
+    """Whether pc leaves the floor at an angle, as for a directional protocol that is floored."""
+    return not link.signed and link.inverse_deriv(1e-9) > 1e-6
+
+
+def guess_cells(link: ThurstoneLink, correct: Array, wrong: Array) -> CellGuesses:
+    """One scoring step for each cell, from its rate shrunk towards the overall one."""
+    trials = correct + wrong
+    overall = (correct.sum() + 0.5) / (trials.sum() + 1)
+    if trials.max() <= 1:
+        rates = np.full(1, overall)
+    else:
+        rates = (correct + 2 * overall) / (trials + 2)
+    centre = np.maximum(link(rates), -np.inf if link.signed else 0.8)
+    up, down = link.log_probabilities(centre, 1)[1]
+    weights = -up * down * trials
+    step = np.clip((correct * up + wrong * down) / weights, -8, 8)
+    return CellGuesses(centre + step, weights, correct > link.chance * trials * (1 + 1e-12))
+
+
+class BinomialLikelihood(CellLikelihood):
+    """Counts of correct and wrong answers, (cells,) or, for a batch of studies, (batch, cells)."""
+
+    def __init__(
+        self, link: ThurstoneLink, predictor: Predictor, correct: Array, wrong: Array
+    ) -> None:
+        self.link, self.correct, self.wrong = link, correct, wrong
+        self.floored, self.kinked = not link.signed, has_kink(link)
+        self.extremes = link_extremes(link)
+        self.rising, self.falling = wrong == 0, (correct == 0) & link.signed
+        self.use(predictor)
+
+    @cached_property
+    def guesses(self) -> CellGuesses:  # type: ignore[override]
+        return guess_cells(self.link, self.correct, self.wrong)
+
+    def terms(self, dprimes: Array, extras: Array) -> CellTerms:
+        logs = self.link.log_probabilities(dprimes)
+        value, slopes, bends = logs[:, 0] * self.correct + logs[:, 1] * self.wrong
+        return CellTerms(value.sum(axis=1), slopes, bends)
+
+    def information(self, point: Array) -> Array:
+        """Expected information, as R uses for a GLM."""
+        eta = self.predictor.eta(point)
+        up, down = self.link.log_probabilities(eta, 1)[1]
+        return self.predictor.curvature((-up * down * (self.correct + self.wrong))[None])[0]
+
+    @cached_property
+    def _cell_maxima(self) -> tuple[Array, Array]:
+        """Each cell's log-likelihood at chance, and at its own best d′."""
+        correct, wrong, chance = self.correct, self.wrong, self.link.chance
+        rates = np.maximum(correct / (correct + wrong), chance)
+        at_chance = correct * np.log(chance) + wrong * np.log1p(-chance)
+        return at_chance, xlogy(correct, rates) + xlogy(wrong, 1 - rates)
+
+    def might_give_up(self, value: float) -> Array:
+        # Giving a cell up cannot pay if it costs more than the whole lack of fit.
+        at_chance, best = self._cell_maxima
+        worth = best - at_chance
+        return (worth > 1e-12) & (worth < best.sum() - value + 1)
+
+    def fit(
+        self, start: Array | None = None, *, maxiter: int = MAX_ITERATIONS
+    ) -> tuple[Maximum, Boundary]:
+        if not self.predictor.saturated:
+            return super().fit(start, maxiter=maxiter)
+        point = np.clip(self.link.dprime(self.correct, self.correct + self.wrong), *self.extremes)
+        logs = self.link.log_probabilities(point, 0)[0]
+        return self.settle(Maximum(point, float(logs[0] @ self.correct + logs[1] @ self.wrong)))
+
+    def take(self, members: Array) -> Likelihood:
+        if self.correct.ndim == 1:
+            return self
+        part = copy.copy(self)
+        part.correct, part.wrong = self.correct[members], self.wrong[members]
+        for derived in ("guesses", "_cell_maxima"):
+            vars(part).pop(derived, None)
+        return part
+
+    def isolate(self, columns: Array) -> Likelihood | None:
+        if not self.predictor.saturated:
+            return None
+        cells = Predictor.identity(columns.shape[1])
+        return BinomialLikelihood(self.link, cells, self.correct[columns], self.wrong[columns])

@@ -1,0 +1,145 @@
+"""statsmodels' GLM results, corrected for the chance floor and for grouped trials."""
+
+from functools import cached_property
+from html import escape
+from textwrap import wrap
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from statsmodels.genmod.generalized_linear_model import GLMResults, GLMResultsWrapper
+from statsmodels.iolib.summary import Summary, summary_params
+
+from thurstone_glm._types import Array
+from thurstone_glm.design.columns import as_frame
+from thurstone_glm.design.groups import group_rows
+from thurstone_glm.fitting.solution import Solution
+from thurstone_glm.models.glm.solve import adopt_covariance, pool, solve
+from thurstone_glm.models.results import Fitted
+
+
+class ThurstoneGLMResults(Fitted, GLMResults):
+    """The results of `glm`: a statsmodels ``GLMResults``.
+
+    ``params`` stay finite where a d′ is infinite. ``bse`` is NaN for a coefficient that
+    depends on a result at chance or at 100%, whose variance in ``cov_params()`` is huge.
+    """
+
+    def __init__(
+        self,
+        model: Any,
+        solution: Solution,
+        cov_type: str = "nonrobust",
+        cov_kwds: dict[str, Any] | None = None,
+        use_t: bool | None = None,
+    ) -> None:
+        self.solution = solution
+        self._options = {"scale": model.scaletype, "cov_type": cov_type, "use_t": use_t}
+        self._options["cov_kwds"] = cov_kwds
+        scale = solution.dispersion
+        cov_type = "nonrobust" if cov_type.lower() == "eim" else cov_type
+        normalized = solution.cov_params() / scale
+        GLMResults.__init__(self, model, solution.params, normalized, scale, use_t=use_t)
+        size = solution.maximum.point.size
+        self.df_model, self.df_resid = size - 1, model.wnobs - size
+        self.method, self.converged = "Newton", solution.maximum.converged
+        self.fit_history = {"iteration": solution.maximum.iterations}
+        self.mle_settings = {"optimizer": self.method}
+        if cov_type != "nonrobust":
+            self._get_robustcov_results(cov_type, use_t=use_t, **self._for_fitted_rows(cov_kwds))
+            adopt_covariance(solution, self.cov_params_default)
+            self.cov_params_default = solution.cov_params()
+        if self.use_t:
+            solution.wald_df = getattr(self, "df_resid_inference", self.df_resid)
+
+    def _for_fitted_rows(self, cov_kwds: dict[str, Any] | None) -> dict[str, Any]:
+        """The covariance's options, with clusters of any type, less the dropped rows."""
+        options = dict(cov_kwds or {})
+        if np.ndim(groups := options.get("groups")) == 1:
+            if len(groups) == len(self.model.kept):
+                groups = np.asarray(groups)[self.model.kept]
+            options["groups"] = pd.factorize(np.asarray(groups))[0]
+            if len(groups) != self.nobs or (options["groups"] < 0).any():
+                raise ValueError("cov_kwds['groups'] needs a cluster for every row of the data.")
+        return options
+
+    @cached_property
+    def bse(self) -> Array:
+        """Standard errors, by expected information unless they are robust."""
+        return self.solution.standard_errors(np.eye(len(self.params)))
+
+    @cached_property
+    def null(self) -> Array:
+        """The fitted values of one d′ for all rows, which cannot fall below the floor."""
+        model, rows = self.model, self.nobs
+        predictor, groups = pool(np.ones((1, 1)), group_rows([], rows), model.offset)
+        assert self.solution.responses is not None
+        level = solve(model.protocol, predictor, groups, self.solution.responses, names=["const"])
+        return model.protocol.inverse(predictor.eta(level.maximum.point))[groups.codes]
+
+    @cached_property
+    def resid_working(self) -> Array:
+        """Residuals on the d′ scale. statsmodels' are too large by the squared trials."""
+        return (self.model.endog - self.mu) * self.family.link.deriv(self.mu)
+
+    def _new_rows(self, exog: Any, transform: bool) -> Any:
+        design = self.model.design
+        if exog is None or design is None or not transform:
+            return exog
+        table = as_frame(exog)
+        return pd.DataFrame(design.transform(table), table.index, design.columns)
+
+    def predict(self, exog: Any = None, transform: bool = True, *args: Any, **kwargs: Any) -> Any:
+        """The probability of a correct answer; with ``which="linear"``, the linear predictor."""
+        return GLMResults.predict(self, self._new_rows(exog, transform), False, *args, **kwargs)
+
+    def get_prediction(self, exog: Any = None, *, transform: bool = True, **kwargs: Any) -> Any:
+        """Predictions with Wald intervals, as in statsmodels."""
+        rows = self._new_rows(exog, transform)
+        return GLMResults.get_prediction(self, rows, transform=False, **kwargs)
+
+    def get_hat_matrix_diag(self, observed: bool = False) -> Array:
+        """Leverages, by expected information: a row's observed one can be negative."""
+        return GLMResults.get_hat_matrix_diag(self, observed)
+
+    def get_influence(self, observed: bool = False) -> Any:
+        """Influence measures, by expected information: a row's observed one can be negative."""
+        return GLMResults.get_influence(self, observed)
+
+    def draw_response(self, rng: np.random.Generator) -> Array:
+        if (self.model.iweights != 1).any():
+            raise ValueError(
+                "A weighted fit cannot be simulated. Give the counts as 'correct + wrong' instead."
+            )
+        return rng.binomial(self.model.n_trials.astype(int), self.mu)
+
+    def refit(self, response: Array) -> Any:
+        model = self.model.with_response(response * 1.0)
+        if held := getattr(self, "constraints", None):
+            return model.fit_constrained(held, **self._options)
+        return model.fit(**self._options)
+
+    def summary(
+        self, yname: Any = None, xname: Any = None, title: str | None = None, alpha: float = 0.05
+    ) -> Summary:
+        """statsmodels' summary, with infinite estimates shown as such, and notes."""
+        summary = GLMResults.summary(self, yname, xname, title or "Thurstonian GLM Results", alpha)
+        estimates = self.solution.estimates(np.eye(len(self.params)))
+        figures = estimates, self.bse, self.tvalues, self.pvalues, self.conf_int(alpha)
+        summary.tables[1] = summary_params((self, *figures), yname, xname, alpha, self.use_t)
+        notes = [summary.extra_txt] if summary.extra_txt else []
+        notes += [line for note in self.notes() for line in wrap(note, 78)]
+        if notes:
+            summary.add_extra_txt(notes)
+        return summary
+
+
+class ThurstoneGLMResultsWrapper(GLMResultsWrapper):
+    """Puts pandas labels on the results, and shows their summary."""
+
+    def __repr__(self) -> str:
+        return str(self.summary())
+
+    def _repr_html_(self) -> str:
+        # statsmodels' HTML does not escape the names of levels.
+        return f"<pre>{escape(repr(self))}</pre>"

@@ -1,0 +1,184 @@
+"""What the results of every model have in common."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from thurstone_glm._checks import check_integer, check_probability
+from thurstone_glm._types import Array, Seed
+from thurstone_glm.design.study import describe_dropped
+from thurstone_glm.fitting.solution import Solution
+from thurstone_glm.models.summary import Summary
+
+
+class Fitted:
+    """Likelihood intervals, simulation and plots, for results that have a `Solution`.
+
+    The results' model has ``row_labels``, the index of the rows fitted, and ``dropped``.
+    """
+
+    model: Any
+    solution: Solution
+
+    @property
+    def dropped(self) -> pd.Series:
+        """Why each row that was left out of the fit was left out, by its label."""
+        return self.model.dropped.copy()
+
+    def draw_response(self, rng: np.random.Generator) -> Array:
+        """One new response for each of the fitted rows, drawn from the fitted model."""
+        raise NotImplementedError
+
+    def refit(self, response: Array) -> "Fitted":
+        """The same model, fitted to a response like those that `draw_response` gives."""
+        raise NotImplementedError
+
+    def refit_each(self, responses: Sequence[Array]) -> list["Fitted | None"]:
+        """A refit for each response; None where the response does not identify the model."""
+        fits: list[Fitted | None] = []
+        for response in responses:
+            try:
+                fits.append(self.refit(response))
+            except ValueError:
+                fits.append(None)
+        return fits
+
+    def simulate(self, n_sims: int = 1, *, rng: Seed = None) -> pd.DataFrame:
+        """Simulate new responses from the fitted model.
+
+        Parameters
+        ----------
+        n_sims : int
+            How many studies to simulate.
+        rng : int or numpy.random.Generator, optional
+            The source of randomness.
+
+        Returns
+        -------
+        DataFrame
+            The number of correct answers, a row for each row fitted and a column for each
+            study. A model of several categories has a column for each study and category.
+        """
+        generator = np.random.default_rng(rng)
+        count = check_integer("n_sims", n_sims)
+        draws = np.stack([self.draw_response(generator) for _ in range(count)], axis=1)
+        columns = pd.RangeIndex(count, name="simulation")
+        if draws.ndim == 3:
+            categories = pd.Index(self.model.categories, name="category")
+            columns = pd.MultiIndex.from_product([columns, categories])
+        return pd.DataFrame(
+            draws.reshape(len(draws), -1).astype(int), self.model.row_labels, columns
+        )
+
+    def profile_conf_int(self, conf_int: float = 0.95) -> pd.DataFrame:
+        """Profile-likelihood intervals for the parameters.
+
+        Parameters
+        ----------
+        conf_int : float
+            The confidence level.
+
+        Returns
+        -------
+        DataFrame
+            Columns ``lower`` and ``upper``. A limit that does not exist is infinite.
+        """
+        solution = self.solution
+        if solution.likelihood is None:
+            raise ValueError("This fit has no likelihood to profile; use Wald intervals.")
+        rows = np.eye(len(solution.names))
+        known = solution.estimable(rows)
+        limits = np.tile([-np.inf, np.inf], (len(rows), 1))
+        limits[known] = solution.limits(rows[known], check_probability("conf_int", conf_int))
+        return pd.DataFrame(limits, solution.names, ["lower", "upper"])
+
+    def plot(self, ax: Any = None, **options: Any) -> Any:
+        """Draw the fit on `ax`, and return the axes. See `plots.fit` for the options."""
+        from thurstone_glm import plots
+
+        return plots.fit(self, ax=ax, **options)
+
+    def notes(self) -> list[str]:
+        """What a reader of the summary must know about the data and the maximum."""
+        solution = self.solution
+        rows = np.eye(len(solution.names))
+        notes = [describe_dropped(self.dropped)]
+        if not solution.maximum.converged:
+            notes.append("The fit did not converge, so these figures may be wrong.")
+        if not solution.estimable(rows).all():
+            notes.append("Some coefficients are aliased: the design cannot tell them apart.")
+        if solution.boundary is not None and solution.boundary.directions.size:
+            notes.append(
+                "Results at chance or at 100% have no standard error; tg.dprimes and "
+                "profile_conf_int give their likelihood intervals."
+            )
+        return [note for note in notes if note]
+
+
+class Results(Fitted):
+    """The results of a model that is not a statsmodels one.
+
+    Parameters
+    ----------
+    model : object
+        The model that was fitted.
+    solution : Solution
+        Its maximum.
+    constant : float
+        What the log-likelihood of the rows as given adds to the solution's value.
+    """
+
+    def __init__(self, model: Any, solution: Solution, constant: float = 0.0) -> None:
+        self.model, self.solution = model, solution
+        self.llf = solution.maximum.value + constant
+        self.converged = solution.maximum.converged
+
+    @property
+    def nobs(self) -> int:
+        """The number of rows fitted."""
+        return len(self.model.row_labels)
+
+    @property
+    def params(self) -> pd.Series:
+        """The estimates. They stay finite; the summary and the tables say inf."""
+        return pd.Series(self.solution.params, self.solution.names)
+
+    @property
+    def bse(self) -> pd.Series:
+        """Standard errors; NaN for an estimate on a boundary."""
+        names = self.solution.names
+        return pd.Series(self.solution.standard_errors(np.eye(len(names))), names)
+
+    def cov_params(self) -> pd.DataFrame:
+        """The covariance of the estimates."""
+        return pd.DataFrame(self.solution.cov_params(), self.solution.names, self.solution.names)
+
+    @property
+    def aic(self) -> float:
+        """Akaike's information criterion."""
+        return -2 * self.llf + 2 * self.solution.maximum.point.size
+
+    @property
+    def bic(self) -> float:
+        """The Bayesian information criterion."""
+        return -2 * self.llf + np.log(self.nobs) * self.solution.maximum.point.size
+
+    def coefficients(self, names: Iterable[str] | None = None) -> pd.DataFrame:
+        """Estimates, infinite where they are, and standard errors."""
+        solution = self.solution
+        rows = np.eye(len(solution.names))
+        figures = {"estimate": solution.estimates(rows), "se": solution.standard_errors(rows)}
+        table = pd.DataFrame(figures, solution.names)
+        return table if names is None else table.loc[list(names)]
+
+    def summary(self) -> Summary:
+        """The fit, laid out for reading."""
+        raise NotImplementedError
+
+    def __repr__(self) -> str:
+        return str(self.summary())
+
+    def _repr_html_(self) -> str:
+        return self.summary()._repr_html_()
