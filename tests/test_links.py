@@ -218,6 +218,13 @@ def test_a_new_protocol_is_one_small_class():
 
     assert_allclose(Folded()(0.9), 2 * np.sqrt(np.log(5)))
 
+    class Steeper(Folded):
+        def define_log_miss(self, d):
+            return super().define_log_miss(2 * d)
+
+    assert_allclose(Steeper()(0.9), Folded()(0.9) / 2)
+    assert_allclose(tg.Double(Steeper())(0.81), tg.Double(Folded())(0.81) / 2)
+
 
 def test_rescale():
     row = tg.rescale("triangle", pc=10 / 15, se=np.sqrt(2 / 9 / 15))

@@ -211,6 +211,10 @@ class ThurstoneLink(CDFLink):
         """The constructor's arguments, where they are not the defaults."""
         return {} if self.signed == self.directional else {"signed": self.signed}
 
+    def _identity(self) -> tuple[Any, ...]:
+        # A subclass that redefines a protocol but keeps its name must not share its table.
+        return self.name, self.signed, type(self).define_log_miss
+
     def __repr__(self) -> str:
         options = ", ".join(f"{name}={value!r}" for name, value in self._options().items())
         return f"{type(self).__name__}({options})"
@@ -218,10 +222,10 @@ class ThurstoneLink(CDFLink):
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, ThurstoneLink):
             return NotImplemented
-        return (self.name, self.signed) == (other.name, other.signed)
+        return self._identity() == other._identity()
 
     def __hash__(self) -> int:
-        return hash((self.name, self.signed))
+        return hash(self._identity())
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_curve"}

@@ -75,6 +75,9 @@ class Double(ThurstoneLink):
     def _options(self) -> dict[str, Any]:
         return {"link": self.single}
 
+    def _identity(self) -> tuple[Any, ...]:
+        return *super()._identity(), self.single
+
 
 def link(protocol: Protocol, **options: Any) -> ThurstoneLink:
     """The link for a protocol.
