@@ -1,0 +1,103 @@
+"""A factor's levels, and matching what users type to them."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Set
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from thurstone_glm._checks import listing, unknown
+from thurstone_glm._types import Array
+
+
+def check_unrepeated(kind: str, names: Iterable[Any]) -> None:
+    """Refuse names that occur more than once."""
+    repeated = [name for name, count in Counter(names).items() if count > 1]
+    if repeated:
+        raise ValueError(f"The {kind} {listing(repeated)} is repeated. Name each {kind} once.")
+
+
+def is_named(values: Any) -> bool:
+    """Whether `values` are keyed by name rather than by position."""
+    return isinstance(values, Mapping | pd.Series)
+
+
+def as_numbers(what: str, values: Any) -> Array:
+    """Return a flat list of finite numbers as an array."""
+    try:
+        numbers = np.array(values, dtype=float)
+    except (TypeError, ValueError):
+        numbers = np.array(np.nan)
+    if numbers.ndim != 1 or not np.isfinite(numbers).all():
+        raise ValueError(f"{what} must be finite numbers, one a level, not {values!r}.")
+    return numbers
+
+
+@dataclass(frozen=True)
+class Levels:
+    """The levels in order, and whether that order is known to be the user's own."""
+
+    names: tuple[Any, ...]
+    stated: bool = False
+
+    @classmethod
+    def of(cls, levels: Any, stated: bool = False) -> "Levels":
+        """Check a list of levels; a pandas Categorical stands for its categories."""
+        dtype = getattr(levels, "dtype", None)
+        if isinstance(dtype, pd.CategoricalDtype):
+            levels, stated = dtype.categories, stated or bool(dtype.ordered)
+        if isinstance(levels, str | Set) or not isinstance(levels, Iterable):
+            raise ValueError(f"levels must be a list such as ['A', 'B', 'C'], not {levels!r}.")
+        names = tuple(levels)
+        if not names:
+            raise ValueError("A factor needs at least one level, and this has none.")
+        check_unrepeated("level", names)
+        return cls(names, stated)
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    @property
+    def may_be_sorted_text(self) -> bool:
+        """Whether the order could be just the alphabet's, which patsy and pandas fall back on."""
+        text = [name for name in self.names if isinstance(name, str)]
+        return not self.stated and bool(text) and text == sorted(text)
+
+    def positions(self, names: Iterable[Any]) -> list[int]:
+        """Where each of `names` stands among the levels."""
+        names = list(names)
+        check_unrepeated("level", names)
+        position = {name: i for i, name in enumerate(self.names)}
+        for name in names:
+            if name not in position:
+                raise unknown("level", name, self.names)
+        return [position[name] for name in names]
+
+    def check_all_named(self, what: str, names: Iterable[Any]) -> None:
+        """Refuse `names` unless they are exactly the levels, in any order."""
+        found = set(self.positions(names))
+        missing = [name for i, name in enumerate(self.names) if i not in found]
+        if missing:
+            raise ValueError(
+                f"{what} must name every level, but {listing(missing)} is missing. "
+                "Add it, or drop it from the data."
+            )
+
+    def align(self, what: str, values: Any, *, partial: bool = False) -> Array:
+        """One number a level, given by position or by name; if `partial`, the unnamed get 0."""
+        if not is_named(values):
+            numbers = as_numbers(what, values)
+            if len(numbers) != len(self):
+                raise ValueError(
+                    f"{what} has the wrong width: {len(numbers)} values for the {len(self)} "
+                    f"levels {listing(self.names)}. Give one value a level."
+                )
+            return numbers
+        names = list(values.keys())
+        if not partial:
+            self.check_all_named(what, names)
+        numbers = np.zeros(len(self))
+        numbers[self.positions(names)] = as_numbers(what, [value for _, value in values.items()])
+        return numbers

@@ -1,0 +1,106 @@
+"""Orthogonal polynomial trends."""
+
+import copy
+from collections.abc import Iterator
+from datetime import date, timedelta
+from decimal import Decimal
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from thurstone_glm._checks import check_integer, listing
+from thurstone_glm._types import Array
+from thurstone_glm.contrasts.base import Contrast
+from thurstone_glm.contrasts.levels import Levels, as_numbers, check_unrepeated, is_named
+from thurstone_glm.contrasts.rows import (
+    Rows,
+    as_fractions,
+    lowest_terms,
+    mean_row,
+    normalized,
+    without_rounding,
+)
+
+TRENDS = {1: "linear", 2: "quadratic", 3: "cubic", 4: "quartic", 5: "quintic"}
+
+
+class Polynomial(Contrast):
+    """Orthogonal trends: linear, quadratic, cubic and so on.
+
+    Each row is divided by the sum of its positive entries, so a trend is a difference of two
+    weighted means, not a slope per unit.
+
+    Parameters
+    ----------
+    scores : dict or sequence, optional
+        Each level's place on the scale, by name or by position. Numbers, dates and durations are
+        their own scores, and text in a stated order is evenly spaced. Text with no stated order
+        is refused, since low/mid/high sorts as high/low/mid.
+    degree : int, optional
+        The highest trend; those above it are constrained to 0. The default is all.
+
+    Examples
+    --------
+    >>> import thurstone_glm as tg
+    >>> tg.Polynomial().matrix([1, 2, 8], integer=True)
+               1  2   8
+    sum        1  1   1
+    linear    -8 -5  13
+    quadratic  6 -7   1
+    """
+
+    def __init__(self, scores: Any = None, degree: int | None = None) -> None:
+        self.scores = copy.copy(scores)
+        self.degree = None if degree is None else check_integer("degree", degree)
+
+    def _named_levels(self) -> list[Any] | None:
+        return list(self.scores.keys()) if is_named(self.scores) else None
+
+    def _rows(self, levels: Levels, integer: bool) -> Rows:
+        scores = _own_scores(levels) if self.scores is None else levels.align("scores", self.scores)
+        check_unrepeated("score", scores)
+        degree = self.degree or len(levels) - 1
+        if degree >= len(levels):
+            raise ValueError(
+                f"degree={degree} needs {degree + 1} levels, and there are {len(levels)}: "
+                f"{listing(levels.names)}. Lower the degree."
+            )
+        labels = [TRENDS.get(power, f"degree {power}") for power in range(1, degree + 1)]
+        if integer:
+            exact = _trends(np.array(as_fractions(scores)), degree)
+            weights = [lowest_terms(label, next(exact)) for label in labels]
+        else:
+            weights = [normalized(without_rounding(row)) for row in _trends(scores, degree)]
+        return mean_row(levels, integer) + Rows(labels, np.reshape(weights, (degree, len(levels))))
+
+
+def _own_scores(levels: Levels) -> Array:
+    """The scores that the levels themselves imply."""
+    names = levels.names
+    if all(isinstance(name, Real | Decimal | np.bool_) for name in names):
+        return as_numbers("Numeric levels", names)
+    if all(isinstance(name, date | timedelta | np.datetime64 | np.timedelta64) for name in names):
+        return np.array([pd.Timedelta(name - names[0]) / pd.Timedelta(days=1) for name in names])
+    if levels.may_be_sorted_text:
+        raise ValueError(
+            f"A trend needs ordered levels, but the text levels {listing(names)} are in "
+            "alphabetical order, as unordered text would be. Give each its place, as in "
+            "Polynomial(scores={'low': 1, 'mid': 2, 'high': 3}), or use a numeric column."
+        )
+    return np.arange(len(names), dtype=float)
+
+
+def _trends(scores: Array, degree: int) -> Iterator[Array]:
+    """Orthogonal polynomials with positive leading terms, in floats or in exact fractions."""
+    centered = scores - scores.sum() / len(scores)
+    basis = (centered**0)[None]
+    for _ in range(degree):
+        row = centered * basis[-1]
+        # The second pass removes the rounding of the first, which uneven scores magnify.
+        for _ in range(2):
+            row = row - (basis @ row / (basis * basis).sum(axis=1)) @ basis
+        row = row / np.abs(row).max()
+        basis = np.vstack([basis, row])
+        yield row

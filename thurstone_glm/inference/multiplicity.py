@@ -1,0 +1,92 @@
+"""Adjustments of p-values and confidence levels for a family of comparisons."""
+
+from typing import Any
+
+import numpy as np
+from statsmodels.stats.multitest import fdrcorrection
+
+from thurstone_glm._checks import unknown
+from thurstone_glm._types import Array
+from thurstone_glm.inference.single_step import LargestStatistic
+
+ADJUSTMENTS = {
+    "none": None,
+    "bonferroni": "bonferroni",
+    "holm": "holm",
+    "sidak": "sidak",
+    "fdr": "fdr",
+    "bh": "fdr",
+    "single-step": "single-step",
+    "tukey": "single-step",
+    "dunnett": "single-step",
+}
+OTHER_SPELLINGS = {"šidák": "sidak", "fdr-bh": "fdr", "singlestep": "single-step"}
+
+
+def canonical_adjustment(name: Any) -> str | None:
+    """One of bonferroni, holm, sidak, fdr and single-step, or None for no adjustment."""
+    key = str(name).casefold().replace("_", "-").replace(" ", "-")
+    key = OTHER_SPELLINGS.get(key, key)
+    if key not in ADJUSTMENTS:
+        raise unknown("adjustment", name, ADJUSTMENTS)
+    return ADJUSTMENTS[key]
+
+
+def adjust_pvalues(
+    pvalues: Any, adjust: str | None, correlation: Array | None = None, df: float = np.inf
+) -> Array:
+    """Adjust the p-values of one family. A NaN stays NaN, and still counts as a comparison.
+
+    Only the single-step method reads `correlation` and `df`, and its p-values are two-sided.
+    """
+    method = canonical_adjustment(adjust)
+    raw = np.array(pvalues, dtype=float)
+    count = raw.size
+    if method is None or count < 2:
+        return raw
+    known = np.nan_to_num(raw, nan=1.0)
+    if method == "bonferroni":
+        adjusted = count * known
+    elif method == "sidak":
+        with np.errstate(divide="ignore"):
+            adjusted = -np.expm1(count * np.log1p(-known))
+    elif method == "holm":
+        # statsmodels' Holm runs the garbage collector, which takes longer than a whole table.
+        order = np.argsort(known)
+        adjusted = np.empty(count)
+        adjusted[order] = np.maximum.accumulate(known[order] * np.arange(count, 0, -1))
+    elif method == "fdr":
+        adjusted = fdrcorrection(known)[1]
+    else:
+        adjusted = _largest_statistic(count, correlation, df).adjusted(known)
+    return np.where(np.isnan(raw), np.nan, np.minimum(adjusted, 1))
+
+
+def simultaneous_level(
+    conf_int: float,
+    adjust: str | None,
+    count: int,
+    correlation: Array | None = None,
+    df: float = np.inf,
+) -> float:
+    """The level for each of `count` two-sided intervals that agrees with the adjusted p-values.
+
+    Holm's method and the FDR have no matching intervals. Holm gets Bonferroni's level, and the
+    FDR `conf_int` itself.
+    """
+    method = canonical_adjustment(adjust)
+    if method in (None, "fdr") or count < 2:
+        return conf_int
+    if method == "sidak":
+        return float(conf_int ** (1 / count))
+    if method == "single-step":
+        return 1 - _largest_statistic(count, correlation, df).unadjusted(1 - conf_int)
+    return 1 - (1 - conf_int) / count
+
+
+def _largest_statistic(count: int, correlation: Array | None, df: float) -> LargestStatistic:
+    if correlation is None or np.shape(correlation) != (count, count):
+        raise ValueError(
+            f"The single-step adjustment needs a {count} × {count} correlation matrix."
+        )
+    return LargestStatistic(np.asarray(correlation, dtype=float), df)
