@@ -11,7 +11,7 @@ from scipy import integrate, special, stats
 from support import reference
 
 import thurstone_glm as tg
-from thurstone_glm.links import PROTOCOLS
+from thurstone_glm.links import PROTOCOLS, integrals
 
 LINKS = [tg.link(name) for name in [*PROTOCOLS, "26afc", "double-triangle", "double-3afc"]]
 LINKS.append(tg.TwoAFC(signed=False))
@@ -73,6 +73,14 @@ def test_two_out_of_five_against_simulated_judges(d):
     for forgiveness, correct in [(False, odd_set_apart == 2), (True, odd_set_apart != 1)]:
         pc = tg.TwoOutOfFive(forgiveness).inverse(d)
         assert stats.binomtest(int(correct.sum()), len(correct), pc).pvalue > 1e-3
+
+
+def test_two_out_of_five_in_the_tail_against_a_finer_and_wider_rule(monkeypatch):
+    d = np.array([0.5, 8, 17, 21.9])
+    misses = [tg.TwoOutOfFive(forgiveness).complement(d) for forgiveness in (True, False)]
+    finer = integrals._ordered_pairs_rule(32, 64, 18)
+    monkeypatch.setattr(integrals, "_ordered_pairs_rule", lambda **_: finer)
+    assert_allclose(misses, np.cumsum(integrals.two_of_five_errors(d), axis=0), rtol=1e-9)
 
 
 @every_link

@@ -115,12 +115,14 @@ def test_the_table():
     ("call", "message"),
     [
         (lambda: tg.sample_size("triangle", dprime=1, power=0.05), "above alpha"),
-        (lambda: tg.sample_size("triangle", dprime=1, power=80), "power must be between"),
+        (lambda: tg.sample_size("triangle", dprime=1, power=80), "power must be a number between"),
         (lambda: tg.sample_size("triangle", dprime=0), "above the limit"),
         (lambda: tg.sample_size("2afc", pd=0.3, pd0=0.2, test="similarity"), "below the limit"),
         (lambda: tg.sample_size("triangle", dprime=0.001), "10,000,000"),
         (lambda: tg.sample_size_table(dprime=0.01), "triangle protocol"),
         (lambda: tg.sample_size_table([], dprime=1), "empty"),
+        (lambda: tg.sample_size("triangle", dprime=0.003, power=0.0501), "must differ"),
+        (lambda: tg.power("triangle", 1e30, dprime=1), "at most 1e15"),
         (lambda: tg.power("triangle", 30), "exactly one"),
         (lambda: tg.power("triangle", 0, dprime=1), "n must be at least 1"),
         (lambda: tg.power("triangle", [10, 20], dprime=[1, 2, 3]), "do not broadcast"),
@@ -128,6 +130,7 @@ def test_the_table():
         (lambda: tg.SequentialTest("triangle", pd=0), "above the limit"),
         (lambda: tg.SequentialTest("triangle", pd=1), "short of every"),
         (lambda: tg.SequentialTest("triangle", pd=0.3).update(5), "total="),
+        (lambda: tg.SequentialTest("triangle", pd=0.3).update("corect"), "Did you mean 'correct'"),
         (lambda: tg.simulate_discrim("triangle", 5, pd=0.3, sd=1, gamma=0.1), "not both"),
         (lambda: tg.simulate_discrim("triangle", 5, pd=0.3, sd=-1), "sd must"),
     ],
@@ -149,7 +152,7 @@ def test_a_sequential_decision_stands():
     assert test.to_frame().empty
     assert test.update(False) == "continue"
     test = pickle.loads(pickle.dumps(test))
-    assert test.update([0, 0, 0] + [1] * 20) == "not different"
+    assert test.update(["Wrong", "no", "incorrect"] + ["right"] * 20) == "not different"
     assert (test.correct, test.total, test.unused) == (0, 4, 20)
     assert test.to_frame().index.tolist() == [1, 2, 3, 4]
     assert "not counted: 20" in repr(test)

@@ -1,5 +1,6 @@
 """Single tests, one at a time and in batches."""
 
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -8,6 +9,20 @@ import pandas as pd
 import thurstone_glm as tg
 from benchmarks.speed.links import senspy_call
 from benchmarks.timing import Job, Python, R
+
+LOOPED = 100
+
+
+@dataclass
+class Repeated:
+    """A peer that takes tests one by one, timed on a share of them and scaled up."""
+
+    peer: Python | R
+    times: int
+
+    def seconds(self):
+        once = self.peer.seconds()
+        return once and once * self.times
 
 
 def senspy_loop(correct, total):
@@ -29,16 +44,17 @@ def jobs():
         yield Job(f"discrim, {statistic}", "arrays", "1 test", ours, peers)
 
     rng = np.random.default_rng(0)
-    for size, target in [(100, 2), (10_000, 100)]:
-        total = rng.integers(20, 200, size)
-        correct = rng.binomial(total, rng.uniform(0.3, 0.9, size))
-        peers = {
-            "sensR": R(
-                "sensR",
-                'Map(function(k, n) discrim(k, n, method = "triangle"), d$k, d$n)',
-                pd.DataFrame({"k": correct, "n": total}),
-            ),
-            "sensPy": senspy_loop(correct.tolist(), total.tolist()),
-        }
-        ours = partial(tg.discrim, correct, total, "triangle")
-        yield Job("discrim, exact", "arrays", f"{size:,} tests", ours, peers, target)
+    total = rng.integers(20, 200, 10_000)
+    correct = rng.binomial(total, rng.uniform(0.3, 0.9, len(total)))
+    k, n = correct[:LOOPED], total[:LOOPED]
+    loop = 'Map(function(k, n) discrim(k, n, method = "triangle"), d$k, d$n)'
+    loops = {
+        "sensR": R("sensR", loop, pd.DataFrame({"k": k, "n": n})),
+        "sensPy": senspy_loop(k.tolist(), n.tolist()),
+    }
+    ours = partial(tg.discrim, k, n, "triangle")
+    yield Job("discrim, exact", "arrays", f"{LOOPED} tests", ours, loops)
+    times = len(total) // LOOPED
+    scaled = {f"{name} ({times} × {LOOPED})": Repeated(peer, times) for name, peer in loops.items()}
+    ours = partial(tg.discrim, correct, total, "triangle")
+    yield Job("discrim, exact", "arrays", "10,000 tests", ours, scaled, target=100)

@@ -83,7 +83,7 @@ def two_of_five_errors(d: Array) -> tuple[Array, Array]:
     v < u and measuring from the median's mean, the median has density φ((u + v)/2) whatever
     d is, so one matrix integrates for every d. The case v > u is that of −d.
     """
-    x, weights = _ordered_pairs_rule(limit=27, panels=36, order=14)
+    x, weights = _ordered_pairs_rule(limit=25, panels=29, order=20)
     kernel = weights * np.exp(-((x[:, None] + x) ** 2) / 8) / (4 * np.pi)
     # "Like" percepts come from the median's product, and "other" ones from the other.
     shifted = x - np.stack([d, -d])[..., None]

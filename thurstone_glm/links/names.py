@@ -118,7 +118,8 @@ def link(protocol: Protocol, **options: Any) -> ThurstoneLink:
         found = _make(partial(protocols.MAFC, int(match[1])), options)
     else:
         prefix = "" if single == key else "double-"
-        raise unknown("protocol", protocol, [prefix + name for name in PROTOCOLS])
+        names = [name for name in PROTOCOLS if not prefix or name != "anota"]
+        raise unknown("protocol", protocol, [prefix + name for name in names])
     return found if single == key else Double(found)
 
 

@@ -150,9 +150,11 @@ class TwoOutOfFive(ThurstoneLink):
         Whether any two samples of the same product count as correct.
     """
 
-    reach = 26.0
+    reach = 22.0
 
     def __init__(self, forgiveness: bool = False, *, signed: bool | None = None) -> None:
+        if forgiveness not in (True, False):
+            raise ValueError(f"forgiveness must be True or False, not {forgiveness!r}.")
         self.forgiveness = bool(forgiveness)
         self.name = "twofivef" if forgiveness else "twofive"
         self.guessing = Fraction(4 if forgiveness else 1, 10)

@@ -59,9 +59,11 @@ def effect_pc(curve: ThurstoneLink, required: bool = True, **given: Any) -> Arra
     """The pc that the one given argument (``dprime``, ``pd0``, …) states, or else chance."""
     name, value = one_scale(required, **given)
     pc = to_pc(curve, name, check_effect(curve, name, value))
+    # 1 − 2/3 means chance too.
+    pc = np.where(np.abs(pc - curve.chance) < 1e-15, curve.chance, pc)
     if not curve.signed and (pc < curve.chance).any():
         raise ValueError(
-            f"{name} must be at least chance, {curve.chance:.4g}, for the {curve.name} protocol, "
+            f"{name} must be at least chance, {curve.guessing}, for the {curve.name} protocol, "
             f"not {pc.min():g}."
         )
     return pc

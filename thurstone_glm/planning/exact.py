@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import betaincinv, ndtr, ndtri
 
-from thurstone_glm._checks import check_choice
+from thurstone_glm._checks import check_choice, check_probability
 from thurstone_glm._types import Array
 from thurstone_glm.inference import binomial
 from thurstone_glm.links import Protocol
@@ -19,10 +19,8 @@ METHODS = ("exact", *CORRECTIONS)
 
 def check_probabilities(name: str, value: Any) -> Array:
     """Return `value` as floats if all lie strictly between 0 and 1."""
-    values = np.asarray(value)
-    if values.dtype.kind != "f" or not ((values > 0) & (values < 1)).all():
-        raise ValueError(f"{name} must be between 0 and 1 (0.05 for 5%), not {value!r}.")
-    return values.astype(float)
+    values = np.asarray(value, dtype=object)
+    return np.reshape([check_probability(name, one) for one in values.flat], values.shape)
 
 
 def check_target(power: Array, alpha: Array) -> None:

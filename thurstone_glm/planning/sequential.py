@@ -4,8 +4,9 @@ import numpy as np
 import pandas
 from numpy.typing import ArrayLike
 
-from thurstone_glm._checks import check_counts, check_probability
+from thurstone_glm._checks import check_counts, check_probability, unknown
 from thurstone_glm._types import Array
+from thurstone_glm.design.response import FAILURE_WORDS, SUCCESS_WORDS, answer_word
 from thurstone_glm.inference import binomial
 from thurstone_glm.links import Protocol
 from thurstone_glm.links.scales import effect_pc
@@ -93,9 +94,10 @@ class SequentialTest:
 
         Parameters
         ----------
-        correct : bool, int or array_like
-            One answer or several, true or 1 if correct. With `total`, the counts of correct
-            answers in batches; the lines are then checked only after each batch.
+        correct : bool, int, str or array_like
+            One answer or several: true/false, 1/0, or words such as correct/wrong. With
+            `total`, counts of correct answers in batches; the lines are then checked only
+            after each batch.
         total : int or array_like, optional
             The trials in each batch.
 
@@ -104,7 +106,7 @@ class SequentialTest:
         {"continue", "different", "not different"}
         """
         hits, trials = binomial.broadcast(
-            correct=check_counts("correct", correct),
+            correct=check_counts("correct", _read_words(correct) if total is None else correct),
             total=check_counts("total", 1 if total is None else total),
         )
         if (hits > trials).any():
@@ -150,3 +152,15 @@ class SequentialTest:
             f"{self.correct} correct of {self.total}, with the lines at {lower:.2f} and "
             f"{upper:.2f}: {self.decision}.{unused}"
         )
+
+
+def _read_words(answers: ArrayLike) -> Array:
+    """The answers, with any words turned into true and false."""
+    values = np.asarray(answers)
+    if values.dtype.kind in "biuf":
+        return values
+    words = [answer_word(answer) for answer in values.flat]
+    known = SUCCESS_WORDS | FAILURE_WORDS
+    if strange := [word for word in words if word not in known]:
+        raise unknown("answer", strange[0], sorted(known))
+    return np.array([word in SUCCESS_WORDS for word in words])

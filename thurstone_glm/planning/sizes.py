@@ -22,6 +22,7 @@ from thurstone_glm.planning.exact import (
 )
 
 MOST_TRIALS = 10_000_000
+LEAST_GAP = 1e-5  # in pc; the exact search tries about 6/gap sample sizes
 
 
 def sample_size(
@@ -184,6 +185,8 @@ def _exact_sizes(plan: list[Array], test: str) -> Array:
     """The first and the stable sample sizes, along the first axis."""
     true, null, power, alpha = plan
     guesses = _normal_size(true, null, power, alpha, CORRECTIONS["continuity"])
+    if (np.abs(true - null) < LEAST_GAP).any():
+        raise ValueError(f"The effect's pc must differ from the limit's by at least {LEAST_GAP:g}.")
     sizes = np.empty((2, *guesses.shape))
     for at in np.ndindex(guesses.shape):
         sizes[:, *at] = _search(guesses[at], true[at], null[at], power[at], alpha[at], test)
