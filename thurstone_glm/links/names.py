@@ -101,10 +101,12 @@ def link(protocol: Protocol, **options: Any) -> ThurstoneLink:
     ThreeAFC(signed=False)
     """
     options = {name: value for name, value in options.items() if value is not None}
+    if isinstance(protocol, type):
+        if not issubclass(protocol, ThurstoneLink):
+            raise ValueError(f"protocol must be a Thurstonian link, not {protocol.__name__}.")
+        return _make(protocol, options)
     if isinstance(protocol, ThurstoneLink):
         return _make(type(protocol), protocol._options() | options) if options else protocol
-    if isinstance(protocol, type) and issubclass(protocol, ThurstoneLink):
-        return _make(protocol, options)
     if not isinstance(protocol, str):
         raise ValueError(
             f"protocol must be a name such as 'triangle' or a link such as tg.Triangle(), "

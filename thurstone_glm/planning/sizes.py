@@ -74,7 +74,7 @@ def sample_size(
     plan = _check_plan(effect_pc(curve, dprime=dprime, pd=pd, pc=pc), null, power, alpha, test)
     if method == "exact":
         return plain(_exact_sizes(plan, test)[1 if stable else 0])
-    return plain(_normal_size(*plan, CORRECTIONS[method]))
+    return plain(_normal_size(plan, CORRECTIONS[method]))
 
 
 def sample_size_table(
@@ -173,8 +173,9 @@ def _within_cap(sizes: Array) -> Array:
     return sizes.astype(np.int64)
 
 
-def _normal_size(true: Array, null: Array, power: Array, alpha: Array, correction: float) -> Array:
+def _normal_size(plan: list[Array], correction: float) -> Array:
     """Solve n·gap − correction = √n·spread."""
+    true, null, power, alpha = plan
     gap = np.abs(true - null)
     spread = ndtri(power) * np.sqrt(true * (1 - true)) - ndtri(alpha) * np.sqrt(null * (1 - null))
     root = (spread + np.sqrt(spread**2 + 4 * gap * correction)) / (2 * gap)
@@ -183,18 +184,18 @@ def _normal_size(true: Array, null: Array, power: Array, alpha: Array, correctio
 
 def _exact_sizes(plan: list[Array], test: str) -> Array:
     """The first and the stable sample sizes, along the first axis."""
-    true, null, power, alpha = plan
-    guesses = _normal_size(true, null, power, alpha, CORRECTIONS["continuity"])
+    true, null = plan[:2]
+    guesses = _normal_size(plan, CORRECTIONS["continuity"])
     if (np.abs(true - null) < LEAST_GAP).any():
         raise ValueError(f"The effect's pc must differ from the limit's by at least {LEAST_GAP:g}.")
     sizes = np.empty((2, *guesses.shape))
     for at in np.ndindex(guesses.shape):
-        sizes[:, *at] = _search(guesses[at], true[at], null[at], power[at], alpha[at], test)
+        sizes[:, *at] = _search(test, *(values.item(at) for values in [guesses, *plan]))
     return _within_cap(sizes)
 
 
 def _search(
-    guess: int, true: float, null: float, power: float, alpha: float, test: str
+    test: str, guess: int, true: float, null: float, power: float, alpha: float
 ) -> tuple[int, int]:
     """Try every n in a window that holds the whole passage of the sawtooth over the target.
 
