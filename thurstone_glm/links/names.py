@@ -4,7 +4,7 @@ import inspect
 import re
 from collections.abc import Callable
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 
@@ -106,7 +106,8 @@ def link(protocol: Protocol, **options: Any) -> ThurstoneLink:
             raise ValueError(f"protocol must be a Thurstonian link, not {protocol.__name__}.")
         return _make(protocol, options)
     if isinstance(protocol, ThurstoneLink):
-        return _make(type(protocol), protocol._options() | options) if options else protocol
+        given = cast(ThurstoneLink, protocol)  # statsmodels is untyped, so mypy cannot narrow
+        return _make(type(given), given._options() | options) if options else given
     if not isinstance(protocol, str):
         raise ValueError(
             f"protocol must be a name such as 'triangle' or a link such as tg.Triangle(), "
