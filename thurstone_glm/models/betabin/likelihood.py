@@ -1,0 +1,163 @@
+"""The beta-binomial likelihood of judges within cells."""
+
+import copy
+from typing import NamedTuple
+
+import numpy as np
+
+from thurstone_glm._types import Array
+from thurstone_glm.design.groups import group_rows
+from thurstone_glm.fitting.boundary import AT_FLOOR, Boundary
+from thurstone_glm.fitting.cells import CellLikelihood, CellTerms
+from thurstone_glm.fitting.likelihood import Likelihood
+from thurstone_glm.fitting.maximise import Maximum
+from thurstone_glm.fitting.predictor import Predictor
+from thurstone_glm.links import ThurstoneLink
+from thurstone_glm.models.betabin.sequences import blocks
+from thurstone_glm.models.binomial import guess_cells, has_kink, link_extremes
+
+_OFF_THE_FLOOR = 0.2
+_WITHIN_REACH = 12.0  # of log-likelihood: a start any lower leads to no higher maximum
+
+
+class Outcomes(NamedTuple):
+    """The distinct results of judges, and how many judges had each."""
+
+    cells: Array
+    correct: Array
+    trials: Array
+    judges: Array  # (outcomes,) or, for a batch of studies, (batch, outcomes)
+
+    @classmethod
+    def tally(cls, cells: Array, correct: Array, trials: Array) -> "Outcomes":
+        """The outcomes of judges given one by one."""
+        alike = group_rows([cells, correct, trials], len(cells))
+        distinct = (values[alike.first].astype(int) for values in (cells, correct, trials))
+        return cls(*distinct, np.bincount(alike.codes) * 1.0)  # type: ignore[call-arg]
+
+    def total(self, values: Array) -> Array:
+        """Each cell's sum over its judges; for a batch, over all its studies."""
+        return np.bincount(self.cells, values * np.atleast_2d(self.judges).sum(axis=0))
+
+
+class BetaBinomialLikelihood(CellLikelihood):
+    """Its one extra working parameter is the log of the variance inflation, 1 + (n − 1)γ.
+
+    Here n is the number of replicates behind a typical trial, so the parameter is well scaled
+    however many there are. It is bounded by γ = 0 and γ = 1.
+    """
+
+    def __init__(
+        self, link: ThurstoneLink, predictor: Predictor, outcomes: Outcomes, corrected: bool
+    ) -> None:
+        self.link, self.outcomes, self.corrected = link, outcomes, corrected
+        cells, correct, trials, _ = outcomes
+        self._blocks = list(blocks(cells, correct, trials, link.chance * corrected))
+        self.floored = not link.signed
+        self.kinked = has_kink(link)
+        self.extremes = link_extremes(link)
+        self.correct, self.wrong = outcomes.total(correct), outcomes.total(trials - correct)
+        self.rising, self.falling = self.wrong == 0, (self.correct == 0) & (not self.floored)
+
+        totals = self.correct + self.wrong
+        self._other_replicates = max(outcomes.total(trials**2).sum() / totals.sum() - 1, 1)
+        self.extra_bounds = np.array([[0], [np.log1p(self._other_replicates)]])
+        rates = (self.correct / totals)[cells]
+        squares = outcomes.total((correct - trials * rates) ** 2).sum()
+        inflation = (squares + 1) / (outcomes.total(trials * rates * (1 - rates)).sum() + 1)
+        self.extra_starts = np.clip([[np.log(inflation)]], 0.05, 0.9 * self.extra_bounds[1])
+
+        guesses = guess_cells(link, self.correct, self.wrong)
+        # One good judge can lift a cell whose total is below chance.
+        hopeful = outcomes.total(correct > link.chance * trials) > 0
+        self.guesses = guesses._replace(
+            weights=guesses.weights / max(inflation, 1), above_chance=hopeful
+        )
+        self.use(predictor)
+
+    def gamma(self, working: Array) -> Array:
+        """γ at these values of the extra parameter."""
+        gamma = np.expm1(working) / self._other_replicates
+        return np.where(working < self.extra_bounds[1, 0], np.clip(gamma, 0, 1), 1.0)
+
+    def gamma_slope(self, working: Array) -> Array:
+        """The first derivative of `gamma`, which is also its second."""
+        return np.exp(working) / self._other_replicates
+
+    def beta_means(self, dprimes: Array) -> tuple[Array, Array, Array, Array]:
+        """The beta variable's mean, its complement, and its two derivatives by d′."""
+        logs = self.link.log_probabilities(dprimes)
+        pc, miss = np.exp(logs[0])
+        slope, bend = pc * logs[1, 0], pc * (logs[2, 0] + logs[1, 0] ** 2)
+        if not self.corrected:
+            return pc, miss, slope, bend
+        room = 1 - self.link.chance
+        return self.link.discriminators(dprimes), miss / room, slope / room, bend / room
+
+    def terms(self, dprimes: Array, extras: Array) -> CellTerms:
+        means, complements, slope, bend = self.beta_means(dprimes)
+        gamma, rate = self.gamma(extras), self.gamma_slope(extras)
+        sums = np.zeros((6, *dprimes.shape))
+        for members, block in self._blocks:
+            logs = block.log_probabilities(means, complements, gamma)
+            logs *= self.outcomes.judges[..., members]
+            sums[..., block.cells] += np.add.reduceat(logs, block.first_of_cell, axis=2)
+        value, by_gamma, by_gamma_twice = sums[[0, 2, 5]].sum(axis=2, keepdims=True)
+        return CellTerms(
+            value[:, 0],
+            sums[1] * slope,
+            sums[3] * slope**2 + sums[1] * bend,
+            by_gamma * rate,
+            (sums[4] * slope * rate)[:, None],
+            (by_gamma_twice * rate**2 + by_gamma * rate)[:, None],
+        )
+
+    def footprint(self) -> int:
+        return super().footprint() + max(block.footprint for _, block in self._blocks)
+
+    def starts(self) -> Array:
+        return self._lifted(super().starts())
+
+    def _lifted(self, points: Array) -> Array:
+        """The points, moved off a floor on which the likelihood has no slope to climb."""
+        if not self.floored:
+            return points
+        eta, size = self.predictor.eta(points), self.predictor.size
+        if self.predictor.saturated:
+            points[:, :size] = np.where(eta > AT_FLOOR, eta, _OFF_THE_FLOOR)
+        elif (flat := (eta <= AT_FLOOR).all(axis=1)).any():
+            level = np.full((1, eta.shape[1]), _OFF_THE_FLOOR)
+            points[flat, :size] = self.predictor.nearest(level, np.ones_like(level))
+        return points
+
+    def rivals(self, point: Array, thorough: bool) -> Array:
+        """Also other γ: all judges may discriminate a little, or a few of them well."""
+        shares = [0, 0.15, 0.35, 0.6, 0.85, 1] if thorough else [0, 0.5, 0.95]
+        starts = np.tile(point, (len(shares) + 1, 1))
+        starts[1:, -1] = np.multiply(shares, self.extra_bounds[1])
+        starts[1:] = self._lifted(starts[1:])
+        with np.errstate(all="ignore"):
+            values = self.evaluate(starts).value
+        near = values[1:] > values[0] - _WITHIN_REACH
+        return np.vstack([starts[1:][near], super().rivals(point, thorough)])
+
+    def might_give_up(self, value: float) -> Array:
+        # Given γ, cells with a d′ of their own do not compete, and `rivals` lifts them.
+        return self.guesses.above_chance & (not self.predictor.saturated)
+
+    def settle(self, maximum: Maximum) -> tuple[Maximum, Boundary]:
+        """Also report γ = 0 wherever that fits as well, as when all judges guess or none errs."""
+        maximum, boundary = super().settle(maximum)
+        binomial = np.append(maximum.point[:-1], 0)
+        with np.errstate(all="ignore"):
+            value = float(self.evaluate(binomial[None]).value[0])
+        if value > maximum.value - 1e-9:
+            maximum = maximum._replace(point=binomial, value=value)
+        return maximum, boundary
+
+    def take(self, members: Array) -> Likelihood:
+        if self.outcomes.judges.ndim == 1:
+            return self
+        part = copy.copy(self)
+        part.outcomes = self.outcomes._replace(judges=self.outcomes.judges[members])
+        return part

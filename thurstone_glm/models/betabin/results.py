@@ -1,0 +1,222 @@
+"""What a fitted beta-binomial model reports."""
+
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import binom, chdtrc
+
+from thurstone_glm._checks import check_choice, check_probability
+from thurstone_glm._types import Array
+from thurstone_glm.design.columns import as_frame
+from thurstone_glm.fitting.solution import Coordinates, Solution
+from thurstone_glm.models.betabin.likelihood import BetaBinomialLikelihood
+from thurstone_glm.models.binomial import BinomialLikelihood
+from thurstone_glm.models.results import Results
+from thurstone_glm.models.summary import Summary
+
+_MOST_CONDITIONS_SHOWN = 12
+
+
+def boundary_pvalue(statistic: Any, bounded: int, free: int = 0) -> Any:
+    """The p-value of a likelihood ratio for uncorrelated parameters, some null on a bound.
+
+    Each bounded one adds a degree of freedom half the time (Self and Liang 1987).
+    """
+    added = np.arange(bounded + 1)
+    df, statistic = free + added, np.asarray(statistic)
+    tails = np.where(df > 0, chdtrc(np.maximum(df, 1), statistic[..., None]), 0)
+    return np.where(statistic > 0, tails @ (binom(bounded, added) * 0.5**bounded), 1.0)[()]
+
+
+def draw_rates(rng: np.random.Generator, means: Array, gamma: float) -> Array:
+    """A beta variable for each of these means."""
+    if gamma == 0:
+        return means
+    if gamma == 1:
+        return (rng.random(means.shape) < means) * 1.0
+    inside = (means > 0) & (means < 1)
+    safe, precision = np.where(inside, means, 0.5), 1 / gamma - 1
+    return np.where(inside, rng.beta(safe * precision, (1 - safe) * precision), means)
+
+
+class BetaBinomialResults(Results):
+    """The results of `betabin`. ``params`` are on the d′ scale, and leave out γ."""
+
+    @property
+    def _likelihood(self) -> BetaBinomialLikelihood:
+        assert isinstance(self.solution.likelihood, BetaBinomialLikelihood)
+        return self.solution.likelihood
+
+    @property
+    def gamma(self) -> float:
+        """The judges' spread, from 0 to 1; 0 also where the data say nothing of it."""
+        return float(self._likelihood.gamma(self.solution.maximum.point[-1]))
+
+    @property
+    def gamma_se(self) -> float:
+        """The standard error of γ; NaN at 0 and at 1."""
+        error = self._inflation.standard_errors(np.ones((1, 1)))[0]
+        return float(error * self._likelihood.gamma_slope(self.solution.maximum.point[-1]))
+
+    def gamma_conf_int(self, conf_int: float = 0.95) -> tuple[float, float]:
+        """The profile-likelihood interval of γ."""
+        level = check_probability("conf_int", conf_int)
+        limits = self._inflation.limits(np.ones((1, 1)), level)[0]
+        lower, upper = self._likelihood.gamma(limits).tolist()
+        return min(lower, self.gamma), max(upper, self.gamma)
+
+    @cached_property
+    def _inflation(self) -> Solution:
+        """The solution, reporting the working parameter behind γ."""
+        last = np.eye(self.solution.maximum.point.size)[-1:]
+        coordinates = Coordinates(last, np.zeros(1), np.empty((1, 0)))
+        return replace(self.solution, names=["inflation"], coordinates=coordinates)
+
+    def estimates(self, conf_int: float = 0.95) -> pd.DataFrame:
+        """γ, and each condition's pc, pd and d′, with likelihood intervals.
+
+        Parameters
+        ----------
+        conf_int : float
+            The confidence level.
+
+        Returns
+        -------
+        DataFrame
+            Columns ``estimate``, ``se``, ``lower`` and ``upper``. The rows are ``gamma``,
+            ``pc``, ``pd`` and ``dprime``; with several conditions, ``dprime[A]`` and so on.
+            Beyond 12 conditions, and for A-not-A, there is only γ: use `dprimes`.
+        """
+        rows = {"gamma": [self.gamma, self.gamma_se, *self.gamma_conf_int(conf_int)]}
+        model, solution, link = self.model, self.solution, self.model.protocol
+        if len(model.cells.first) <= _MOST_CONDITIONS_SHOWN and not link.needs_reference:
+            first, conditions = self._conditions()
+            cells = model.rows.cells[model.rows.groups.codes[first]]
+            values = np.column_stack([solution.estimates(cells), solution.limits(cells, conf_int)])
+            if "offset" in model.rows.extras:
+                values += model.rows.extras["offset"][first, None]
+            errors = solution.standard_errors(cells)
+            if solution.floored:
+                errors, values = np.where(values[:, 0] > 0, errors, np.nan), np.maximum(values, 0)
+            pc_errors = errors * link.inverse_deriv(values[:, 0])
+            scales = {
+                "pc": (link.inverse(values), pc_errors),
+                "pd": (link.discriminators(values), pc_errors / (1 - link.chance)),
+                "dprime": (values, errors),
+            }
+            for name, (figures, spread) in scales.items():
+                labels = [name + condition for condition in conditions]
+                rows |= zip(labels, np.insert(figures, 1, spread, axis=1).tolist(), strict=True)
+        return pd.DataFrame(list(rows.values()), list(rows), ["estimate", "se", "lower", "upper"])
+
+    def _conditions(self) -> tuple[Array, list[str]]:
+        """A row of each cell, in order, and a label: its variables' values, or else its number."""
+        model, first = self.model, self.model.cells.first
+        if len(first) == 1:
+            return first, [""]
+        if model.design is None or "offset" in model.rows.extras:
+            return first, [f"[row {row}]" for row in first]
+        variables = model.design.variables
+        table = model.design.table[variables].iloc[first].set_axis(first).sort_values(variables)
+        labels = [f"[{', '.join(map(str, row))}]" for row in table.itertuples(index=False)]
+        return table.index.to_numpy(), labels
+
+    def tests(self) -> pd.DataFrame:
+        """Likelihood-ratio tests for overdispersion, and for any difference at all.
+
+        Returns
+        -------
+        DataFrame
+            Columns ``statistic``, ``df`` and ``pvalue``. The null of ``overdispersion`` is
+            γ = 0; that of ``difference`` is that every judge guesses. Both lie on a boundary,
+            so the p-values come from mixtures of χ² with up to ``df`` degrees of freedom.
+        """
+        likelihood, model = self._likelihood, self.model
+        link, predictor = model.protocol, model.predictor
+        correct, wrong = likelihood.correct, likelihood.wrong
+        alike = BinomialLikelihood(link, predictor, correct, wrong).fit()[0]
+        guessing = correct.sum() * np.log(link.chance) + wrong.sum() * np.log1p(-link.chance)
+        statistics = 2 * (self.solution.maximum.value - np.array([alike.value, guessing]))
+        statistics[statistics < 1e-7] = 0
+        statistics[0] *= self.gamma > 0
+        one_sided = predictor.size if likelihood.floored and predictor.saturated else 0
+        pvalues = [
+            boundary_pvalue(statistics[0], 1),
+            boundary_pvalue(statistics[1], 1 + one_sided, predictor.size - one_sided),
+        ]
+        figures = {"statistic": statistics, "df": [1, 1 + predictor.size], "pvalue": pvalues}
+        table = pd.DataFrame(figures, ["overdispersion", "difference"])
+        # In A-not-A, a rate other than one half is a bias and not a difference.
+        return table[:1] if link.needs_reference else table
+
+    def predict(self, exog: Any = None, *, which: str = "mean", offset: Any = None) -> pd.Series:
+        """The probability of a correct answer, averaged over the population of judges.
+
+        Parameters
+        ----------
+        exog : DataFrame or array_like, optional
+            New rows; by default those fitted.
+        which : {"mean", "linear"}
+            The probability, or the linear predictor.
+        offset : array_like, optional
+            The new rows' offset.
+
+        Returns
+        -------
+        Series
+            A value for each row.
+        """
+        model, index = self.model, getattr(exog, "index", None)
+        linear = check_choice("which", which, ("mean", "linear")) == "linear"
+        if exog is None:
+            eta = model.predictor.eta(self.solution.maximum.point)[model.cells.codes]
+            index = model.row_labels
+        elif model.design is None:
+            eta = np.reshape(np.asarray(exog, float), (-1, len(self.params))) @ self.solution.params
+            index = index if isinstance(index, pd.Index) else None
+        else:
+            table = as_frame(exog)
+            eta, index = model.design.transform(table) @ self.solution.params, table.index
+        if offset is not None:
+            eta = eta + np.asarray(offset, float)
+        return pd.Series(eta if linear else model.protocol.inverse(eta), index)
+
+    def draw_response(self, rng: np.random.Generator) -> Array:
+        model, likelihood = self.model, self._likelihood
+        eta = model.predictor.eta(self.solution.maximum.point)
+        means = likelihood.beta_means(eta)[0]
+        rates = draw_rates(rng, means[model.cells.codes[model.units.first]], self.gamma)
+        chance = model.protocol.chance * model.corrected
+        trials = (model.rows.correct + model.rows.wrong).astype(int)
+        return rng.binomial(trials, np.minimum(chance + (1 - chance) * rates, 1)[model.units.codes])
+
+    def refit(self, response: Array) -> "BetaBinomialResults":
+        return self.model.with_response(response * 1.0).fit()
+
+    def summary(self, conf_int: float = 0.95) -> Summary:
+        """The estimates with their likelihood intervals, and the tests."""
+        model, rows = self.model, self.model.rows
+        facts = {"Protocol": model.protocol.name}
+        if model.design is not None:
+            facts["Formula"] = model.design.formula
+        facts |= {
+            "Sets of replicates": len(model.units.first),
+            "Trials": int((rows.correct + rows.wrong).sum()),
+            "Log-likelihood": self.llf,
+            "AIC": self.aic,
+        }
+        tables = {
+            "Coefficients, on the d′ scale": self.coefficients(),
+            f"Estimates, with {100 * conf_int:g}% likelihood intervals": self.estimates(conf_int),
+            "Likelihood-ratio tests": self.tests(),
+        }
+        notes = self.notes()
+        if len(model.units.first) > len(model.groups.first):
+            notes.append(
+                "Each judge has a separate rate in each condition; tg.glmm ties them together."
+            )
+        kind = "Chance-corrected beta-binomial" if model.corrected else "Beta-binomial"
+        return Summary(f"{kind} model", facts, tables, notes)
