@@ -1,0 +1,121 @@
+"""What the data leave undetermined: before fitting, and at the maximum."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import null_space
+
+from thurstone_glm._types import Array
+from thurstone_glm.fitting.boundary import Boundary
+from thurstone_glm.models.psychometric.layout import Layout, Levels
+from thurstone_glm.models.psychometric.linked import Linked
+from thurstone_glm.models.psychometric.rows import (
+    GUESS,
+    LAPSE,
+    LOCATION,
+    SLOPE,
+    ZERO_POSITION,
+    binomial,
+    chances,
+)
+
+_REMOTE = 1e3  # spreads of the levels; a location so far off belongs to a flat curve
+_REMOTE_LOG = 25.0
+
+
+class Diagnosis(NamedTuple):
+    """Which curves are steps, and which do not depend on the stimulus at all."""
+
+    boundary: Boundary | None
+    steps: Array
+    flat: Array
+
+
+def too_few_levels(levels: Levels, layout: Layout) -> Array:
+    """The curves whose parameters no responses at these levels could determine."""
+    short = levels.total(1.0 * (levels.position > ZERO_POSITION)) < sum(layout.free)
+    if not short.any():
+        return short
+    # The rank of the Jacobian at a point in general position, with made-up but generic tails.
+    rng = np.random.default_rng(0)
+    curves = layout.values(rng.uniform(0.5, 1.5, layout.lower.size))
+    real = levels.position > ZERO_POSITION
+    centre, unit = levels.spread(0 * levels.sizes)
+    distance = np.where(real, levels.position - centre, 0) / unit
+    sizes = np.maximum(np.abs(layout.design).max(axis=(0, 2)), 1e-300)
+    tilt = np.sin((curves - layout.offset)[:, :2] / sizes[:2])[levels.curve]
+    slope, distance = 1 + tilt[:, SLOPE] / 2, distance - tilt[:, LOCATION]
+    below = real * (0.5 + np.arctan(slope * distance) / np.pi)
+    density = real / (1 + (slope * distance) ** 2)
+    rows = np.stack([-slope * density, distance * density, 1 - below, -below], axis=1) / sizes
+    information = levels.total(rows.T[:, None] * rows.T).transpose(2, 0, 1)
+    gram = layout.chain(np.zeros((1, *layout.offset.shape)), information[None])[1][0]
+    norms = np.sqrt(np.maximum(gram.diagonal(), 1e-300))
+    values, vectors = np.linalg.eigh(gram / norms / norms[:, None])
+    loose = np.abs(vectors[:, values < 1e-13]).max(axis=1, initial=0) > 1e-6
+    return short & layout.design[:, :, loose].any(axis=(1, 2))
+
+
+def diagnose(linked: Linked, point: Array) -> Diagnosis:
+    """Find the curves whose location or slope can run off without loss of likelihood."""
+    levels, layout = linked.levels, linked.layout
+    values = layout.values(point)
+    z, distance, guess, lapse = linked.arguments(values)
+    below, above = linked.sigmoid.tails(z)
+    top, counts = 1.0 * (below > 0.5), (linked.success[0], linked.failure[0])
+    here = binomial(*counts, *chances(below, above, guess, lapse))
+    limit = binomial(*counts, *chances(top, 1 - top, guess, lapse))
+    # A level is spent once moving it all the way to its asymptote changes nothing.
+    spent = (np.minimum(below, above) < 1e-3) & (np.abs(here - limit) < 1e-6)
+    rising, on_top, on_floor = levels.total(np.array([~spent, spent * top, spent * (1 - top)]))
+
+    centre, unit = levels.standard
+    away = np.abs(linked.sigmoid.to_axis(values[:, LOCATION]) - centre)
+    level = (away > _REMOTE * unit) | (linked.sigmoid.logarithmic & (away > _REMOTE_LOG))
+    level |= (np.abs(values[:, SLOPE]) * unit < 1e-6) | (
+        values[:, GUESS] + values[:, LAPSE] > 1 - 1e-6
+    )
+    level |= (rising == 0) & ((on_top == 0) | (on_floor == 0))
+    none = np.zeros(len(values), dtype=bool)
+    if not (level | (rising < 2)).any():
+        return Diagnosis(None, none, none)
+
+    location, slope = (_unit_rows(layout.design[:, kind]) for kind in (LOCATION, SLOPE))
+    flat = level & _loads(location, _unseen(location[~level], location))
+    # Two levels on the rise pin a curve's location and slope; one pins a blend of them.
+    pinned, blended = rising >= 2, rising == 1
+    stretch = values[:, LOCATION] if linked.sigmoid.logarithmic else 1.0
+    blend = layout.design[:, SLOPE] * levels.total(distance * ~spent)[:, None]
+    blend -= layout.design[:, LOCATION] * (values[:, SLOPE] / stretch)[:, None]
+    known = np.vstack([location[pinned], slope[pinned], _unit_rows(blend[blended])])
+    loose = _unseen(known, np.vstack([location, slope]))
+    steps = _loads(slope, loose) & (on_top + on_floor > 0) & ~flat
+
+    slope_directions = _unseen(slope[~steps], slope)
+    location_directions = _unseen(location[pinned | (blended & ~steps)], location)
+    directions = np.hstack([slope_directions, location_directions])
+    if not directions.size:
+        return Diagnosis(None, steps, flat)
+    cone = np.sign(values[steps, SLOPE, None]) * slope[steps] @ directions
+    return Diagnosis(Boundary(directions, cone, np.ones(len(cone), dtype=bool)), steps, flat)
+
+
+def _unit_rows(rows: Array) -> Array:
+    return rows / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1e-300)
+
+
+def _unseen(known: Array, among: Array) -> Array:
+    """Orthonormal directions that change none of `known`, in the parameters that `among` use."""
+    used = np.flatnonzero(among.any(axis=0))
+    # Rows with one entry settle their parameter outright, which keeps the rest small.
+    single = np.count_nonzero(known, axis=1) == 1
+    used = used[~known[single][:, used].any(axis=0)]
+    rest = known[~single][:, used]
+    found = null_space(np.linalg.qr(rest, mode="r"), 1e-9) if rest.size else np.eye(used.size)
+    directions = np.zeros((known.shape[1], found.shape[1]))
+    directions[used] = found
+    return directions
+
+
+def _loads(rows: Array, directions: Array) -> Array:
+    return np.abs(rows @ directions).max(axis=1, initial=0) > 1e-7

@@ -1,0 +1,106 @@
+"""The likelihood of curves that may share parameters."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from thurstone_glm._types import Array
+from thurstone_glm.fitting.likelihood import Evaluation, Likelihood
+from thurstone_glm.models.psychometric import search
+from thurstone_glm.models.psychometric.layout import Layout, Levels
+from thurstone_glm.models.psychometric.rows import GUESS, LAPSE, LOCATION, SLOPE, curve_terms
+from thurstone_glm.sigmoids import Sigmoid
+
+# For rates below 0 that no box can rule out; per trial, in ever stiffer stages.
+_PENALTIES = (1e1, 1e4, 1e8)
+
+
+@dataclass
+class Linked(Likelihood):
+    """All the curves of a study.
+
+    `success` is (members, levels): one row for the data, or a row for each resample.
+    """
+
+    sigmoid: Sigmoid
+    levels: Levels
+    layout: Layout
+    success: Array
+    penalty: float = _PENALTIES[-1]
+
+    def __post_init__(self) -> None:
+        self.lower, self.upper = self.layout.lower, self.layout.upper
+        self.failure = self.levels.trials - self.success
+        self._rates = [kind for kind in (GUESS, LAPSE) if kind in self.layout.blocks]
+        self._unboxed = [kind for kind in self._rates if kind not in self.layout.cells]
+
+    def arguments(self, values: Array) -> tuple[Array, Array, Array, Array]:
+        """At each level: z, the distance from the location, guess and lapse."""
+        at = values[..., self.levels.curve, :]
+        distance = self.levels.position - self.sigmoid.to_axis(at[..., LOCATION])
+        return at[..., SLOPE] * distance, distance, at[..., GUESS], at[..., LAPSE]
+
+    def evaluate(self, points: Array) -> Evaluation:
+        values = self.layout.values(points)
+        z, distance, guess, lapse = self.arguments(values)
+        value, gradient, curvature = curve_terms(
+            self.sigmoid,
+            z,
+            distance,
+            self.success,
+            self.failure,
+            guess,
+            lapse,
+            self.levels.total,
+            bool(self._rates),
+        )
+        # From the intercept of z to the location.
+        stretch = 1 / values[..., LOCATION] if self.sigmoid.logarithmic else 1.0
+        factor, twist = -values[..., SLOPE] * stretch, gradient[..., LOCATION] * stretch
+        gradient[..., LOCATION] *= factor
+        curvature[..., LOCATION, :] *= factor[..., None]
+        curvature[..., :, LOCATION] *= factor[..., None]
+        curvature[..., LOCATION, SLOPE] += twist
+        curvature[..., SLOPE, LOCATION] += twist
+        if self.sigmoid.logarithmic:
+            curvature[..., LOCATION, LOCATION] -= twist * factor
+
+        for kind in self._unboxed:
+            stiffness = self.penalty * self.layout.weights
+            deficit = np.minimum(values[..., kind], 0)
+            value = value - stiffness * deficit**2 / 2
+            gradient[..., kind] -= stiffness * deficit
+            curvature[..., kind, kind] += stiffness * (deficit < 0)
+        possible = (values[..., GUESS] + values[..., LAPSE] <= 1).all(axis=1)
+        return Evaluation(
+            np.where(possible, value.sum(axis=1), -np.inf), *self.layout.chain(gradient, curvature)
+        )
+
+    def starts(self) -> Array:
+        return search.starts(self)[0]
+
+    def rivals(self, point: Array, thorough: bool) -> Array:
+        if thorough:
+            return search.rivals(self, point[None])[0]
+        return search.kicks(self, point[None], self.strained(point))[0]
+
+    def strained(self, point: Array) -> Array:
+        """Masks of the curves that a profile has pulled away from their maximum."""
+        with np.errstate(all="ignore"):
+            pull = np.abs(self.evaluate(point[None]).gradient[0])
+        pulled = (pull > 1e-3) & (point > self.lower) & (point < self.upper)
+        curves = self.layout.design[:, :, pulled].any(axis=(1, 2))
+        if 1 < curves.sum() <= 4:
+            return np.vstack([curves, np.arange(curves.size) == np.flatnonzero(curves)[:, None]])
+        return curves[None]
+
+    def stages(self) -> Sequence[Likelihood]:
+        return [replace(self, penalty=p) for p in _PENALTIES] if self._unboxed else [self]
+
+    def take(self, members: Array) -> "Linked":
+        return self if len(self.success) == 1 else replace(self, success=self.success[members])
+
+    def footprint(self) -> int:
+        size = self.lower.size
+        return 30 * self.levels.position.size + 4 * size**2 + self.layout.design.size

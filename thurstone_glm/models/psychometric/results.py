@@ -1,0 +1,321 @@
+"""Fitted psychometric curves."""
+
+from collections.abc import Sequence
+from typing import Any, cast
+
+import numpy as np
+import pandas as pd
+from scipy.special import chdtrc, xlogy
+
+from thurstone_glm._checks import check_choice, check_integer, check_probability
+from thurstone_glm._types import Array, Seed
+from thurstone_glm.design.columns import as_frame
+from thurstone_glm.fitting.maximise import Maximum
+from thurstone_glm.fitting.solution import Solution
+from thurstone_glm.models.binomial import log_coefficients
+from thurstone_glm.models.psychometric import intervals
+from thurstone_glm.models.psychometric.linked import Linked
+from thurstone_glm.models.psychometric.rows import (
+    GUESS,
+    LAPSE,
+    PARAMETERS,
+    SLOPE,
+    positions,
+)
+from thurstone_glm.models.psychometric.thresholds import Crossing, Width
+from thurstone_glm.models.results import Fitted, Results
+from thurstone_glm.models.summary import Summary
+
+
+class PsychometricResults(Results):
+    """The maximum-likelihood fit of psychometric curves.
+
+    Attributes
+    ----------
+    steps : ndarray
+        For each condition, whether its best curve is a step, with an infinite slope.
+    """
+
+    def __init__(self, model: Any, solution: Solution, steps: Array) -> None:
+        super().__init__(model, solution, float(log_coefficients(model.correct, model.wrong).sum()))
+        self.steps = steps
+        self._linked = cast(Linked, solution.likelihood)
+        self._values = self._linked.layout.values(solution.maximum.point)
+        self._values[:, GUESS:] = np.maximum(self._values[:, GUESS:], 0)
+        self._fitted = self._probability(self._values[model.levels.curve], model.levels.position)
+
+    def curves(self) -> pd.DataFrame:
+        """Each condition's ``location``, ``slope``, ``guess`` and ``lapse``."""
+        values = self._values[self.model.condition_curves]
+        values[self.steps, SLOPE] *= np.inf
+        return pd.DataFrame(values, self.model.conditions, list(PARAMETERS))
+
+    def threshold(
+        self,
+        p: float | Sequence[float] = 0.75,
+        *,
+        conf_int: float | None = 0.95,
+        method: str = "likelihood",
+        n_boot: int = 1000,
+        rng: Seed = None,
+    ) -> pd.DataFrame:
+        """The stimulus level at which each condition's curve reaches the probability `p`.
+
+        Parameters
+        ----------
+        p : float or list of float
+            Between the guess rate and 1 − lapse. A list adds the index level ``p``.
+        conf_int : float or None
+            The confidence level; None leaves the interval out.
+        method : {"likelihood", "bootstrap", "wald"}
+            Profile likelihood, percentiles of a parametric bootstrap, or the delta method.
+        n_boot, rng
+            The number of resamples and their seed, for the bootstrap.
+
+        Returns
+        -------
+        DataFrame
+            Columns ``threshold``, ``se``, ``lower`` and ``upper``, a row a condition. A limit
+            that the data do not set is infinite.
+        """
+        levels = [check_probability("p", level) for level in np.ravel(p).tolist()]
+        crossings = [Crossing(self.model.sigmoid, level) for level in levels]
+        for crossing in crossings:
+            short = np.isinf(crossing.z(self._values))
+            if short.any():
+                guess, lapse = self._values[short.argmax(), GUESS:]
+                raise ValueError(
+                    f"p = {crossing.level:g} is outside the curve's range"
+                    f"{self.model.describe(short)}, which runs from {guess:.4g} to "
+                    f"{1 - lapse:.4g}. Choose p between them."
+                )
+        tables = self._tables("threshold", crossings, conf_int, method, n_boot, rng)
+        return pd.concat(tables, keys=levels, names=["p"]) if np.ndim(p) else tables[0]
+
+    def pse(
+        self,
+        *,
+        conf_int: float | None = 0.95,
+        method: str = "likelihood",
+        n_boot: int = 1000,
+        rng: Seed = None,
+    ) -> pd.DataFrame:
+        """The point of subjective equality: where each curve is midway between its asymptotes.
+
+        The options and the table are as for `threshold`, with the first column ``pse``.
+        """
+        middle = Crossing(self.model.sigmoid, 0.5, relative=True)
+        return self._tables("pse", [middle], conf_int, method, n_boot, rng)[0]
+
+    def jnd(
+        self,
+        *,
+        conf_int: float | None = 0.95,
+        method: str = "likelihood",
+        n_boot: int = 1000,
+        rng: Seed = None,
+    ) -> pd.DataFrame:
+        """The just-noticeable difference: half the distance from 25% to 75% of each curve's rise.
+
+        The options and the table are as for `threshold`, with the first column ``jnd``.
+        """
+        return self._tables("jnd", [Width(self.model.sigmoid)], conf_int, method, n_boot, rng)[0]
+
+    def _tables(
+        self,
+        name: str,
+        quantities: Sequence[Crossing | Width],
+        conf_int: float | None,
+        method: str,
+        n_boot: int,
+        rng: Seed,
+    ) -> list[pd.DataFrame]:
+        method = check_choice("method", method, intervals.METHODS)
+        level = None if conf_int is None else check_probability("conf_int", conf_int)
+        if method == "bootstrap" and level:
+            resampled = self.model.layout.values(self._resample(n_boot, rng)[0])
+        tables = []
+        for quantity in quantities:
+            estimates = quantity(self._values)
+            errors = intervals.standard_errors(self.solution, self._linked, quantity)
+            if level is None:
+                limits = np.empty((len(estimates), 0))
+            elif method == "wald":
+                limits = intervals.wald_limits(estimates, errors, level)
+            elif method == "bootstrap":
+                with np.errstate(all="ignore"):
+                    limits = intervals.percentile_limits(estimates, quantity(resampled), level)
+            else:
+                limits = intervals.likelihood_limits(
+                    self.solution, self._linked, quantity, errors, level
+                )
+            figures = np.column_stack([estimates, errors, limits])[self.model.condition_curves]
+            if isinstance(quantity, Width):
+                figures[np.ix_(self.steps, [0, 2] if level else [0])] = 0
+            columns = [name, "se", "lower", "upper"][: figures.shape[1]]
+            tables.append(pd.DataFrame(figures, self.model.conditions, columns))
+        return tables
+
+    @property
+    def deviance(self) -> float:
+        """Twice the log-likelihood lost against a free rate for each curve at each level."""
+        return float(self._deviances(self._linked.success, self.solution.maximum.value)[0])
+
+    @property
+    def df_resid(self) -> int:
+        """The number of distinct levels of all the curves, less the number of parameters."""
+        return len(self._fitted) - self.solution.maximum.point.size
+
+    def goodness_of_fit(
+        self, *, method: str = "bootstrap", n_boot: int = 1000, rng: Seed = None
+    ) -> pd.DataFrame:
+        """Test the deviance. A small p-value says that the curves do not fit.
+
+        Parameters
+        ----------
+        method : {"bootstrap", "chi2"}
+            Compare it with the deviances of refitted simulations, or with the χ² distribution,
+            which holds only where every level expects several of each answer.
+        n_boot, rng
+            The number of simulations, and their seed.
+
+        Returns
+        -------
+        DataFrame
+            One row, with the columns ``statistic``, ``df`` and ``pvalue``.
+        """
+        if check_choice("method", method, ("bootstrap", "chi2")) == "chi2":
+            pvalue = chdtrc(self.df_resid, self.deviance) if self.df_resid > 0 else np.nan
+        else:
+            simulated = self._resample(n_boot, rng)[1]
+            pvalue = (1 + (simulated >= self.deviance - 1e-6).sum()) / (1 + len(simulated))
+        figures = {"statistic": self.deviance, "df": self.df_resid, "pvalue": pvalue}
+        return pd.DataFrame(figures, ["deviance"])
+
+    def _deviances(self, success: Array, values: Array | float) -> Array:
+        trials = self.model.levels.trials
+        best = sum(
+            xlogy(count, count / trials).sum(axis=1) for count in (success, trials - success)
+        )
+        return np.maximum(2 * (best - values), 0)
+
+    def _resample(self, n_boot: int, rng: Seed) -> tuple[Array, Array]:
+        """The working parameters and the deviance of each of many simulated studies."""
+        trials = self.model.levels.trials.astype(int)
+        shape = check_integer("n_boot", n_boot), len(trials)
+        success = 1.0 * np.random.default_rng(rng).binomial(trials, self._fitted, shape)
+        maxima = self.model.maximise_each(success)
+        return maxima.points, self._deviances(success, maxima.values)
+
+    def predict(self, data: Any = None) -> pd.Series:
+        """The probability of a success.
+
+        Parameters
+        ----------
+        data : DataFrame or array_like, optional
+            New rows; by default those fitted. Stimulus levels alone will do for a single curve.
+            A model built from arrays takes a dict of ``stimulus`` and the model matrices.
+        """
+        model = self.model
+        if data is None:
+            return pd.Series(self._fitted[model.levels.rows.codes], model.row_labels)
+        if not isinstance(data, pd.DataFrame | dict):
+            variables = ["stimulus"] if model.study is None else model.stimulus_design.variables
+            data = pd.Series(data).to_frame(variables[0])
+        if model.study is None:
+            stimulus, index = (
+                np.array(data["stimulus"], dtype=float, ndmin=1),
+                getattr(data, "index", None),
+            )
+            exog = {name: data.get(name, matrix[:1]) for name, matrix in model.exog.items()}
+            for name, matrix in model.exog.items():
+                if name not in data and np.ptp(matrix, axis=0).any():
+                    raise ValueError(
+                        f"Pass the new rows' model matrix too, under the key {name!r}."
+                    )
+        else:
+            data = as_frame(data)
+            stimulus, index = model.stimulus_design.transform(data)[:, 0], data.index
+            exog = {name: design.transform(data) for name, design in model.designs.items()}
+        model.sigmoid.check_levels("the stimulus", stimulus[~np.isnan(stimulus)])
+        values = np.tile(self._values[0], (len(stimulus), 1))
+        for name, matrix in exog.items():
+            values[:, PARAMETERS.index(name)] = np.dot(
+                matrix, self.solution.params[model.columns(name)]
+            )
+        if model.symmetric:
+            values[:, GUESS] = values[:, LAPSE]
+        values[:, GUESS:] = np.clip(values[:, GUESS:], 0, 1)
+        return pd.Series(self._probability(values, positions(model.sigmoid, stimulus)), index)
+
+    def _probability(self, values: Array, position: Array) -> Array:
+        sigmoid, (location, slope, guess, lapse) = self.model.sigmoid, values.T
+        rise = sigmoid(slope * (position - sigmoid.to_axis(location)))
+        return np.clip(guess + (1 - guess - lapse) * rise, 0, 1)
+
+    def observed(self) -> pd.DataFrame:
+        """The data pooled by condition and level.
+
+        The columns are ``stimulus``, ``correct``, ``total``, ``proportion`` and ``fitted``.
+        """
+        model = self.model
+        table = pd.DataFrame(
+            {
+                "correct": model.correct,
+                "total": model.correct + model.wrong,
+                "fitted": self.predict().to_numpy(),
+            }
+        )
+        pooled = table.groupby([model.condition_rows.codes, model.stimulus]).agg(
+            {"correct": "sum", "total": "sum", "fitted": "first"}
+        )
+        pooled.insert(0, "stimulus", pooled.index.get_level_values(1))
+        pooled.insert(3, "proportion", pooled.correct / pooled.total)
+        return pooled.set_axis(model.conditions[pooled.index.get_level_values(0)])
+
+    def draw_response(self, rng: np.random.Generator) -> Array:
+        trials = (self.model.correct + self.model.wrong).astype(int)
+        return 1.0 * rng.binomial(trials, self._fitted[self.model.levels.rows.codes])
+
+    def refit(self, response: Array) -> "PsychometricResults":
+        maxima = self.model.maximise_each(self.model.levels.rows.sum(response)[None])
+        return self.model.results_at(response, Maximum(*(field[0] for field in maxima)))
+
+    def refit_each(self, responses: Sequence[Array]) -> list[Fitted | None]:
+        maxima = self.model.maximise_each(
+            np.array([self.model.levels.rows.sum(r) for r in responses])
+        )
+        fits: list[Fitted | None] = []
+        for response, *maximum in zip(responses, *maxima, strict=True):
+            try:
+                fits.append(self.model.results_at(response, Maximum(*maximum)))
+            except ValueError:
+                fits.append(None)
+        return fits
+
+    def step_note(self) -> str:
+        """What to know about curves that are steps."""
+        curves = np.isin(np.arange(len(self._values)), self.model.condition_curves[self.steps])
+        return (
+            f"The data cannot identify the slope{self.model.describe(curves)}: the best curve is a "
+            "step, so the slope is infinite and the location is known only by its likelihood "
+            "interval. Test more levels near the step, or fix or share the slope."
+        )
+
+    def boundary_note(self) -> str:
+        if self.steps.any():
+            return self.step_note()
+        return "Some locations lie between two levels and have only a likelihood interval."
+
+    def summary(self) -> Summary:
+        """The coefficients and the curves, laid out for reading."""
+        model = self.model
+        facts = {
+            "Stimulus": model.stimulus_name,
+            "Trials": int(model.levels.trials.sum()),
+            "Log-likelihood": self.llf,
+            "AIC": self.aic,
+            "Deviance": f"{self.deviance:.4f} on {self.df_resid} df",
+        }
+        tables = {"Coefficients": self.coefficients(), "Curves": self.curves()}
+        return Summary(f"Psychometric function ({model.sigmoid.name})", facts, tables, self.notes())

@@ -1,0 +1,193 @@
+"""The search for the highest maximum, for the data or for a batch of resamples."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from thurstone_glm._types import Array
+from thurstone_glm.fitting.likelihood import Likelihood
+from thurstone_glm.fitting.maximise import MAX_ITERATIONS, Maxima, maximise
+from thurstone_glm.models.psychometric.candidates import grid_candidates, step_candidates
+from thurstone_glm.models.psychometric.layout import Levels
+from thurstone_glm.models.psychometric.rows import GUESS, LAPSE, LOCATION, SLOPE
+from thurstone_glm.models.psychometric.solo import Solo, kicked
+
+if TYPE_CHECKING:
+    from thurstone_glm.models.psychometric.linked import Linked
+
+_GRID_STARTS = 5
+_MOST_ROUNDS = 8
+_MOST_GROUPS = 12
+_GAIN = 1e-7
+_FARTHEST_LOG = 30.0
+
+
+def highest_maxima(linked: "Linked", maxiter: int = MAX_ITERATIONS) -> Maxima:
+    """Each member's global maximum."""
+    count, layout = len(linked.success), linked.layout
+    if layout.separable:
+        values, each = fit_apart(linked, np.tile(layout.offset, (count, 1, 1)), maxiter)
+        value, converged, iterations = (field.reshape(count, -1) for field in each[1:])
+        points = np.clip(layout.nearest(values), layout.lower, layout.upper)
+        return Maxima(points, value.sum(axis=1), converged.all(axis=1), iterations.max(axis=1))
+
+    best = _climb_all(linked, starts(linked), maxiter)
+    members = np.arange(count)
+    for _ in range(_MOST_ROUNDS):
+        some = linked.take(members)
+        found = _climb_all(some, rivals(some, best.points[members]), maxiter, best.values[members])
+        gain = found.values - best.values[members]
+        better = (gain > _GAIN) | ((gain > -_GAIN) & found.converged & ~best.converged[members])
+        members = members[better]
+        for field, higher in zip(best, found.take(better), strict=True):
+            field[members] = higher
+        if not members.size:
+            break
+    return best
+
+
+def _climb_all(
+    likelihood: Likelihood, points: Array, maxiter: int, to_beat: Array | None = None
+) -> Maxima:
+    """The best maximum that each member reaches from its points, (members, starts, size)."""
+    count, tries, size = points.shape
+    owners = np.repeat(np.arange(count), tries)
+    bar = None if to_beat is None else to_beat[owners]
+    found = maximise(
+        likelihood.take(owners), points.reshape(-1, size), maxiter=maxiter, to_beat=bar
+    )
+    best = (found.values + _GAIN * found.converged).reshape(count, tries).argmax(axis=1)
+    return found.take(tries * np.arange(count) + best)
+
+
+def fit_solo(solo: Solo, maxiter: int) -> Maxima:
+    """Each single curve's global maximum."""
+    candidates, fit = grid_candidates(solo)
+    best = np.argsort(-fit, axis=1)[:, :_GRID_STARTS, None]
+    candidates = np.take_along_axis(candidates, best, axis=1)
+    if not (solo.free[LOCATION] and solo.free[SLOPE]):
+        return _climb_all(solo, solo.points(candidates), maxiter)
+    steps, near_steps = step_candidates(solo)
+    steps = solo.points(steps)
+    with np.errstate(all="ignore"):
+        step_values = solo.evaluate(steps).value
+    points = solo.points(np.concatenate([candidates, near_steps], axis=1))
+    best = _climb_all(solo, points, maxiter, step_values)
+    stepped = step_values > best.values - _GAIN
+    best.points[stepped], best.values[stepped] = steps[stepped], step_values[stepped]
+    best.converged[stepped] = True
+    return best
+
+
+def fit_apart(
+    linked: "Linked", values: Array, maxiter: int = MAX_ITERATIONS
+) -> tuple[Array, Maxima]:
+    """Fit what each curve has to itself, with the rest held at `values` (members, curves, 4)."""
+    solo, centre, unit = as_solo(linked, linked.levels, linked.success, values, linked.layout.own)
+    maxima = fit_solo(solo, maxiter)
+    return _natural(linked, solo.values(maxima.points), centre, unit).reshape(values.shape), maxima
+
+
+def as_solo(
+    linked: "Linked", levels: Levels, success: Array, values: Array, free: tuple[bool, ...]
+) -> tuple[Solo, Array, Array]:
+    """Every member's curves as a batch of single ones, and the centre and unit of each axis."""
+    count = len(values)
+    values = values.reshape(-1, 4)
+    centre, unit = (np.tile(figure, count) for figure in levels.standard)
+    if not free[LOCATION]:
+        centre = linked.sigmoid.to_axis(values[:, LOCATION])
+    places, real = levels.padded
+    position = (np.tile(levels.position[places], (count, 1)) - centre[:, None]) / unit[:, None]
+    success = np.broadcast_to(success[:, places] * real, (count, *places.shape)).reshape(
+        position.shape
+    )
+    failure = np.tile(levels.trials[places] * real, (count, 1)) - success
+    standard = values * [0, 1, 1, 1]
+    standard[:, SLOPE] *= unit
+    solo = Solo.of(linked.sigmoid, position, success, failure, standard, free, linked.layout.tied)
+    return solo, centre, unit
+
+
+def _natural(linked: "Linked", standard: Array, centre: Array, unit: Array) -> Array:
+    """Single curves' values, with location and slope in the stimulus's own units."""
+    values = standard.copy()
+    slope = np.where(np.abs(standard[..., SLOPE]) < 1e-12, 1e-12, standard[..., SLOPE])
+    shift = -standard[..., LOCATION] / slope * unit
+    if linked.sigmoid.logarithmic:
+        shift = np.clip(shift, -_FARTHEST_LOG, _FARTHEST_LOG)
+    values[..., LOCATION] = linked.sigmoid.from_axis(centre + shift)
+    values[..., SLOPE] = slope / unit
+    return values
+
+
+def starts(linked: "Linked") -> Array:
+    """Points (members, count, size) near the grid's best curves, pooled and one by one."""
+    layout, levels, count = linked.layout, linked.levels, len(linked.success)
+    pooled = Levels(levels.position, 0 * levels.curve, levels.trials)
+    success = np.array([pooled.rows.sum(row) for row in linked.success])
+    options = [_grid_curves(linked, pooled, success) + 0 * layout.offset]
+    if np.median(levels.sizes) >= 3:
+        options.append(_grid_curves(linked, levels, linked.success))
+    chosen = []
+    for values in options:
+        points = np.clip(layout.nearest(values), layout.lower, layout.upper)
+        with np.errstate(all="ignore"):
+            fit = np.array(
+                [linked.stages()[0].evaluate(start).value for start in points.swapaxes(0, 1)]
+            )
+        best = np.argsort(-np.nan_to_num(fit.T, nan=-np.inf), axis=1)[:, : 2 + 2 * len(chosen)]
+        chosen.append(points[np.arange(count)[:, None], best])
+    return np.concatenate(chosen, axis=1)
+
+
+def _grid_curves(linked: "Linked", levels: Levels, success: Array) -> Array:
+    """Sets of curves (members, sets, curves, 4): each curve's best, then those of one width."""
+    count, curves = len(success), len(levels.sizes)
+    values = np.tile(linked.layout.offset[:curves], (count, 1, 1))
+    solo, centre, unit = as_solo(linked, levels, success, values, linked.layout.free)
+    table, fit = grid_candidates(solo)
+    table = _natural(linked, table, centre[:, None], unit[:, None])
+    members = np.arange(len(table))[:, None]
+    sets = [table[members, fit.argmax(axis=1)[:, None]], table]
+    if solo.free[SLOPE] and curves > 1:
+        widths = np.arange(fit.shape[1] // 2)
+        falling = fit[:, widths.size :] > fit[:, : widths.size]
+        sets.append(table[members, widths + widths.size * falling])
+    return np.concatenate(sets, axis=1).reshape(count, curves, -1, 4).swapaxes(1, 2)
+
+
+def kicks(linked: "Linked", points: Array, masks: Array) -> Array:
+    """Points (members, count, size) in which each mask's curves are steeper or shallower."""
+    layout = linked.layout
+    values = layout.values(points)
+    changed = kicked(values, linked.levels.standard[1], layout.free, layout.tied).swapaxes(0, 1)
+    changed = np.where(masks[:, None, :, None], changed[:, None], values[:, None, None])
+    moved = layout.nearest(changed).reshape(len(points), -1, points.shape[1])
+    return np.clip(moved, layout.lower, layout.upper)
+
+
+def rivals(linked: "Linked", points: Array) -> Array:
+    """Starts (members, count, size) from which other maxima may be reached."""
+    layout, count = linked.layout, len(points)
+    curves = len(layout.design)
+    masks = [np.ones((1, curves), dtype=bool)]
+    for kind in (SLOPE, GUESS, LAPSE):
+        if (
+            kind in layout.cells
+            and not layout.own[kind]
+            and 0 < layout.cells[kind].max() < _MOST_GROUPS
+        ):
+            masks.append(layout.cells[kind] == np.unique(layout.cells[kind])[:, None])
+    found = kicks(linked, points, np.unique(np.vstack(masks), axis=0))
+    if not any(layout.own):
+        return found
+    # With many curves, what they share is well determined, and only their own part is in doubt.
+    bases = (
+        np.concatenate([points[:, None], found], axis=1)
+        if curves <= _MOST_GROUPS
+        else points[:, None]
+    )
+    owners = np.repeat(np.arange(count), bases.shape[1])
+    values = fit_apart(linked.take(owners), layout.values(bases.reshape(len(owners), -1)))[0]
+    return np.concatenate([found, layout.nearest(values).reshape(bases.shape)], axis=1)

@@ -1,0 +1,117 @@
+"""Reading the arguments that say how each of the four parameters varies."""
+
+from collections.abc import Mapping
+from math import isfinite
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from thurstone_glm._types import Array
+from thurstone_glm.design import terms
+from thurstone_glm.design.groups import Groups, group_rows
+from thurstone_glm.design.matrix import Design
+from thurstone_glm.design.random_effects import split_random_terms
+from thurstone_glm.models.psychometric.rows import PARAMETERS
+from thurstone_glm.sigmoids import Sigmoid
+
+
+def split_fixed(
+    sigmoid: Sigmoid, arguments: tuple[Any, ...], symmetric: bool
+) -> tuple[dict[str, float], dict[str, Any]]:
+    """The parameters that are numbers, and those to estimate. A tied guess follows the lapse."""
+    given = dict(zip(PARAMETERS, arguments, strict=True))
+    if symmetric:
+        guess, lapse = given.pop("guess"), given["lapse"]
+        if not (np.isscalar(guess) and (guess == 0 or (np.isscalar(lapse) and guess == lapse))):
+            raise ValueError("symmetric=True ties guess to lapse, so give lapse= and not guess=.")
+        if isinstance(lapse, Real):
+            given["guess"] = lapse
+    fixed, estimated = {}, {}
+    for name, value in given.items():
+        if isinstance(value, str) or np.ndim(value) == 2:
+            estimated[name] = value
+        elif isinstance(value, Real) and not isinstance(value, bool) and isfinite(value):
+            fixed[name] = float(value)
+        else:
+            raise ValueError(
+                f'{name} must be a number, to fix it, or a formula such as "1" or "C(condition)" '
+                f"(with arrays, a model matrix), to estimate it; not {value!r}."
+            )
+    for name in ("guess", "lapse"):
+        if not 0 <= fixed.get(name, 0) < 1:
+            raise ValueError(
+                f"{name} must be a probability from 0 to below 1, not {fixed[name]:g}. "
+                f'To estimate it, write {name}="1" in quotes.'
+            )
+    if fixed.get("guess", 0) + fixed.get("lapse", 0) >= 1:
+        raise ValueError("guess + lapse must be below 1. The curve's top is 1 - lapse.")
+    if fixed.get("slope") == 0:
+        raise ValueError("A slope fixed at 0 makes a flat line, which has no location.")
+    if sigmoid.logarithmic and fixed.get("location", 1) <= 0:
+        raise ValueError(f"The {sigmoid.name} sigmoid needs a location above 0.")
+    if not estimated:
+        raise ValueError('Every parameter is fixed. Estimate one, for example with location="1".')
+    return fixed, estimated
+
+
+def stimulus_term(formula: str) -> str:
+    """The one expression on the formula's right-hand side."""
+    if isinstance(formula, str) and not split_random_terms(formula)[1]:
+        factors = [term.factors for term in terms.parse(formula).rhs_termlist if term.factors]
+        if len(factors) == 1 and len(factors[0]) == 1:
+            return factors[0][0].code
+    raise ValueError(
+        f"The formula must have just the stimulus on its right, as in 'correct + wrong ~ x', not "
+        f'{formula!r}. Conditions go in the parameters\' formulas: location="C(condition)".'
+    )
+
+
+def coefficient_names(parameter: str, columns: list[str]) -> list[str]:
+    if columns in (["Intercept"], ["const"]):
+        return [parameter]
+    return [f"{parameter}:{column}" for column in columns]
+
+
+def model_matrix(name: str, given: Any, endog: Any) -> tuple[Array, list[str]]:
+    """A parameter's model matrix in the array interface, and its columns' names."""
+    if isinstance(given, str):
+        if given.strip() != "1":
+            raise ValueError(
+                f'With arrays, {name} is a number, "1" or a model matrix. '
+                "For formulas use tg.psychometric."
+            )
+        return np.ones((len(endog), 1)), ["const"]
+    labelled = isinstance(given, pd.DataFrame)
+    if (
+        labelled
+        and isinstance(endog, pd.Series | pd.DataFrame)
+        and not given.index.equals(endog.index)
+    ):
+        raise ValueError(f"endog and {name} are indexed differently; align them.")
+    matrix = np.array(given, dtype=float)
+    if len(matrix) != len(endog) or not matrix.size or not np.isfinite(matrix).all():
+        raise ValueError(f"{name} needs a row of finite numbers for each of {len(endog)} rows.")
+    columns = given.columns if labelled else [f"x{k + 1}" for k in range(matrix.shape[1])]
+    return matrix, list(map(str, columns))
+
+
+def find_conditions(designs: Mapping[str, Design], frame: pd.DataFrame) -> tuple[Groups, pd.Index]:
+    """The distinct values of the formulas' variables, in the order of their levels."""
+    names = list(dict.fromkeys(name for design in designs.values() for name in design.variables))
+    alike = group_rows((frame[name] for name in names), len(frame))
+    if not names:
+        return alike, pd.RangeIndex(1, name="condition")
+    stated = {name: order for design in designs.values() for name, order in design.levels.items()}
+    table = frame[names].iloc[alike.first]
+    keys = [
+        pd.Index(stated[name]).get_indexer(table[name]) if name in stated else table[name]
+        for name in names
+    ]
+    order = np.lexsort(keys[::-1])
+    columns = [np.asarray(table[name])[order] for name in names]
+    index = pd.MultiIndex.from_arrays(columns, names=names)
+    return Groups(np.argsort(order)[alike.codes], alike.first[order]), index if len(
+        names
+    ) > 1 else index.get_level_values(0)
