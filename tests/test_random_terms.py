@@ -53,6 +53,7 @@ def test_groups_are_named_after_their_columns():
         ("y ~ (1 | 1)", "column of groups"),
         ("y ~ (x + | g)", "Cannot read"),
         ("y ~ (1 | my judge)", "my column"),
+        ("y ~ (1 | I(g // 2))", "must be columns"),
         ("(1 | g) ~ x", "right of"),
         (None, "must be text"),
     ],
@@ -65,7 +66,7 @@ def test_errors_name_the_cause(formula, message):
 def test_random_formulas_come_apart_into_what_they_were_built_from():
     rng = np.random.default_rng(0)
     effects = ["x", "a:b", "(a + b):x", "I(u | v)", "Q('p | q')", 'C(a, M([[1, -1]], ")"))']
-    groups = ["g", "h", "Q('i + j')", "C(k)"]
+    groups = ["g", "h", "i + j", "it's (k"]
     for _ in range(200):
         fixed = [str(term) for term in rng.permutation(effects)[: rng.integers(4)]]
         random = [

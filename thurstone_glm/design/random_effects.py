@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 from patsy import ModelDesc, PatsyError
 
+from thurstone_glm.design.terms import column_of, quote
+
 _STRING = re.compile(r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'""")
 _CLOSING = {"(": ")", "[": "]", "{": "}"}
 _EXAMPLE = "as in 'correct ~ product + (1 | judge)'"
@@ -17,16 +19,17 @@ class RandomTerm(NamedTuple):
     """Effects that vary over the levels of a group, as in ``(1 + dose | judge)``."""
 
     effects: str  # a right-hand side, with an intercept unless it says otherwise
-    factors: tuple[str, ...]  # patsy factors whose combinations are the group's levels
+    factors: tuple[str, ...]  # the columns whose combinations are the group's levels
     correlated: bool  # false for ``||``, which makes every column independent
 
     @property
     def group(self) -> str:
         """The group's name: its columns' names joined by colons."""
-        return ":".join(map(_column_name, self.factors))
+        return ":".join(self.factors)
 
     def __str__(self) -> str:
-        return f"({self.effects} {'|' if self.correlated else '||'} {':'.join(self.factors)})"
+        bar = "|" if self.correlated else "||"
+        return f"({self.effects} {bar} {':'.join(map(quote, self.factors))})"
 
 
 def split_random_terms(formula: str) -> tuple[str, tuple[RandomTerm, ...]]:
@@ -122,7 +125,8 @@ def _parse_term(text: str) -> Iterator[RandomTerm]:
     if not combinations:
         raise ValueError(f"{text} must name a column of groups after the bar, as in (1 | judge).")
     for factors in combinations:
-        yield RandomTerm(effects, factors, correlated=bar[1] == "|")
+        columns = dict.fromkeys(_column_name(factor, text) for factor in factors)
+        yield RandomTerm(effects, tuple(columns), correlated=bar[1] == "|")
 
 
 def _terms(side: str, whole: str) -> list[tuple[str, ...]]:
@@ -142,11 +146,14 @@ def _terms(side: str, whole: str) -> list[tuple[str, ...]]:
     return factors
 
 
-def _column_name(factor: str) -> str:
+def _column_name(factor: str, whole: str) -> str:
     """The column that ``judge``, ``C(judge)`` or ``Q("the judge")`` stands for."""
     match ast.parse(factor, mode="eval").body:
-        case ast.Call(ast.Name("Q"), [ast.Constant(str(name))]):
-            return name
         case ast.Call(ast.Name("C"), [column, *_]):
-            return _column_name(ast.unparse(column))
-    return factor
+            factor = ast.unparse(column)
+    if not (name := column_of(factor)):
+        raise ValueError(
+            f"The groups of {whole} must be columns of the data, and {factor!r} is not one. "
+            "Compute it as a column first."
+        )
+    return name

@@ -1,0 +1,135 @@
+"""Each judge's d′, and the share of judges who discriminate."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import csr_array
+from scipy.special import ndtr
+
+from thurstone_glm._checks import unknown
+from thurstone_glm._types import Array
+from thurstone_glm.design.random_design import RandomDesign, number_levels
+from thurstone_glm.fitting.boundary import Boundary
+from thurstone_glm.fitting.solution import Solution
+from thurstone_glm.models.glmm.panel import parents
+from thurstone_glm.models.glmm.posterior_effects import Effects, Targets
+
+By = str | Sequence[str] | None
+
+
+def individual_dprimes(
+    model: Any, solution: Solution, by: By, group: str | None, reference: Any, conf_int: float
+) -> pd.DataFrame:
+    term, link = _term(model, group), model.protocol
+    judges = {name: term.levels.get_level_values(name)[term.codes] for name in term.levels.names}
+    labels, targets = _averages(model, solution, term, judges, by, reference)
+    estimate, se, lower, upper = Effects(model.structure.panel).intervals(
+        solution, targets, conf_int
+    )
+    # Where everybody guesses or is perfect, the judges share the limits of the panel.
+    stuck = _stuck(solution, targets.fixed)
+    if stuck.any():
+        distinct, which = np.unique(targets.fixed[stuck].round(12), axis=0, return_inverse=True)
+        rows = distinct @ np.linalg.pinv(model.structure.panel.predictor.to_params, rcond=0)
+        shift = targets.offset[stuck] - (rows @ solution.coordinates.shift)[which.ravel()]
+        own = (
+            estimate[stuck] - targets.offset[stuck] - targets.fixed[stuck] @ _fixed(model, solution)
+        )
+        figures = np.column_stack([solution.estimates(rows), solution.limits(rows, conf_int)])
+        estimate[stuck], lower[stuck], upper[stuck] = figures[which.ravel()].T + shift + own
+        se[stuck] = np.nan
+    if not link.signed and reference is None:
+        se[estimate <= 1e-9] = np.nan
+        estimate, lower, upper = np.maximum([estimate, lower, upper], 0)
+    table = pd.DataFrame({"dprime": estimate, "se": se, "lower": lower, "upper": upper}, labels)
+    return table.assign(pc=link.inverse(estimate), pd=link.discriminators(estimate))
+
+
+def share_above(
+    model: Any, solution: Solution, by: By, group: str | None, reference: Any, dprime0: float
+) -> pd.Series | float:
+    if not np.isfinite(dprime0) or (dprime0 < 0 and not model.protocol.signed):
+        raise ValueError(f"dprime0 must be a d′ that the protocol can have, not {dprime0!r}.")
+    term = _term(model, group)
+    judges = {name: term.levels.get_level_values(name)[term.codes] for name in term.levels.names}
+    labels, targets = _averages(model, solution, term, judges, by, reference)
+    excess = targets.fixed @ _fixed(model, solution) + targets.offset - dprime0
+    sd = np.linalg.norm(
+        targets.effects @ model.structure.panel.root(solution.maximum.point), axis=1
+    )
+    # Averaging over the judges' own rows allows for predictors such as their age.
+    shares = pd.Series(ndtr((excess - 1e-9) / (sd + 1e-15)), labels, name="share")
+    levels = list(labels.names[len(judges) :])
+    return shares.groupby(level=levels).mean() if levels else float(shares.mean())
+
+
+def _stuck(solution: Solution, fixed: Array) -> Array:
+    """Which functions of the fixed effects have no standard error."""
+    return Boundary(solution.undetermined[: fixed.shape[1]]).loadings(fixed).any(axis=1)
+
+
+def _fixed(model: Any, solution: Solution) -> Array:
+    return solution.maximum.point[: model.structure.panel.predictor.size]
+
+
+def _term(model: Any, group: str | None) -> RandomDesign:
+    terms = {term.group: term for term in model.terms}
+    if group is not None and group not in terms:
+        raise unknown("group", group, terms)
+    return model.terms[0] if group is None else terms[group]
+
+
+def _averages(
+    model: Any,
+    solution: Solution,
+    term: RandomDesign,
+    judges: dict[str, Any],
+    by: By,
+    reference: Any,
+) -> tuple[pd.Index, Targets]:
+    """The mean η of each judge's trials at each level of `by`, less that at `reference`."""
+    names = [by] if isinstance(by, str) else list(by or ())
+    if model.protocol.needs_reference and reference is None:
+        raise ValueError(
+            f"In {model.protocol.name}, d′ is a difference between two samples. Give by= and "
+            "reference=, the level to measure from."
+        )
+    table = pd.DataFrame() if model.design is None else model.design.table
+    if strangers := [name for name in names if name not in table.columns]:
+        raise unknown("column of the model's formula", strangers[0], table.columns)
+    labels, codes = number_levels(judges | {name: table[name] for name in names})
+
+    panel, alike = model.structure.panel, model.structure.alike
+    fixed = panel.predictor.matrix
+    stuck = _stuck(solution, fixed)[panel.cell[alike.codes]]
+    weights = model.rows.correct + model.rows.wrong
+    weights = weights * (~stuck | (np.bincount(codes, ~stuck) == 0)[codes])
+    means = csr_array((weights / np.bincount(codes, weights)[codes], (codes, alike.codes)))
+    row = np.empty(len(labels), dtype=int)
+    row[codes] = alike.codes
+    if reference is not None:
+        kept, base = _against(labels, len(judges), reference)
+        labels, row, means = labels[kept], row[kept], means[kept] - means[base]
+
+    # A judge keeps the effects of the groups that he or she is nested in, and no others.
+    own = [parents(term.codes[alike.first], outer) is not None for outer in panel.codes]
+    effects = means @ panel.effects * np.array(own)[panel.owner]
+    offset = means @ panel.predictor.offset[panel.cell]
+    return labels, Targets(row, means @ fixed[panel.cell], offset, effects)
+
+
+def _against(labels: pd.Index, depth: int, reference: Any) -> tuple[Array, Array]:
+    """The labels that have a partner whose first level of `by` is `reference`, and those."""
+    if labels.nlevels == depth:
+        raise ValueError("reference= is a level of by=, so give by= too.")
+    levels = labels.get_level_values(depth)
+    if reference not in levels:
+        raise unknown(f"level of {levels.name!r}:", reference, levels.unique())
+    is_base, others = np.asarray(levels == reference), labels.droplevel(depth)
+    partner = others[is_base].get_indexer(others)
+    kept = np.flatnonzero(~is_base & (partner >= 0))
+    if not kept.size:
+        raise ValueError(f"No group has trials both of {reference!r} and of another level.")
+    return kept, np.flatnonzero(is_base)[partner[kept]]

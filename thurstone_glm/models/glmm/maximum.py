@@ -1,0 +1,138 @@
+"""Choosing how to integrate, and finding a mixed model's maximum."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import block_diag
+
+from thurstone_glm._types import Array
+from thurstone_glm.fitting.boundary import Boundary, settle
+from thurstone_glm.fitting.maximise import MAX_ITERATIONS, Maximum, find_maximum, maximise
+from thurstone_glm.models.binomial import link_extremes
+from thurstone_glm.models.glmm.correction import Corrected
+from thurstone_glm.models.glmm.laplace import Laplace, MatchedMoments, normal_approximation
+from thurstone_glm.models.glmm.panel import LARGEST_SD, SMALL_SD, MarginalLikelihood, Panel
+from thurstone_glm.models.glmm.quadrature import Quadrature, is_affordable
+
+TIE = 1e-6  # in log-likelihood; the quadrature's own error is smaller
+HARMLESS_SHIFT = 0.1  # in standard errors
+MOST_FLOOR_TRIALS = 6
+
+
+class MixedMaximum(NamedTuple):
+    method: str
+    likelihood: MarginalLikelihood
+    maximum: Maximum
+    boundary: Boundary
+
+
+def likelihood_of(panel: Panel, method: str, near: Array) -> MarginalLikelihood:
+    """The likelihood by "quadrature" or "laplace", for use around the point `near`."""
+    if method == "quadrature":
+        return Quadrature(panel)
+    return Laplace(panel) if panel.link.signed else Corrected(MatchedMoments(panel), near)
+
+
+def fit_panel(panel: Panel, method: str, maxiter: int = MAX_ITERATIONS) -> MixedMaximum:
+    """Maximise by "quadrature", "laplace" or, for "auto", whichever the panel calls for."""
+    likelihood: MarginalLikelihood
+    if panel.owner.size == 1 and (method != "laplace" or not panel.link.signed):
+        # For one effect, corrected moments are the quadrature itself.
+        method, likelihood = "quadrature", Quadrature(panel)
+        maximum = find_maximum(likelihood, maxiter=maxiter)
+    else:
+        method, likelihood, maximum = _from_rough_fit(panel, method, maxiter)
+    return MixedMaximum(method, likelihood, *_settle(likelihood, maximum))
+
+
+def _from_rough_fit(
+    panel: Panel, method: str, maxiter: int
+) -> tuple[str, MarginalLikelihood, Maximum]:
+    """Search with a normal approximation, then climb the better likelihood, if any."""
+    wanted = method == "quadrature" or (method == "auto" and is_affordable(panel))
+    exact = Quadrature(panel) if wanted else None
+    rough = normal_approximation(panel)
+    maximum = find_maximum(rough, maxiter=maxiter)
+    start = maximum.point.copy()
+    if isinstance(rough, MatchedMoments):
+        better = exact or Corrected(rough, start)
+    elif exact is None or (method == "auto" and _shift(exact, start) < HARMLESS_SHIFT):
+        return "laplace", rough, maximum
+    else:
+        better = exact
+    small = panel.diagonal[np.abs(start[panel.diagonal]) < SMALL_SD]
+    start[small] = 3 * SMALL_SD
+    return "quadrature" if exact else "laplace", better, _climb(better, start, maxiter)
+
+
+def _shift(likelihood: MarginalLikelihood, point: Array) -> float:
+    """How many standard errors the parameters lie from this likelihood's maximum, at most."""
+    _, gradient, curvature = likelihood.at(point)
+    values, vectors = np.linalg.eigh(curvature)
+    if values[0] < -1e-3:
+        return np.inf
+    covariance = (vectors / np.maximum(values, 1e-6)) @ vectors.T
+    return np.abs(covariance @ gradient / np.sqrt(np.diag(covariance))).max()
+
+
+def _climb(likelihood: MarginalLikelihood, start: Array, maxiter: int = MAX_ITERATIONS) -> Maximum:
+    point, value, converged, iterations = maximise(likelihood, start[None], maxiter=maxiter)
+    return Maximum(point[0], float(value[0]), bool(converged[0]), int(iterations[0]))
+
+
+def _settle(likelihood: MarginalLikelihood, maximum: Maximum) -> tuple[Maximum, Boundary]:
+    """Apply the conventions for variances of 0, and for results at chance or at 100%."""
+    panel, size = likelihood.panel, likelihood.panel.predictor.size
+    pooled, boundary = panel.pooled
+    if maximum.value < pooled.value + TIE:
+        maximum = pooled._replace(iterations=maximum.iterations)
+    elif np.abs(maximum.point[size:]).max() >= LARGEST_SD:
+        outwards = maximum.point[:, None] / np.linalg.norm(maximum.point)
+        return maximum, Boundary(outwards, np.ones((1, 1)), np.ones(1, dtype=bool))
+    else:
+        maximum, boundary = _settle_cells(likelihood, _snap_variances(likelihood, maximum))
+    absent = ~panel.root(maximum.point).any(axis=0)[panel.free[1]]
+    directions = block_diag(boundary.directions, np.eye(absent.size)[:, absent])
+    cone = np.zeros((len(boundary.cone), directions.shape[1]))
+    cone[:, : boundary.cone.shape[1]] = boundary.cone
+    return maximum, Boundary(directions, cone, boundary.diverging)
+
+
+def _snap_variances(likelihood: MarginalLikelihood, maximum: Maximum) -> Maximum:
+    """Set each small column of Λ to 0, if the likelihood agrees."""
+    panel = likelihood.panel
+    for column in np.flatnonzero(np.abs(panel.root(maximum.point)).max(axis=0) < SMALL_SD):
+        point = maximum.point.copy()
+        point[panel.predictor.size :][panel.free[1] == column] = 0
+        value = likelihood.at(point)[0]
+        if value > maximum.value - TIE - likelihood.noise:
+            maximum = maximum._replace(point=point, value=value)
+    return maximum
+
+
+def _settle_cells(likelihood: MarginalLikelihood, maximum: Maximum) -> tuple[Maximum, Boundary]:
+    """Send off the cells in which every group is perfect, or every group guesses."""
+    panel, predictor = likelihood.panel, likelihood.panel.predictor
+    eta = predictor.eta(maximum.point)
+    reach = 7 * np.linalg.norm(panel.loadings(maximum.point), axis=1).max()
+    low, high = link_extremes(panel.link)
+    rising = panel.by_cell(panel.wrong) == 0
+
+    def sent_off(falling: Array) -> tuple[Array, Boundary]:
+        # `settle` moves only cells that are already far out, so these are made to look it.
+        head_start = 3.0 * falling
+        shifted = replace(predictor, basis=predictor.matrix, offset=predictor.offset - head_start)
+        extremes = low - reach - 3, high + reach
+        return settle(shifted, maximum.point, rising, falling, False, extremes)
+
+    if not panel.link.signed:
+        # Whether a cell below 0 is best at −inf depends on the groups, so it is put to the test.
+        below = np.unique(eta[eta < 0])
+        for cut in below[:: -1 - below.size // MOST_FLOOR_TRIALS]:
+            point, boundary = sent_off(eta <= cut)
+            moved = (predictor.eta(point) < eta - 1e-9) | (eta < -reach)
+            if moved.any() and likelihood.at(point)[0] > maximum.value - TIE - likelihood.noise:
+                return _climb(likelihood, point), boundary
+    point, boundary = sent_off((panel.by_cell(panel.correct) == 0) & panel.link.signed)
+    return maximum._replace(point=point), boundary

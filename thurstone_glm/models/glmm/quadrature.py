@@ -1,0 +1,207 @@
+"""The marginal likelihood by quadrature, for one grouping or two nested ones.
+
+One effect of each innermost level is integrated exactly. Any other effects belong to the
+outermost level, or cluster, and take a Gauss–Hermite rule placed by a normal approximation.
+The exact integral has by then smoothed the kinks that would spoil that rule.
+"""
+
+from collections.abc import Iterable, Iterator
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+
+from thurstone_glm._types import Array
+from thurstone_glm.models.glmm.integral import ROWS_AT_ONCE, Integrands, Posterior
+from thurstone_glm.models.glmm.laplace import normal_approximation
+from thurstone_glm.models.glmm.panel import MarginalLikelihood, Panel, parents
+
+AFFORDABLE_ROWS = 8000  # rows × outer nodes
+# Gauss–Hermite nodes along each outer effect, by their number: (signed, floored) links.
+OUTER_NODES = {0: (1, 1), 1: (11, 17), 2: (7, 11)}
+
+
+class Block(NamedTuple):
+    """Clusters padded to one shape: (clusters, innermost levels, rows)."""
+
+    rows: Array
+    correct: Array  # 0 in the padding
+    wrong: Array
+    copies: Array  # how many clusters have the same data as each
+
+
+def nesting(panel: Panel) -> tuple[int, int] | None:
+    """The innermost and outermost groupings, if quadrature can integrate these effects."""
+    if len(panel.codes) > 2 or panel.owner.size - 1 not in OUTER_NODES:
+        return None
+    if len(panel.codes) == 1:
+        return 0, 0
+    for inner, outer in (0, 1), (1, 0):
+        single = np.count_nonzero(panel.owner == inner) == 1
+        if single and parents(panel.codes[inner], panel.codes[outer]) is not None:
+            return inner, outer
+    return None
+
+
+def is_affordable(panel: Panel) -> bool:
+    """Whether quadrature is possible, and quick enough for profiling."""
+    if nesting(panel) is None:
+        return False
+    count = panel.owner.size - 1
+    return panel.cell.size * OUTER_NODES[count][not panel.link.signed] ** count <= AFFORDABLE_ROWS
+
+
+class Quadrature(MarginalLikelihood):
+    def __init__(self, panel: Panel) -> None:
+        super().__init__(panel)
+        groupings = nesting(panel)
+        if groupings is None:
+            raise ValueError(
+                "Quadrature integrates up to three effects of one group, or of a group and a "
+                'single effect nested in it. Use method="auto" or "laplace" for this model.'
+            )
+        inner, outer = groupings
+        self._inner = panel.owner == inner
+        count = panel.owner.size - 1
+        roots, weights = np.polynomial.hermite_e.hermegauss(
+            OUTER_NODES[count][not panel.link.signed]
+        )
+        grid = np.array(list(product(range(roots.size), repeat=count)), dtype=int)
+        self._roots = roots[grid]
+        self._log_weights = (np.log(weights / weights.sum()) + roots**2 / 2)[grid].sum(axis=1)
+        self._guide = normal_approximation(panel) if count else None
+        self.noise = 1e-3 if count and not panel.link.signed else 1e-6
+        blocks = _padded(panel, panel.codes[inner], panel.codes[outer])
+        distinct = (_distinct(panel, block) for block in blocks)
+        self._blocks = list(_in_parts(distinct, ROWS_AT_ONCE // len(grid)))
+
+    def at(self, point: Array) -> tuple[float, Array, Array]:
+        panel = self.panel
+        fixed, loadings = panel.predictor.eta(point), panel.loadings(point)
+        normal = self._guide.moments(point) if self._guide else None
+        value, gradient, hessian = 0.0, np.zeros(point.size), np.zeros((point.size, point.size))
+        for block in self._blocks:
+            parts = self._integrate(block, fixed, loadings[block.rows], normal)
+            value, gradient, hessian = value + parts[0], gradient + parts[1], hessian + parts[2]
+        return value, gradient, -hessian
+
+    def summaries(self, point: Array, probabilities: Array) -> Array:
+        """For a single effect: each row's posterior mean, variance and quantiles of it."""
+        panel, codes = self.panel, self.panel.codes[0]
+        fixed, loadings = panel.predictor.eta(point)[panel.cell], panel.loadings(point)[:, 0]
+        found = np.empty((2 + len(probabilities), codes.max() + 1))
+        for block in _in_parts(_padded(panel, codes, codes), ROWS_AT_ONCE):
+            rows, correct, wrong = (values[:, 0] for values in block[:3])
+            integrands = Integrands(panel.link, fixed[rows], loadings[rows], correct, wrong)
+            posterior = Posterior(integrands, order=0)
+            mean = posterior.mean(posterior.t)
+            variance = posterior.mean((posterior.t - mean[posterior.owner, None]) ** 2)
+            found[:, codes[rows[:, 0]]] = mean, variance, *map(posterior.quantiles, probabilities)
+        return found[:, codes]
+
+    def _axes(
+        self, block: Block, loadings: Array, normal: tuple[Array, Array] | None
+    ) -> tuple[Array, Array, Array]:
+        """Each cluster's direction of exact integration, outer nodes and their log weights."""
+        clusters, effects = len(block.rows), self._inner.size
+        if normal is None:
+            return np.ones((clusters, 1)), np.zeros((clusters, 1, 1)), np.zeros((clusters, 1))
+        axes = np.tile(np.eye(effects)[:, np.argsort(~self._inner)], (clusters, 1, 1))
+        if self._inner.all():
+            axes = _axes_along_the_data(loadings[:, 0], (block.correct + block.wrong)[:, 0])
+        across = axes[:, :, 1:].transpose(0, 2, 1)
+        mean, covariance = (moment[block.rows[:, 0, 0]] for moment in normal)
+        spread = np.linalg.cholesky(across @ covariance @ axes[:, :, 1:])
+        nodes = (across @ mean[:, :, None] + spread @ self._roots.T).transpose(0, 2, 1)
+        log_weights = self._log_weights - (nodes**2).sum(axis=2) / 2
+        log_weights += np.log(np.einsum("cii->ci", spread)).sum(axis=1, keepdims=True)
+        return axes[:, :, 0], nodes @ across, log_weights
+
+    def _integrate(
+        self, block: Block, fixed: Array, loadings: Array, normal: tuple[Array, Array] | None
+    ) -> tuple[float, Array, Array]:
+        panel = self.panel
+        direction, nodes, log_weights = self._axes(block, loadings, normal)
+        shape = (*log_weights.shape, *block.rows.shape[1:])
+
+        def by_integral(values: Array) -> Array:
+            """From (clusters, nodes or 1, levels, rows, …) to (integrals, rows, …)."""
+            if values.shape[1] < shape[1]:
+                values = np.repeat(values, shape[1], axis=1)
+            return values.reshape(np.prod(shape[:3]), *values.shape[3:])
+
+        cells, (lines, columns) = panel.cell[block.rows][:, None], panel.free
+        integrands = Integrands(
+            panel.link,
+            by_integral(fixed[cells] + np.einsum("clrk,cnk->cnlr", loadings, nodes)),
+            by_integral(np.einsum("clrk,ck->clr", loadings, direction)[:, None]),
+            by_integral(block.correct[:, None]),
+            by_integral(block.wrong[:, None]),
+        )
+        posterior = Posterior(integrands, order=2)
+        log_weights = log_weights + posterior.log_integral.reshape(shape[:3]).sum(axis=2)
+        values = np.logaddexp.reduce(log_weights, axis=1)
+        weights = np.exp(log_weights - values[:, None])
+        counted = weights * block.copies[:, None]
+
+        effects = panel.effects[block.rows][:, None, :, :, lines]
+        level = [panel.predictor.matrix[cells], effects * nodes[:, :, None, None, columns]]
+        gradients, hessian = posterior.derivatives(
+            np.concatenate([by_integral(part) for part in level], axis=2),
+            by_integral(effects * direction[:, None, None, None, columns]),
+            np.repeat(counted.ravel(), shape[2]),
+        )
+        gradients = gradients.reshape(*shape[:3], -1).sum(axis=2)
+        means = weights[:, None, :] @ gradients
+        spread = ((gradients - means) * np.sqrt(counted)[:, :, None]).reshape(-1, len(hessian))
+        return block.copies @ values, block.copies @ means[:, 0], hessian + spread.T @ spread
+
+
+def _axes_along_the_data(loadings: Array, trials: Array) -> Array:
+    """Orthonormal axes for each cluster, of which the first crosses every row's kink steeply."""
+    weighted = loadings * np.sqrt(trials)[:, :, None]
+    main = np.linalg.eigh(weighted.transpose(0, 2, 1) @ weighted)[1][:, :, -1:]
+    first = (weighted * np.where(weighted @ main < 0, -1, 1)).sum(axis=1)
+    return np.linalg.qr(first[:, :, None], mode="complete")[0]
+
+
+def _ranks(sorted_codes: Array) -> Array:
+    return np.arange(sorted_codes.size) - np.searchsorted(sorted_codes, sorted_codes)
+
+
+def _padded(panel: Panel, inner: Array, outer: Array) -> Iterator[Block]:
+    """The clusters, in blocks of like shape."""
+    order = np.lexsort((panel.wrong, panel.correct, *panel.effects.T, panel.cell, inner, outer))
+    cluster = outer[order]
+    level = np.cumsum(np.diff(inner[order], prepend=inner[order[0]]) != 0)
+    place = _ranks(level)
+    level -= level[np.searchsorted(cluster, cluster)]
+    extent = np.zeros((cluster[-1] + 1, 2), dtype=int)
+    np.maximum.at(extent, cluster, np.column_stack([level, place]) + 1)
+    kind = np.zeros(len(extent), dtype=int)
+    if len(extent) * extent.max(axis=0).prod() > 1.5 * order.size:
+        kind = np.ceil(2 * np.log2(extent)).astype(int) @ [64, 1]
+    for members in (kind == value for value in np.unique(kind)):
+        rows = np.full((members.sum(), *extent[members].max(axis=0)), -1)
+        chosen = members[cluster]
+        line = np.cumsum(members)[cluster] - 1
+        rows[line[chosen], level[chosen], place[chosen]] = order[chosen]
+        correct, wrong = (np.where(rows < 0, 0, n[rows]) for n in (panel.correct, panel.wrong))
+        yield Block(np.where(rows < 0, rows[:, :1, :1], rows), correct, wrong, np.ones(len(rows)))
+
+
+def _distinct(panel: Panel, block: Block) -> Block:
+    """The block with clusters that have the same data counted together."""
+    counts = np.stack([panel.cell[block.rows], block.correct, block.wrong], axis=3)
+    data = np.concatenate([counts, panel.effects[block.rows]], axis=3).reshape(len(counts), -1)
+    _, first, copies = np.unique(
+        data.view(f"V{data[0].nbytes}"), return_index=True, return_counts=True
+    )
+    return Block(block.rows[first], block.correct[first], block.wrong[first], copies)
+
+
+def _in_parts(blocks: Iterable[Block], most_rows: int) -> Iterator[Block]:
+    for block in blocks:
+        step = max(1, most_rows // block.rows[0].size)
+        for start in range(0, len(block.rows), step):
+            yield Block(*(values[start : start + step] for values in block))
