@@ -25,7 +25,8 @@ class ModelMatrix(Contrast):
     M : sequence, dict or pandas.DataFrame
         The rows, or a dict from labels to rows. A row is a list of weights by position or a dict
         of weights by level, in which levels left out get 0. A DataFrame's columns are levels
-        and its index gives the labels, unless they are pandas' default numbering.
+        and its index gives the labels, unless they are pandas' default numbering; its blanks
+        count as 0.
     normalize : bool
         Divide each row by the sum of its positive entries, making it a mean or a difference
         of means.
@@ -45,7 +46,7 @@ class ModelMatrix(Contrast):
         self._given = _labelled_rows(self.M)
 
     def _named_levels(self) -> list[Any] | None:
-        if not all(is_named(row) for _, row in self._given):
+        if any(not is_named(row) or _is_numbered(row) for _, row in self._given):
             return None
         return list(dict.fromkeys(name for _, row in self._given for name, _ in row.items()))
 
@@ -53,7 +54,7 @@ class ModelMatrix(Contrast):
         labels, weights = [], []
         for number, (label, given) in enumerate(self._given, 1):
             what = f"Row {number if label is None else repr(label)} of the ModelMatrix"
-            if isinstance(given, pd.Series) and _is_positional(given.index, levels):
+            if _is_numbered(given) and set(given.index) != set(levels.names):
                 given = given.to_numpy()
             row = levels.align(what, given, partial=True)
             if not row.any():
@@ -67,13 +68,9 @@ class ModelMatrix(Contrast):
         return rescaled(rows, integer)
 
 
-def _is_positional(index: pd.Index, levels: Levels) -> bool:
-    """Whether `index` is pandas' default numbering, and not these levels' names."""
-    return _is_default(index) and set(index) != set(levels.names)
-
-
-def _is_default(index: pd.Index) -> bool:
-    return isinstance(index, pd.RangeIndex) and index.start == 0
+def _is_numbered(row: Any) -> bool:
+    """Whether `row` is a Series with pandas' default numbering in place of names."""
+    return isinstance(row, pd.Series) and row.index.equals(pd.RangeIndex(len(row)))
 
 
 def _labelled_rows(M: Any) -> list[tuple[Any, Any]]:

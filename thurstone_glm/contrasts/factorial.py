@@ -91,9 +91,9 @@ class Factorial(Contrast):
             if not _numbers_out_of_order(levels):
                 return list(range(len(levels)))
         else:
-            crossing = list(product(*(factor.levels.names for factor in self._factors)))
+            crossing: list[Any] = list(product(*(factor.levels.names for factor in self._factors)))
             joined = ([mark.join(map(str, cell)) for cell in crossing] for mark in SEPARATORS)
-            for cells in (crossing, *joined):
+            for cells in [crossing, *joined]:
                 if set(cells) == set(levels.names):
                     return levels.positions(cells)
         raise ValueError(

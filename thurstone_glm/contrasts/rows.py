@@ -39,7 +39,8 @@ class Rows:
     @property
     def is_contrast(self) -> Array:
         """Which rows sum to 0."""
-        return np.abs(self.weights.sum(axis=1)) <= ROUNDING * np.abs(self.weights).sum(axis=1)
+        size: Array = np.abs(self.weights).sum(axis=1)
+        return np.less_equal(np.abs(self.weights.sum(axis=1)), ROUNDING * size)
 
     @property
     def is_mean(self) -> Array:
@@ -111,7 +112,7 @@ def as_fractions(values: Iterable[float]) -> list[Fraction]:
     return fractions
 
 
-def lowest_terms(label: str, row: Sequence[Fraction]) -> Array:
+def lowest_terms(label: str, row: Sequence[Fraction] | Array) -> Array:
     """The smallest whole numbers in the proportions of `row`."""
     multiple = math.lcm(*(weight.denominator for weight in row))
     whole = [int(weight * multiple) for weight in row]

@@ -20,6 +20,8 @@ from thurstone_glm._types import Array
 
 ANGLES = 256
 ROUNDING = 1e-10
+# Well clear of ROUNDING, so that dropping rounding never makes two distinct axes coincide.
+SAME_STATISTIC = 1 - 1e-8
 
 
 class LargestStatistic:
@@ -71,7 +73,7 @@ def _axes(correlation: Array) -> Array:
     known = np.isfinite(np.diag(correlation))
     known &= np.isfinite(correlation[:, known]).all(axis=1)
     correlation = np.where(np.outer(known, known), correlation, np.eye(len(known)))
-    distinct = ~np.triu(np.abs(correlation) > 1 - ROUNDING, 1).any(axis=0)
+    distinct = ~np.triu(np.abs(correlation) > SAME_STATISTIC, 1).any(axis=0)
     factor, pivots, rank, _ = linalg.lapack.dpstrf(
         correlation[np.ix_(distinct, distinct)], tol=ROUNDING, lower=True
     )
@@ -87,7 +89,7 @@ def _axes(correlation: Array) -> Array:
 def _directions(dimensions: int) -> Array:
     """Evenly spread unit vectors, one a column."""
     # Few dimensions are filled evenly by few points; very many are limited by memory.
-    power = 14 if dimensions <= 5 else 17 if dimensions <= 64 else 15
+    power = 14 if dimensions <= 2 else 17 if dimensions <= 64 else 15
     points = qmc.Sobol(dimensions, seed=0).random_base2(power)
     normal = special.ndtri(points + 2.0**-31).T
     return np.ascontiguousarray(normal / np.linalg.norm(normal, axis=0), dtype=np.float32)

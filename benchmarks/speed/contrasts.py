@@ -1,0 +1,48 @@
+"""Contrast matrices and the single-step adjustment."""
+
+from functools import partial
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+import thurstone_glm as tg
+from benchmarks.timing import Job, Python, R
+from thurstone_glm.inference.multiplicity import adjust_pvalues, simultaneous_level
+
+
+def single_step(pvalues, correlation):
+    simultaneous_level(0.95, "single-step", len(pvalues), correlation, 40)
+    return adjust_pvalues(pvalues, "single-step", correlation, 40)
+
+
+def studentized_range(statistics, count):
+    def run():
+        stats.studentized_range.ppf(0.95, count, 40)
+        return stats.studentized_range.sf(statistics * np.sqrt(2), count, 40)
+
+    return run
+
+
+def jobs():
+    for count in (4, 12, 120):
+        for contrast in (tg.Helmert(), tg.Polynomial(), tg.Factorial(2, count // 2)):
+            code = partial(contrast.code_without_intercept, tuple(range(count)))
+            yield Job(f"{type(contrast).__name__} coding", "arrays", f"{count} levels", code)
+    for count in (3, 6, 20):
+        pairs = np.array([first - second for first, second in combinations(np.eye(count), 2)])
+        correlation = pairs @ pairs.T / 2
+        statistics = np.linspace(0.5, 4, len(pairs))
+        peers = {"scipy": Python("scipy", partial(studentized_range, statistics, count))}
+        # mvtnorm, the peer for any correlations, is too slow to repeat on the largest family.
+        if count <= 6:
+            peers["mvtnorm"] = R(
+                "mvtnorm",
+                "qmvt(0.95, tail = 'both', df = 40, corr = r); "
+                "for (t in seq(0.5, 4, length = k)) pmvt(rep(-t, k), rep(t, k), df = 40, corr = r)",
+                pd.DataFrame(correlation),
+                "r <- unname(as.matrix(d)); k <- nrow(r)",
+            )
+        ours = partial(single_step, 2 * stats.t.sf(statistics, 40), correlation)
+        yield Job("single-step adjustment", "arrays", f"{len(pairs)} pairs", ours, peers)
