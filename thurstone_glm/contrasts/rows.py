@@ -39,8 +39,8 @@ class Rows:
     @property
     def is_contrast(self) -> Array:
         """Which rows sum to 0."""
-        size: Array = np.abs(self.weights).sum(axis=1)
-        return np.less_equal(np.abs(self.weights.sum(axis=1)), ROUNDING * size)
+        size = np.abs(self.weights).sum(axis=1)
+        return np.asarray(np.abs(self.weights.sum(axis=1)) <= ROUNDING * size)
 
     @property
     def is_mean(self) -> Array:
