@@ -48,7 +48,7 @@ class Rows:
         constant = np.ptp(self.weights, axis=1) <= ROUNDING * np.abs(self.weights[:, 0])
         if constant.any() or np.count_nonzero(~self.is_contrast) > 1 or len(self.labels) == 1:
             return constant
-        return (self.weights > 0).all(axis=1)
+        return self.weights.min(axis=1) > 0
 
     def check_independent(self) -> None:
         """Refuse the first row that adds nothing to those before it."""
