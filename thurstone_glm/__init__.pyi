@@ -40,8 +40,13 @@ from .models.psychometric import psychometric as psychometric
 from .planning.exact import critical_count as critical_count
 from .planning.exact import detectable_dprime as detectable_dprime
 from .planning.exact import power as power
-from .planning.exact import sample_size as sample_size
-from .planning.exact import sample_size_table as sample_size_table
+from .planning.sizes import sample_size as sample_size
+from .planning.sizes import sample_size_table as sample_size_table
 from .planning.sequential import SequentialTest as SequentialTest
 from .staircase import InterleavedStaircases as InterleavedStaircases
 from .staircase import Staircase as Staircase
+from .planning.simulate import simulate_discrim as simulate_discrim
+from .links import ChanceFloorWarning as ChanceFloorWarning
+from .inference.crossing import crossing as crossing
+from .inference.pairwise import letters as letters
+from .planning.simulated import simulate_power as simulate_power

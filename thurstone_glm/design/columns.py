@@ -1,6 +1,6 @@
 """Columns of a table in the plain types that patsy reads quickly and rightly."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -23,6 +23,16 @@ def as_frame(data: Any) -> pd.DataFrame:
         f"data must be a DataFrame or a dict of columns, not {type(data).__name__}. "
         "Read a file with tg.read_table."
     )
+
+
+def with_spellings(table: pd.DataFrame, names: Iterable[str]) -> pd.DataFrame:
+    """The table, with each name that it lacks given to the one column that differs only in case."""
+    found = {}
+    for name in set(names).difference(table.columns):
+        matches = [header for header in table.columns if str(header).casefold() == name.casefold()]
+        if len(matches) == 1:
+            found[name] = table[matches[0]]
+    return table.assign(**found) if found else table
 
 
 def encode(column: pd.Series) -> tuple[pd.Series, Array]:

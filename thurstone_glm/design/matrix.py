@@ -10,10 +10,11 @@ import numpy as np
 import pandas as pd
 import patsy
 
+from thurstone_glm import contrasts
 from thurstone_glm._checks import unknown
 from thurstone_glm._types import Array
 from thurstone_glm.design import terms
-from thurstone_glm.design.columns import as_frame, encode, plain
+from thurstone_glm.design.columns import as_frame, encode, plain, with_spellings
 from thurstone_glm.design.groups import Groups, group_rows
 
 _Built = TypeVar("_Built")
@@ -63,7 +64,8 @@ class Design:
         # patsy is slow on categories, so where it can it sees each distinct row once.
         count = len(frame)
         alike = Groups(np.arange(count), np.arange(count))
-        if all(terms.is_rowwise(code, self.variables) for code in codes):
+        self._rowwise = all(terms.is_rowwise(code, self.variables) for code in codes)
+        if self._rowwise:
             alike = group_rows((frame[name] for name in self.variables), count)
         self._examples = alike.first
         if info is not None:
@@ -85,7 +87,7 @@ class Design:
     def info(self) -> patsy.DesignInfo:
         """patsy's description of the terms, which cannot be pickled and is rebuilt at need."""
         rhs = terms.parse(self.formula).rhs_termlist
-        environment = patsy.EvalEnvironment([self._names])
+        environment = patsy.EvalEnvironment([self._names, {"C": contrasts.categorical}])
         return self._explain(
             lambda: patsy.design_matrix_builders(
                 [rhs], lambda: iter([self._sample]), environment, _KEEP_ALL
@@ -113,9 +115,19 @@ class Design:
             levels[name] = [level for level in stated[0] if level in seen] if stated else seen
         return levels
 
+    def has_stated_order(self, name: str) -> bool:
+        """Whether a factor's levels are in the user's order, not merely sorted."""
+        listed = any("levels" in code for code, used in self.uses.items() if used == [name])
+        return listed or bool(getattr(self.table[name].dtype, "ordered", False))
+
     def transform(self, data: Any) -> Array:
         """The model matrix of new rows: NaN where a row lacks a value."""
-        table = as_frame(data)
+        if not self._carries_over:
+            raise ValueError(
+                f"A term of {self.formula!r} depends on all the rows, as x - x.mean() does, so it "
+                "has no value for new ones. Use center(x) or standardize(x), or add a column."
+            )
+        table = with_spellings(as_frame(data), self.variables)
         lacking = [name for name in self.variables if name not in table.columns]
         if lacking:
             raise ValueError(f"The new data have no column {lacking[0]!r}, which the model needs.")
@@ -126,6 +138,21 @@ class Design:
         if kept.any():
             matrix[kept] = self._build(columns, table.index[kept])
         return matrix
+
+    @cached_property
+    def _carries_over(self) -> bool:
+        """Whether a row has the same model matrix when it stands alone."""
+        if self._rowwise:
+            return True
+        for cell in (0, -1):
+            row = self.table.iloc[self.groups.first[[cell]]]
+            try:
+                alone = self._build({name: row[name] for name in self.variables}, row.index)
+            except ValueError:
+                return False
+            if not np.allclose(alone[0], self.cells[cell]):
+                return False
+        return True
 
     def _like(self, name: str, column: pd.Series) -> pd.Series:
         """A new column with the fitted column's categories."""

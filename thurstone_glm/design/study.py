@@ -10,7 +10,7 @@ import pandas as pd
 from thurstone_glm._checks import unknown
 from thurstone_glm._types import Array
 from thurstone_glm.design import terms
-from thurstone_glm.design.columns import as_frame, encode, plain
+from thurstone_glm.design.columns import as_frame, encode, plain, with_spellings
 from thurstone_glm.design.matrix import Design
 from thurstone_glm.design.response import Column, no_trials, response_counts
 
@@ -60,11 +60,15 @@ class Study:
             raise ValueError("The data have no rows.")
         sides = [terms.parse(formula) for formula in formulas]
         codes = terms.factor_codes(t for s in sides for t in (*s.lhs_termlist, *s.rhs_termlist))
+        columns, extras = list(columns), extras or {}
+        asked = [name for code in codes for name in terms.variables_in(code, names)]
+        asked += [name for name in (*columns, *extras.values()) if isinstance(name, str)]
+        table = with_spellings(table, asked)
         used = [name for code in codes for name in terms.columns_in(code, table.columns)]
         encoded = {name: encode(_column(table, name)) for name in dict.fromkeys([*used, *columns])}
         beside = {
             name: encode(_extra(table, name, value))
-            for name, value in (extras or {}).items()
+            for name, value in extras.items()
             if value is not None
         }
         missing = {f"missing {name}": gaps for name, (_, gaps) in (encoded | beside).items()}

@@ -83,19 +83,27 @@ def column_of(code: str) -> str | None:
     return _name(_tree(code))
 
 
-def columns_in(code: str, columns: Iterable[Any]) -> list[str]:
-    """The columns that an expression uses. It must use one."""
-    tree, known = _tree(code), set(columns)
+def variables_in(code: str, constants: Container[str] = ()) -> list[str]:
+    """The names in an expression that may be columns: not functions, modules or `constants`."""
+    return [name for name in _operands(code) if name not in constants] or list(_operands(code))
+
+
+@lru_cache(maxsize=1024)
+def _operands(code: str) -> tuple[str, ...]:
+    tree = _tree(code)
     if isinstance(tree, ast.BinOp) and isinstance(tree.op, ast.BitOr):
         raise ValueError(f"({code}) is a random effect; fit it with tg.glmm.")
-    functions = {_name(part.func) for part in ast.walk(tree) if isinstance(part, ast.Call)}
-    names = [name for name in _names(tree) if name not in functions or name == _name(tree)]
-    names = [name for name in names if name != "Q" or "Q" not in functions]
-    used = [name for name in names if name in known]
-    if not used:
-        suspects = [name for name in names if name not in _STANDARD_NAMES]
-        raise unknown("column", suspects[0] if suspects else code, columns)
-    return used
+    called = {id(part.func) for part in ast.walk(tree) if isinstance(part, ast.Call)}
+    names = (_name(part) for part in ast.walk(tree) if id(part) not in called)
+    return tuple(dict.fromkeys(name for name in names if name is not None))
+
+
+def columns_in(code: str, columns: Iterable[Any]) -> list[str]:
+    """The columns that an expression uses. It must use one."""
+    known = set(columns)
+    if used := [name for name in _operands(code) if name in known]:
+        return used
+    raise unknown("column", [*variables_in(code, _STANDARD_NAMES), code][0], columns)
 
 
 def other_names(

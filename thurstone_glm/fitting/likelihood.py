@@ -31,11 +31,17 @@ class Likelihood(ABC):
     exact_curvature : bool
         If false, the curvature is only a positive definite first guess, which the
         maximiser refines from the gradients.
+    noise : float
+        How far values may disagree with gradients, as when quadrature nodes move.
     """
 
     lower: Array
     upper: Array
     exact_curvature: bool = True
+
+    @property
+    def noise(self) -> float:
+        return 0.0
 
     @abstractmethod
     def evaluate(self, points: Array) -> Evaluation:

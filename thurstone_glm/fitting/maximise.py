@@ -156,7 +156,7 @@ def _climb(
     if not points.size:
         maxima.values[members], maxima.converged[members] = here.value, True
         return
-    radius = np.full(len(points), _FIRST_RADIUS)
+    radius, better = np.full(len(points), _FIRST_RADIUS), np.ones(len(points), dtype=bool)
 
     for iteration in range(maxiter + 1):
         value, gradient, curvature = here if held is None else held.apply(points, here)
@@ -167,6 +167,7 @@ def _climb(
         done = arrived | (radius < 1e-11) | (iteration == maxiter)
         # Close to the top, a step that fails is lost in the likelihood's own noise.
         stalled = (gain < 1e-7 + 1e-12 * np.abs(value)) & (radius < 1e-3 * length)
+        stalled |= ~better & (gain < likelihood.noise)
         done |= stalled
         if to_beat is not None and iteration > 2:
             done |= value + 10 * gain + 0.5 < to_beat[members]

@@ -143,7 +143,7 @@ class _Walk:
         sound = ~blocked & (slope > 0) & (root > 1e-3) & (newton > low) & (newton < high)
         stride = np.where(sound, newton, (low + high) / 2)
         stride = np.where(np.isinf(high), np.minimum(stride, 5 * aim), stride)
-        found = ~blocked & (np.abs(root - goal) < _ROOT_TOLERANCE)
+        found = ~blocked & (np.abs(root - goal) < max(_ROOT_TOLERANCE, self.peak.likelihood.noise))
         endless = within & ~blocked & ~found & (distance > self.far[members])
         done = found | endless | (within & blocked) | (high - low < 1e-9 * scale)
 

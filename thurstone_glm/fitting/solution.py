@@ -3,11 +3,10 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from scipy.linalg import block_diag, null_space
-from scipy.special import ndtri, stdtrit
 
 from thurstone_glm._types import Array
 from thurstone_glm.fitting import profile
@@ -15,6 +14,7 @@ from thurstone_glm.fitting.boundary import Boundary
 from thurstone_glm.fitting.likelihood import Likelihood
 from thurstone_glm.fitting.maximise import Maximum
 from thurstone_glm.fitting.predictor import Predictor, combine
+from thurstone_glm.fitting.pvalues import critical_value
 from thurstone_glm.fitting.restriction import Linear, Smooth
 
 if TYPE_CHECKING:
@@ -26,7 +26,19 @@ class Part(NamedTuple):
     """A formula's right-hand side, and where its coefficients lie among the parameters."""
 
     design: "Design"
-    columns: slice
+    columns: slice | Array
+
+    @classmethod
+    def of(cls, design: "Design", names: list[str]) -> "Part":
+        """The part whose coefficients have the design's names among `names`."""
+        position = {name: index for index, name in enumerate(names)}
+        return cls(design, np.array([position[name] for name in design.columns]))
+
+    def embed(self, rows: Array, width: int) -> Array:
+        """Rows over the part's coefficients, as rows over all `width` parameters."""
+        wide = np.zeros((len(rows), width))
+        wide[:, self.columns] = rows
+        return wide
 
 
 class Coordinates(NamedTuple):
@@ -75,6 +87,8 @@ class Solution:
         Whether d′ = max(0, η).
     responses : ndarray or None
         The data's rows as counts, by which fits to different data are told apart.
+    assumptions : mapping
+        What else two fits must share to be nested, by the name that a message gives it.
     variances : int
         How many parameters are variances, and so are tested on their boundary.
     dispersion : float
@@ -102,6 +116,7 @@ class Solution:
     link: "ThurstoneLink | None" = None
     floored: bool = False
     responses: Array | None = None
+    assumptions: Mapping[str, Any] = field(default_factory=dict)
     variances: int = 0
     dispersion: float = 1.0
     known_covariance: Array | None = None
@@ -109,6 +124,11 @@ class Solution:
     wald_df: float = np.inf
     small_sample: Callable[[Array], tuple[Array, Array]] | None = None
     draws: Array | None = None
+
+    @property
+    def size(self) -> int:
+        """The number of free parameters."""
+        return self.maximum.point.size
 
     @property
     def params(self) -> Array:
@@ -202,8 +222,7 @@ class Solution:
         return self._limits(quantity, self._scales(gradients), roots)
 
     def _critical_roots(self, conf_int: Array | float, units: Array, df: Array) -> Array:
-        upper = (1 + np.asarray(conf_int)) / 2
-        roots = np.where(np.isinf(df), ndtri(upper), stdtrit(df, upper))
+        roots = critical_value(conf_int, df)
         with np.errstate(invalid="ignore"):
             small = np.sqrt(units * np.log1p(roots**2 / df))
         return np.where(np.isinf(units), roots, small) * np.sqrt(self.dispersion)
@@ -226,13 +245,13 @@ class Solution:
         signs = np.sign(self.estimates(rows) - nulls)
         return signs * np.sqrt(as_wald(lost, units, df)), df
 
-    def joint_test(self, rows: Array, nulls: Array) -> tuple[float, int, float]:
-        """The likelihood-ratio test of all rows at once: statistic, rank and error df."""
+    def joint_deviance(self, rows: Array, nulls: Array) -> tuple[float, int]:
+        """The likelihood-ratio statistic of all the rows at once, and their rank."""
         working, targets = self.independent(rows, nulls)
+        if not len(working):
+            return 0.0, 0
         scale = self._scales(working).min(keepdims=True)
-        lost = self._deviances(working[None], targets[None], scale)
-        statistic, df = self.calibrate(float(lost[0]), rows)
-        return statistic, len(working), df
+        return float(self._deviances(working[None], targets[None], scale)[0]), len(working)
 
     def calibrate(self, deviance: float, rows: Array) -> tuple[float, float]:
         """A likelihood-ratio statistic for `rows` as rank × F, with the error df of that F."""

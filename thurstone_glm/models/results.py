@@ -100,6 +100,13 @@ class Fitted:
 
         return plots.fit(self, ax=ax, **options)
 
+    def boundary_note(self) -> str:
+        """What it means for this model that its maximum is not an interior one."""
+        return (
+            "Results at chance or at 100% have no standard error; tg.dprimes and "
+            "profile_conf_int give their likelihood intervals."
+        )
+
     def notes(self) -> list[str]:
         """What a reader of the summary must know about the data and the maximum."""
         solution = self.solution
@@ -110,10 +117,7 @@ class Fitted:
         if not solution.estimable(rows).all():
             notes.append("Some coefficients are aliased: the design cannot tell them apart.")
         if solution.boundary is not None and solution.boundary.directions.size:
-            notes.append(
-                "Results at chance or at 100% have no standard error; tg.dprimes and "
-                "profile_conf_int give their likelihood intervals."
-            )
+            notes.append(self.boundary_note())
         return [note for note in notes if note]
 
 
@@ -158,12 +162,12 @@ class Results(Fitted):
     @property
     def aic(self) -> float:
         """Akaike's information criterion."""
-        return -2 * self.llf + 2 * self.solution.maximum.point.size
+        return -2 * self.llf + 2 * self.solution.size
 
     @property
     def bic(self) -> float:
         """The Bayesian information criterion."""
-        return -2 * self.llf + np.log(self.nobs) * self.solution.maximum.point.size
+        return -2 * self.llf + np.log(self.nobs) * self.solution.size
 
     def coefficients(self, names: Iterable[str] | None = None) -> pd.DataFrame:
         """Estimates, infinite where they are, and standard errors."""

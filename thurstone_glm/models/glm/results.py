@@ -40,7 +40,7 @@ class ThurstoneGLMResults(Fitted, GLMResults):
         cov_type = "nonrobust" if cov_type.lower() == "eim" else cov_type
         normalized = solution.cov_params() / scale
         GLMResults.__init__(self, model, solution.params, normalized, scale, use_t=use_t)
-        size = solution.maximum.point.size
+        size = solution.size
         self.df_model, self.df_resid = size - 1, model.wnobs - size
         self.method, self.converged = "Newton", solution.maximum.converged
         self.fit_history = {"iteration": solution.maximum.iterations}

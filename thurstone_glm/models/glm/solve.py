@@ -49,7 +49,7 @@ def solve(
         maximum,
         likelihood,
         boundary,
-        parts={} if design is None else {"dprime": Part(design, slice(len(names)))},
+        parts={} if design is None else {"dprime": Part.of(design, names)},
         link=link,
         floored=not link.signed,
         responses=responses,

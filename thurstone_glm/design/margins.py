@@ -1,0 +1,121 @@
+"""Marginal means: rows of the model matrix, averaged over the factors not asked about."""
+
+from collections.abc import Mapping, Sequence
+from itertools import product
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from thurstone_glm._checks import unknown
+from thurstone_glm._types import Array
+from thurstone_glm.design.groups import group_rows
+from thurstone_glm.design.matrix import Design
+
+Names = str | Sequence[str] | None
+
+
+def variable_names(design: Design, names: Names) -> list[str]:
+    """The model's variables that `names` stand for, by column or as the formula writes them."""
+    found = []
+    for name in [names] if isinstance(names, str) else names or []:
+        used = [name] if name in design.variables else design.uses.get(name, [])
+        if len(used) != 1:
+            raise unknown("variable of the model:", name, design.variables)
+        found += used
+    if len(set(found)) < len(found):
+        raise ValueError(f"A variable is named twice in {found}; name each once.")
+    return found
+
+
+def match_level(level: Any, levels: Sequence[Any], factor: str) -> int:
+    """The position of a level, which may be given as the text of a number or the reverse."""
+    levels = list(levels)
+    if level in levels:
+        return levels.index(level)
+    if str(level) in (texts := [str(known) for known in levels]):
+        return texts.index(str(level))
+    raise unknown(f"level of {factor!r}:", level, levels)
+
+
+def grid(design: Design, by: list[str], at: Mapping[str, Any] | None = None) -> pd.DataFrame:
+    """The combinations of the `by` variables that occur, crossed with the values in `at`."""
+    at = dict(zip(variable_names(design, list(at or {})), (at or {}).values(), strict=True))
+    seen, table = [name for name in by if name not in at], design.table
+    first = group_rows((table[name] for name in seen), len(table)).first
+    columns = {name: np.asarray(table[name].array[first]) for name in seen}
+    keys = [
+        pd.Index(design.levels[name]).get_indexer(values) if name in design.levels else values
+        for name, values in columns.items()
+    ]
+    order = np.lexsort(keys[::-1]) if keys else np.zeros(1, dtype=int)
+    for name, values in at.items():
+        values = list(values) if np.ndim(values) else [values]
+        if levels := design.levels.get(name):
+            values = [levels[match_level(value, levels, name)] for value in values]
+        elif not values or np.asarray(values).dtype.kind not in "iuf" or np.isnan(values).any():
+            raise ValueError(f"at[{name!r}] must be one or more numbers, not {values!r}.")
+        columns = {key: np.repeat(column[order], len(values)) for key, column in columns.items()}
+        columns[name] = np.tile(pd.Series(values).to_numpy(), len(order))
+        order = np.arange(len(order) * len(values))
+    ordered = {name: columns[name][order] for name in dict.fromkeys([*by, *at])}
+    return pd.DataFrame(ordered, pd.RangeIndex(len(order)))
+
+
+def crossed_grid(
+    design: Design, by: list[str], at: Mapping[str, Any] | None = None
+) -> pd.DataFrame:
+    """Every combination of the `by` variables, whether or not it occurs."""
+    values = {name: grid(design, [name])[name].tolist() for name in by}
+    return grid(design, by, values | dict(at or {}))
+
+
+def varied(design: Design, at: Mapping[str, Any] | None) -> list[str]:
+    """The variables for which `at` lists values, rather than fixing one."""
+    return variable_names(design, [name for name, value in (at or {}).items() if np.ndim(value)])
+
+
+def labels(cells: pd.DataFrame, names: list[str]) -> pd.Index:
+    """An index of the grid's rows by these variables."""
+    if len(names) > 1:
+        return pd.MultiIndex.from_frame(cells[names])
+    return pd.Index(cells[names[0]]) if names else pd.Index(["all"])
+
+
+def marginal_rows(design: Design, cells: pd.DataFrame) -> Array:
+    """For each row of `cells`, the model matrix with every other variable averaged out.
+
+    Other factors' levels weigh equally, and other covariates are at their mean over trials.
+    """
+    others = [name for name in design.variables if name not in cells]
+    defaults = {
+        name: design.levels[name][0]
+        if name in design.levels
+        else np.average(design.table[name], weights=design.weights)
+        for name in others
+    }
+    # A term is averaged over its own factors only, or a few large ones would multiply up.
+    columns: dict[tuple[str, ...], list[int]] = {}
+    for term, span in design.info.term_slices.items():
+        used = {name for factor in term.factors for name in design.uses[factor.code]}
+        averaged = tuple(name for name in others if name in used and name in design.levels)
+        columns.setdefault(averaged, []).extend(range(span.start, span.stop))
+    blocks = [
+        [defaults | dict(zip(names, levels, strict=True)) for levels in _crossed(design, names)]
+        for names in columns
+    ]
+    settings = [setting for block in blocks for setting in block]
+    count = len(cells)
+    stacked = {name: np.tile(cells[name].to_numpy(), len(settings)) for name in cells}
+    for name in others:
+        stacked[name] = pd.Series([setting[name] for setting in settings]).to_numpy().repeat(count)
+    matrix = design.transform(pd.DataFrame(stacked, pd.RangeIndex(count * len(settings))))
+    parts = np.split(matrix.reshape(len(settings), count, -1), np.cumsum(list(map(len, blocks))))
+    rows = np.empty((count, len(design.columns)))
+    for indices, part in zip(columns.values(), parts, strict=False):
+        rows[:, indices] = part[:, :, indices].mean(axis=0)
+    return rows
+
+
+def _crossed(design: Design, names: tuple[str, ...]) -> Any:
+    return product(*(design.levels[name] for name in names))

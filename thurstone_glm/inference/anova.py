@@ -1,0 +1,203 @@
+"""Likelihood-ratio tests of a model's terms, and between nested fits."""
+
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.linalg import null_space
+
+from thurstone_glm._types import Array
+from thurstone_glm.design.groups import group_rows
+from thurstone_glm.design.matrix import Design
+from thurstone_glm.fitting.cells import CellLikelihood
+from thurstone_glm.fitting.maximise import find_maximum, warn_unless
+from thurstone_glm.fitting.predictor import orthonormalise
+from thurstone_glm.fitting.pvalues import ratio_pvalue
+from thurstone_glm.fitting.solution import Solution
+from thurstone_glm.inference.linear import choose_method, joint
+from thurstone_glm.inference.solutions import own_results, solution_of
+
+
+def anova(fit: Any, *larger: Any, method: str | None = None) -> pd.DataFrame:
+    """Test each term of one fit, or compare nested fits.
+
+    Parameters
+    ----------
+    fit : results
+        Alone, each term is tested after all the others that do not contain it (type II).
+    *larger : results
+        Fits to the same rows. Each is tested against the next smaller one, and a variance
+        or an overdispersion is tested on its boundary.
+    method : {"likelihood", "wald"}, optional
+        For the terms of one fit. As for `estimable`.
+
+    Returns
+    -------
+    DataFrame
+        ``statistic`` (χ², or F if there are error df), ``df`` and ``pvalue``: a row a term, or
+        a row a comparison, with ``aic`` and ``bic`` of its larger fit and ``aic_smaller`` and
+        ``bic_smaller`` of the other.
+
+    Examples
+    --------
+    >>> import thurstone_glm as tg
+    >>> study = {"product": ["A", "B"], "correct": [22, 8], "wrong": [8, 22]}
+    >>> tg.anova(tg.glm("correct + wrong ~ product", study, "triangle").fit()).round(4)
+             statistic  df  pvalue
+    product    12.9645   1  0.0003
+    """
+    if not larger:
+        solution = solution_of(fit)
+        return _by_term(solution, choose_method(solution, method))
+    if method not in (None, "likelihood"):
+        raise ValueError(
+            "Fits are compared by likelihood; for Wald use estimable(joint_test=True)."
+        )
+    fits = sorted(map(own_results, (fit, *larger)), key=lambda one: solution_of(one).size)
+    tests = [_compare(*pair) for pair in pairwise(fits)]
+    return pd.DataFrame(
+        tests, [f"{number + 2} against {number + 1}" for number in range(len(tests))]
+    )
+
+
+def _by_term(solution: Solution, method: str) -> pd.DataFrame:
+    if not solution.parts:
+        raise ValueError("This fit has no formula, so no terms. Use anova(smaller, larger).")
+    width, tests = len(solution.names), {}
+    for parameter, part in solution.parts.items():
+        design = part.design
+        for term in design.info.terms:
+            if not term.factors:
+                continue
+            holding = [
+                other for other in design.info.terms if set(other.factors) > set(term.factors)
+            ]
+            outer, inner = (
+                part.embed(_absence(design, terms), width) for terms in (holding, [*holding, term])
+            )
+            label = term.name() if len(solution.parts) == 1 else f"{parameter}: {term.name()}"
+            tests[label] = _test_term(solution, outer, inner, method)
+    return pd.DataFrame(list(tests.values()), list(tests), ["statistic", "df", "pvalue"])
+
+
+def _absence(design: Design, terms: list[Any]) -> Array:
+    """Estimable rows that are 0 just when the fit needs none of these terms.
+
+    A constant that they span is kept, so that ``0 + a`` tests what ``a`` does.
+    """
+    dropped = np.zeros(len(design.columns), dtype=bool)
+    for term in terms:
+        dropped[design.info.term_slices[term]] = True
+    basis = design.cells @ orthonormalise(design.cells)[0]
+    kept, ones = design.cells[:, ~dropped], np.ones(len(basis))
+    if np.allclose(basis @ (ones @ basis), ones):
+        kept = np.column_stack([kept, ones])
+    lost = null_space((kept @ orthonormalise(kept)[0]).T @ basis, 1e-8) if kept.size else None
+    return (basis if lost is None else basis @ lost).T @ design.cells
+
+
+def _test_term(solution: Solution, outer: Array, inner: Array, method: str) -> tuple[Any, ...]:
+    """The test that `inner` is 0, given that `outer` is."""
+    (outer_cost, outer_rank), (inner_cost, inner_rank) = (
+        _cost(solution, rows, method) for rows in (outer, inner)
+    )
+    chi_square, df = max(inner_cost - outer_cost, 0.0), solution.wald_df
+    if method == "likelihood" and inner_rank > outer_rank:
+        added = inner.T - outer.T @ np.linalg.lstsq(outer.T, inner.T, rcond=None)[0]
+        directions = np.linalg.svd(added, full_matrices=False)[0].T[: inner_rank - outer_rank]
+        chi_square, df = solution.calibrate(chi_square, directions)
+    rank = inner_rank - outer_rank
+    statistic = chi_square if np.isinf(df) else chi_square / max(rank, 1)
+    return statistic, rank, ratio_pvalue(chi_square, rank, df)
+
+
+def _cost(solution: Solution, rows: Array, method: str) -> tuple[float, int]:
+    """The χ² of holding these rows at 0, and its rank."""
+    nulls = np.zeros(len(rows))
+    if not len(rows):
+        return 0.0, 0
+    if method != "likelihood":
+        test = joint(solution, rows, nulls, method, np.inf)
+        return test["statistic"], test["df"]
+    likelihood = solution.likelihood
+    if (
+        not isinstance(likelihood, CellLikelihood)
+        or rows[:, len(likelihood.predictor.shift) :].any()
+    ):
+        return solution.joint_deviance(rows, nulls)
+    # Without a term, cells that had a d′ each may share coefficients that take some below the
+    # floor, so the smaller model is fitted afresh rather than profiled.
+    smaller = likelihood.constrained(rows[:, : len(likelihood.predictor.shift)], nulls)
+    maximum = find_maximum(smaller)
+    warn_unless(maximum.converged, "A fit without a term")
+    lost = 2 * (solution.maximum.value - maximum.value) / solution.dispersion
+    return lost, likelihood.lower.size - smaller.lower.size
+
+
+def _compare(smaller_fit: Any, larger_fit: Any) -> dict[str, Any]:
+    smaller, larger = solution_of(smaller_fit), solution_of(larger_fit)
+    _require_nested(smaller, larger)
+    gain = larger.maximum.value - smaller.maximum.value
+    if gain < -0.05:
+        raise ValueError(
+            "The fit with more parameters has the lower likelihood, so the two are not nested. "
+            "Compare their AIC instead."
+        )
+    rank, df = larger.size - smaller.size, larger.wald_df
+    chi_square = 2 * gain / larger.dispersion if gain > 1e-9 else 0.0
+    variances = int(np.clip(larger.variances - smaller.variances, 0, rank))
+    if not variances and (added := _added_rows(smaller, larger)).size:
+        chi_square, df = larger.calibrate(chi_square, added)
+    pvalue = ratio_pvalue(chi_square, rank, df, bounded=variances)
+    criteria = {}
+    for suffix, size, llf in (("", larger.size, 0), ("_smaller", smaller.size, -gain)):
+        deviance = -2 * (larger_fit.llf + llf)
+        criteria[f"aic{suffix}"] = deviance + 2 * size
+        criteria[f"bic{suffix}"] = deviance + np.log(larger_fit.nobs) * size
+    statistic = chi_square if np.isinf(df) else chi_square / rank
+    return {"statistic": statistic, "df": rank, "pvalue": pvalue, **criteria}
+
+
+def _require_nested(smaller: Solution, larger: Solution) -> None:
+    if smaller.likelihood is None or larger.likelihood is None:
+        raise ValueError("Only maximum-likelihood fits of this package's models can be compared.")
+    if not np.array_equal(_sorted(smaller.responses), _sorted(larger.responses)):
+        raise ValueError(
+            "The fits are to different rows, so their likelihoods cannot be compared. Missing "
+            "values often cause this: drop those rows first, and fit both to the same data."
+        )
+    assumptions = [{"protocol": one.link, **one.assumptions} for one in (smaller, larger)]
+    for name in assumptions[0].keys() & assumptions[1].keys():
+        if not np.array_equal(assumptions[0][name], assumptions[1][name]):
+            raise ValueError(
+                f"The fits differ in their {name}, so neither contains the other. Give both the "
+                "same, or compare their AIC."
+            )
+    if smaller.size == larger.size:
+        raise ValueError("The fits have equally many parameters, so are not nested; compare AIC.")
+
+
+def _sorted(responses: Any) -> Array:
+    return responses[np.lexsort(responses.T)]
+
+
+def _added_rows(smaller: Solution, larger: Solution) -> Array:
+    """Rows of the larger model that the smaller one holds at 0, as far as formulas tell."""
+    added = [np.empty((0, len(larger.names)))]
+    if not np.array_equal(smaller.responses, larger.responses):  # type: ignore[arg-type]
+        return added[0]
+    for parameter in larger.parts.keys() & smaller.parts.keys():
+        part, small = larger.parts[parameter], smaller.parts[parameter].design
+        codes = part.design.groups.codes, small.groups.codes
+        rows = group_rows(codes, len(codes[0])).first
+        wide, narrow = part.design.cells[codes[0][rows]], small.cells[codes[1][rows]]
+        basis, inner = (matrix @ orthonormalise(matrix)[0] for matrix in (wide, narrow))
+        if not np.allclose(basis @ (basis.T @ inner), inner, atol=1e-7):
+            raise ValueError(
+                f"The fits are not nested: {small.formula!r} has a term that "
+                f"{part.design.formula!r} lacks. Compare their AIC instead."
+            )
+        lost = (basis @ null_space(inner.T @ basis, 1e-8)).T @ wide
+        added.append(part.embed(lost, len(larger.names)))
+    return np.vstack(added)

@@ -1,0 +1,149 @@
+"""The `Solution` behind any results, those of stock statsmodels included."""
+
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+import pandas as pd
+import patsy
+from statsmodels.genmod.families import Binomial
+from statsmodels.genmod.generalized_linear_model import GLM
+
+from thurstone_glm._checks import unknown
+from thurstone_glm.design.columns import as_frame
+from thurstone_glm.design.matrix import Design
+from thurstone_glm.fitting.boundary import Boundary
+from thurstone_glm.fitting.maximise import Maximum
+from thurstone_glm.fitting.predictor import orthonormalise
+from thurstone_glm.fitting.solution import Coordinates, Part, Solution
+from thurstone_glm.links import ThurstoneLink
+from thurstone_glm.models.glm.model import DESIGN_ATTRIBUTES, ThurstoneGLM
+
+_SANDWICH_OPTIONS = ("groups", "use_correction", "df_correction", "maxlags", "weights_func", "time")
+_refits: WeakKeyDictionary[Any, Any] = WeakKeyDictionary()
+
+
+def own_results(fit: Any) -> Any:
+    """`fit`, or for a stock GLM with one of our links, the same model at its true maximum."""
+    if hasattr(fit, "solution"):
+        return fit
+    if not hasattr(fit, "params") or not hasattr(fit, "cov_params"):
+        hint = " Call its .fit() first." if hasattr(fit, "fit") else ""
+        raise ValueError(f"Expected the results of a fit, not {type(fit).__name__}.{hint}")
+    if type(fit.model) is not GLM or _link_of(fit) is None:
+        return fit
+    if fit not in _refits:
+        _refits[fit] = _refit(fit)
+    return _refits[fit]
+
+
+def solution_of(fit: Any) -> Solution:
+    """What inference needs of these results."""
+    fit = own_results(fit)
+    return fit.solution if hasattr(fit, "solution") else _wald_only(fit)
+
+
+def simulator_of(fit: Any) -> Any:
+    """Results that can simulate and refit."""
+    fit = own_results(fit)
+    if not hasattr(fit, "refit_each"):
+        raise ValueError(
+            "Only a maximum-likelihood fit of a model of this package can be refitted."
+        )
+    return fit
+
+
+def part_of(solution: Solution, parameter: str | None = None) -> Part:
+    """The formula of `parameter`, by default the model's first."""
+    if not solution.parts:
+        raise ValueError(
+            "This fit has no formula over a DataFrame, so it knows no factors. Fit it from a "
+            "formula, or give weights over the coefficients."
+        )
+    if parameter is not None and parameter not in solution.parts:
+        raise unknown("parameter", parameter, solution.parts)
+    return solution.parts[parameter or next(iter(solution.parts))]
+
+
+def _link_of(fit: Any) -> ThurstoneLink | None:
+    family = getattr(fit.model, "family", None)
+    ours = isinstance(family, Binomial) and isinstance(family.link, ThurstoneLink)
+    return family.link if ours else None
+
+
+def _refit(fit: Any) -> Any:
+    """IRLS may have stopped short of the maximum without a word, so it is never trusted."""
+    stock = fit.model
+    model = ThurstoneGLM(
+        stock.endog,
+        pd.DataFrame(stock.exog, columns=stock.exog_names),
+        stock.family.link,
+        n_trials=stock.n_trials,
+        offset=getattr(stock, "offset", None),
+        freq_weights=stock.freq_weights,
+        var_weights=stock.var_weights,
+    )
+    model.design = _design_of(stock, stock.n_trials * stock.freq_weights)
+    options = {
+        "scale": None if fit.scale == 1 else stock.scaletype or fit.scale,
+        "cov_type": fit.cov_type,
+        "cov_kwds": {key: fit.cov_kwds[key] for key in _SANDWICH_OPTIONS if key in fit.cov_kwds},
+        "use_t": fit.use_t,
+    }
+    if (held := getattr(fit, "constraints", None)) is not None:
+        return model.fit_constrained((held.coefs, held.constants), **options)
+    return model.fit(**options)
+
+
+def _design_of(model: Any, weights: Any = None) -> Design | None:
+    """A stock model's formula, if it has one over the columns of a table."""
+    formula, frame = getattr(model, "formula", None), getattr(model.data, "frame", None)
+    if not isinstance(formula, str) or frame is None:
+        return None
+    described = (getattr(model.data, name, None) for name in DESIGN_ATTRIBUTES)
+    info = next((one for one in described if isinstance(one, patsy.DesignInfo)), None)
+    try:
+        table = as_frame(frame)
+        table = table.iloc[np.delete(np.arange(len(table)), _missing_rows(model))]
+        design = Design(formula, table, {}, weights, info=info)
+    except ValueError:
+        return None
+    return design if set(design.columns) <= set(model.exog_names) else None
+
+
+def _missing_rows(model: Any) -> list[int]:
+    return list(getattr(model.data, "missing_row_idx", []))
+
+
+def _wald_only(fit: Any) -> Solution:
+    model, covariance = fit.model, fit.cov_params()
+    params = np.asarray(fit.params, dtype=float).ravel(order="F")
+    size = params.size
+    names = [str(name) for name in getattr(covariance, "index", model.data.param_names or [])]
+    if len(names) != size:
+        names = [f"x{number + 1}" for number in range(size)]
+    covariance = np.asarray(covariance, dtype=float)
+    aliased = np.empty((size, 0))
+    parts = {}
+    link = _link_of(fit)
+    if (
+        model.exog is not None
+        and names[: model.exog.shape[1]] == model.exog_names[: model.exog.shape[1]]
+    ):
+        aliased = orthonormalise(np.asarray(model.exog, dtype=float))[1]
+        aliased = np.pad(aliased, [(0, size - len(aliased)), (0, 0)])
+        if (design := _design_of(model)) is not None:
+            parts["mean" if link is None else "dprime"] = Part.of(design, names)
+    df = getattr(fit, "df_resid_inference", None) or getattr(fit, "df_resid", np.inf)
+    return Solution(
+        names,
+        Coordinates(np.eye(size), np.zeros(size), aliased),
+        Maximum(params, np.nan),
+        boundary=Boundary(np.eye(size)[:, ~np.isfinite(covariance.diagonal())]),
+        parts=parts,
+        link=link,
+        floored=link is not None and not link.signed,
+        known_covariance=np.nan_to_num(covariance, posinf=0, neginf=0),
+        default_method="wald",
+        wald_df=df if getattr(fit, "use_t", False) else np.inf,
+    )

@@ -1,0 +1,132 @@
+"""Every way of writing contrasts, read into labelled rows of weights."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from patsy import DesignInfo, PatsyError
+
+from thurstone_glm._checks import listing, unknown
+from thurstone_glm._types import Array
+from thurstone_glm.contrasts import as_contrast
+
+
+class Weights(NamedTuple):
+    """Hypotheses ``rows @ values == nulls``."""
+
+    labels: list[Any]
+    rows: Array
+    nulls: Array
+
+
+def read_weights(contrasts: Any, names: Sequence[Any], kind: str) -> Weights:
+    """Read `contrasts` over the things called `names`, which a message calls `kind`."""
+    if as_contrast(contrasts) is not None:
+        raise ValueError("A contrast class compares the levels of a factor; pass factor=.")
+    parts = [_read(label, item, names, kind) for label, item in _items(contrasts)]
+    if not parts:
+        raise ValueError("contrasts is empty; give at least one.")
+    return Weights(
+        [label for part in parts for label in part.labels],
+        np.vstack([part.rows for part in parts]),
+        np.concatenate([part.nulls for part in parts]),
+    )
+
+
+def _items(contrasts: Any) -> list[tuple[Any, Any]]:
+    """The separate contrasts, each with the user's label or None."""
+    if isinstance(contrasts, pd.DataFrame):
+        labelled = not isinstance(contrasts.index, pd.RangeIndex)
+        named = not isinstance(contrasts.columns, pd.RangeIndex)
+        return [
+            (label if labelled else None, row.fillna(0) if named else row.to_numpy())
+            for label, row in contrasts.iterrows()
+        ]
+    if isinstance(contrasts, pd.Series):
+        named = not isinstance(contrasts.index, pd.RangeIndex)
+        return [(contrasts.name, contrasts if named else contrasts.to_numpy())]
+    if isinstance(contrasts, Mapping):
+        several = any(map(_is_contrast, contrasts.values()))
+        return list(contrasts.items()) if several else [(None, contrasts)]
+    if isinstance(contrasts, list | tuple | np.ndarray) and all(map(_is_contrast, contrasts)):
+        return [(None, item) for item in contrasts]
+    return [(None, contrasts)]
+
+
+def _is_contrast(item: Any) -> bool:
+    return isinstance(item, str | Mapping) or np.ndim(item) > 0
+
+
+def _read(label: Any, item: Any, names: Sequence[Any], kind: str) -> Weights:
+    if isinstance(item, str):
+        rows, nulls = _from_text(item, names, kind)
+    else:
+        named = isinstance(item, Mapping | pd.Series)
+        row = _by_name(item, names, kind) if named else _by_position(item, names, kind)
+        rows, nulls = row[None], np.zeros(1)
+    if not np.isfinite(rows).all() or not rows.any(axis=1).all():
+        raise ValueError(f"A contrast needs finite weights that are not all 0, not {item!r}.")
+    labelled = label is not None and len(rows) == 1
+    return Weights([label] if labelled else [describe(row, names) for row in rows], rows, nulls)
+
+
+def _from_text(text: str, names: Sequence[Any], kind: str) -> tuple[Array, Array]:
+    try:
+        constraint = DesignInfo([level_text(name) for name in names]).linear_constraint(text)
+    except PatsyError as error:
+        hint = "; for levels, pass factor=" if kind == "coefficient" else ""
+        raise ValueError(
+            f"Cannot read the contrast {text!r}: {error.message}. It may use {listing(names)}{hint}."
+        ) from None
+    return constraint.coefs, constraint.constants[:, 0]
+
+
+def _by_name(weights: Any, names: Sequence[Any], kind: str) -> Array:
+    positions = {level_text(name): index for index, name in enumerate(names)}
+    positions |= {name: index for index, name in enumerate(names)}
+    row, seen = np.zeros(len(names)), set()
+    for name, weight in weights.items():
+        spellings = name, level_text(name), "Intercept" if name == "(Intercept)" else name
+        position = next((positions[one] for one in spellings if one in positions), None)
+        if position is None:
+            hint = " For weights over a factor's levels, pass factor=." * (kind == "coefficient")
+            raise ValueError(f"{unknown(kind, name, names)}{hint}")
+        if position in seen:
+            raise ValueError(f"A contrast weighs {listing([name])} twice; name it once.")
+        seen.add(position)
+        row[position] = _numbers(weight)
+    return row
+
+
+def _by_position(weights: Any, names: Sequence[Any], kind: str) -> Array:
+    row = np.atleast_1d(_numbers(weights))
+    if row.shape != (len(names),):
+        raise ValueError(
+            f"A contrast has {row.size} weights, but needs {len(names)}, one for each {kind} in "
+            f"this order: {listing(names)}."
+        )
+    return row
+
+
+def _numbers(weights: Any) -> Array:
+    try:
+        return np.asarray(weights, dtype=float)
+    except (TypeError, ValueError):
+        raise ValueError(f"A contrast's weights must be numbers, not {weights!r}.") from None
+
+
+def level_text(level: Any) -> str:
+    """A level, or a combination of several factors' levels, as text."""
+    return ":".join(map(str, level)) if isinstance(level, tuple) else str(level)
+
+
+def describe(row: Array, names: Sequence[Any]) -> str:
+    """A contrast written out, its positive terms first: ``B - 0.5*A - 0.5*C``."""
+    terms = [
+        (" - " if row[index] < 0 else " + ")
+        + ("" if abs(row[index]) == 1 else f"{abs(row[index]):.4g}*")
+        + level_text(names[index])
+        for index in (*np.flatnonzero(row > 0), *np.flatnonzero(row < 0))
+    ]
+    return "".join(terms).removeprefix(" + ").strip()
