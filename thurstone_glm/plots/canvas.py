@@ -1,0 +1,96 @@
+"""Axes, colours and labels, shared by all the plots."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import matplotlib as mpl
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
+
+GUIDE: dict[str, Any] = {"color": "0.55", "linewidth": 0.8, "zorder": 1}
+BAND: dict[str, Any] = {"alpha": 0.18, "linewidth": 0}
+MOST_IN_LEGEND = 12
+_MARKERS = "osD^vPXph*"
+
+
+def axes(ax: Axes | None, width: float = 5.6, height: float = 3.6) -> Axes:
+    """`ax`, or the axes of a new figure of this size in inches."""
+    if isinstance(ax, Axes):
+        return ax
+    if ax is not None:
+        raise ValueError(f"ax must be one matplotlib Axes, not {type(ax).__name__}.")
+    # pyplot chooses a backend, which callers who bring their own axes may not want.
+    from matplotlib import pyplot
+
+    new = pyplot.subplots(figsize=(width, height), layout="constrained")[1]
+    new.spines[["top", "right"]].set_visible(False)
+    return new
+
+
+def literal(value: Any) -> str:
+    """A label that matplotlib shows as written, rather than as mathematics."""
+    if isinstance(value, tuple):
+        return ", ".join(map(literal, value))
+    text = f"{value:.10g}" if isinstance(value, float) else str(value)
+    return text.replace("$", r"\$") if mpl.rcParams["text.parse_math"] else text
+
+
+def entry(value: Any) -> str:
+    """A label for a legend, which would hide one that starts with an underscore."""
+    text = literal(value)
+    return f" {text}" if text.startswith("_") or not text else text
+
+
+def heading(names: Iterable[Any]) -> str:
+    """The names of an index's levels, as one label."""
+    return literal(tuple(name for name in names if name is not None))
+
+
+def percent(level: float) -> str:
+    return f"{100 * level:g}%"
+
+
+def colours(count: int) -> list[Any]:
+    """Colours from the style's cycle, or from a colour map where that would repeat."""
+    cycle = mpl.rcParams["axes.prop_cycle"].by_key().get("color", ["black"])
+    if count <= len(cycle):
+        return cycle[:count]
+    return list(mpl.colormaps["viridis"](np.linspace(0, 0.9, count)))
+
+
+def marker(number: int) -> str:
+    """A shape for each series, so that they differ in greyscale too."""
+    return _MARKERS[number % len(_MARKERS)]
+
+
+def legend(ax: Axes, title: str = "", loc: str = "best", *, beside: bool = False) -> None:
+    """Explain the labelled artists; `beside` the axes only if the figure will make room."""
+    if not ax.get_legend_handles_labels()[0]:
+        return
+    place: dict[str, Any] = {"loc": loc}
+    if beside and ax.figure.figure.get_layout_engine() is not None:
+        place = {"loc": "upper left", "bbox_to_anchor": (1.02, 1), "borderaxespad": 0}
+    ax.legend(
+        title=title or None,
+        frameon=False,
+        fontsize="small",
+        title_fontsize="small",
+        alignment="left",
+        **place,
+    )
+
+
+def log_axis(axis: Any, low: float, high: float) -> None:
+    """Make an axis logarithmic, with plain numbers for its ticks."""
+    axis.axes.set(**{f"{axis.axis_name}scale": "log"})
+    if high / low >= 4:
+        axis.set_major_locator(LogLocator(subs=(1, 2, 5) if high / low < 500 else (1,)))
+    else:
+        axis.set_major_locator(mpl.ticker.AutoLocator())
+    axis.set_major_formatter(FuncFormatter(_plain_number))
+    axis.set_minor_formatter(NullFormatter())
+
+
+def _plain_number(value: float, _position: int) -> str:
+    return f"{value:g}"

@@ -1,0 +1,86 @@
+"""Estimates with their intervals, any of which may be infinite or on the chance floor."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+
+from thurstone_glm._types import Array
+from thurstone_glm.plots import canvas
+from thurstone_glm.plots.ladder import MANY_ROWS, Ladder
+
+
+def forest(
+    table: pd.DataFrame,
+    column: str,
+    ax: Axes | None,
+    *,
+    sort: bool | None = None,
+    floored: Array | None = None,
+    include: Sequence[float] = (0,),
+) -> tuple[Axes, Ladder]:
+    """Draw `column` between ``lower`` and ``upper``, on a scale that covers `include`."""
+    if table.empty:
+        raise ValueError("The table has no rows to draw.")
+    figures = table.reindex(columns=[column, "lower", "upper"]).to_numpy(float, na_value=np.nan).T
+    sort = len(table) > MANY_ROWS and table.index.nlevels == 1 if sort is None else sort
+    # The upper limit orders the estimates that tie on the floor.
+    key = figures[0] + 1e-9 * np.nan_to_num(figures[2], posinf=1e3)
+    ladder = Ladder.of(table.index, key if sort else None)
+    ax = ladder.axes(ax)
+    left, right = _edges(figures, include)
+    ax.set_xlim(left, right)
+    floored = np.zeros(len(table), bool) if floored is None else floored
+    size = 3.5 if ladder.crowded else 6
+    estimate, lower, upper = np.clip(figures, left, right)
+    for series, colour in enumerate(canvas.colours(ladder.count)):
+        own, y = ladder.series == series, ladder.heights
+        ax.hlines(y[own], lower[own], upper[own], colour, linewidth=size / 4, gid="interval")
+        style: dict[str, Any] = {"color": colour, "linestyle": "", "markersize": size, "zorder": 3}
+        shape, edge = canvas.marker(series), {"clip_on": False, "in_layout": False}
+        kinds: list[tuple[str, Array, Array, dict[str, Any]]] = [
+            ("estimate", np.isfinite(figures[0]) & ~floored, estimate, {"marker": shape}),
+            ("floored", floored, estimate, {"marker": shape, "markerfacecolor": "white"}),
+            ("infinite", figures[0] == np.inf, estimate, {"marker": ">", **edge}),
+            ("infinite", figures[0] == -np.inf, estimate, {"marker": "<", **edge}),
+            (
+                "unbounded",
+                np.isinf(figures[2]) & (estimate < right),
+                upper,
+                {"marker": "4", **edge},
+            ),
+            ("unbounded", np.isinf(figures[1]) & (estimate > left), lower, {"marker": "3", **edge}),
+        ]
+        for kind, chosen, x, look in kinds:
+            chosen = chosen & own
+            if kind == "estimate" or chosen.any():
+                label = ladder.label(series) if kind == "estimate" else None
+                larger = {"markersize": 1.4 * size} if kind in ("infinite", "unbounded") else {}
+                ax.plot(x[chosen], y[chosen], gid=kind, label=label, **style | look | larger)
+    _explain(ax, figures, floored, "0.3" if ladder.count > 1 else canvas.colours(1)[0])
+    return ax, ladder
+
+
+def _edges(figures: Array, include: Sequence[float]) -> tuple[float, float]:
+    """The ends of the scale, with room for what runs off it."""
+    finite = np.append(figures[np.isfinite(figures)], include)
+    low, high = (finite.min(), finite.max()) if finite.size else (0.0, 0.0)
+    span = high - low or 1.0
+    before, after = (0.2 if (figures == end).any() else 0.04 for end in (-np.inf, np.inf))
+    return low - before * span, high + after * span
+
+
+def _explain(ax: Axes, figures: Array, floored: Array, colour: Any) -> None:
+    """Legend entries for the unusual markers."""
+    endless = np.isinf(figures[1:]) & (figures[1:] != figures[0])
+    keys: list[tuple[str, Any, dict[str, Any]]] = [
+        ("at chance: d′ = 0", floored, {"marker": "o", "markerfacecolor": "white"}),
+        ("infinite", figures[0] == np.inf, {"marker": ">"}),
+        ("infinite, below 0", figures[0] == -np.inf, {"marker": "<"}),
+        ("no finite limit", endless, {"marker": "4" if endless[1].any() else "3", "markersize": 9}),
+    ]
+    for label, present, look in keys:
+        if present.any():
+            ax.plot([], [], linestyle="", color=colour, label=label, **look)

@@ -1,0 +1,41 @@
+"""The judges' own figures, from whichever model was fitted."""
+
+from typing import Any
+
+import pandas as pd
+
+from thurstone_glm.design import margins
+from thurstone_glm.inference.discrim import discrim
+from thurstone_glm.inference.dprimes import dprimes
+from thurstone_glm.inference.solutions import part_of
+
+
+def judge_table(
+    fit: Any, by: margins.Names, group: str | None, reference: Any, conf_int: float
+) -> pd.DataFrame:
+    """A row a judge, whose first column is ``dprime``, or ``bias`` where there is no d′."""
+    names = [by] if isinstance(by, str) else list(by or ())
+    if hasattr(fit, "individual_dprimes"):
+        if fit.solution.link.needs_reference and reference is None and not names:
+            effects = fit.random_effects
+            return effects[group or next(iter(effects))].iloc[:, 0].to_frame("bias")
+        return fit.individual_dprimes(by, group=group, reference=reference, conf_int=conf_int)
+    if hasattr(fit.model, "units"):
+        return _from_own_answers(fit, names, conf_int)
+    if group is None:
+        raise ValueError(
+            "This fit knows no judges. Fit tg.glmm with '+ (1 | judge)', or if the judges are a "
+            "factor of the formula, name it with group=."
+        )
+    return dprimes(fit, [group, *names], reference=reference, conf_int=conf_int)
+
+
+def _from_own_answers(fit: Any, by: list[str], conf_int: float) -> pd.DataFrame:
+    model = fit.model
+    keys = [model.row_labels[model.groups.first][model.groups.codes].rename("first row")]
+    if by:
+        design = part_of(fit.solution).design
+        keys += [design.table[name].array for name in margins.variable_names(design, by)]
+    counts = pd.DataFrame(fit.solution.responses).groupby(keys, observed=True).sum()
+    test = discrim(counts[0], counts.sum(axis=1), model.protocol, conf_int=conf_int)
+    return test.to_frame()[["dprime", "se", "lower", "upper"]]
