@@ -1,0 +1,46 @@
+"""The ``thurstone-glm`` command. Nothing numerical loads until the arguments are understood."""
+
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+from importlib import import_module
+
+from thurstone_glm.cli.messages import in_command_terms, show
+from thurstone_glm.cli.parser import UsageError, build_parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run the command. The exit status is 0, or 2 after a one-line message on bad input."""
+    parser = build_parser()
+    try:
+        options = parser.parse_args(argv)
+        if options.command is None:
+            parser.error("Give a command: fit, discrim, power or sample-size")
+        module, function = options.run
+        with warnings.catch_warnings(record=True) as raised:
+            warnings.simplefilter("default", UserWarning)
+            text = getattr(import_module(f"{__name__}.{module}"), function)(options)
+        for warning in raised:
+            _complain("warning", in_command_terms(str(warning.message)))
+        show(text, sys.stdout)
+    except BrokenPipeError:
+        # The reader, such as head, has had enough; Python would complain again on exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except UsageError as error:
+        return _complain("error", str(error))
+    except ValueError as error:
+        return _complain("error", in_command_terms(str(error)))
+    except OSError as error:
+        cause = f"{error.strerror}: {error.filename!r}." if error.filename else str(error)
+        return _complain("error", cause)
+    except MemoryError:
+        return _complain("error", "The model is too large for this computer's memory.")
+    except KeyboardInterrupt:
+        return 130
+    return 0
+
+
+def _complain(kind: str, message: str) -> int:
+    show(f"thurstone-glm: {kind}: {' '.join(message.split())}", sys.stderr)
+    return 2

@@ -1,0 +1,151 @@
+"""The command that analyses a study in a file."""
+
+from argparse import Namespace
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+import thurstone_glm as tg
+from thurstone_glm._checks import check_probability, listing
+from thurstone_glm.cli.comparisons import compare, find_level
+from thurstone_glm.cli.outputs import check_outputs, write_outputs
+from thurstone_glm.cli.study import FileStudy, read_study
+from thurstone_glm.design.terms import quote
+from thurstone_glm.files.names import named_as
+from thurstone_glm.inference.binomial import check_hypothesis
+from thurstone_glm.report.findings import Findings, Model
+from thurstone_glm.report.text import as_text
+
+
+def fit(options: Namespace) -> str:
+    link = tg.link(options.protocol)
+    limit = _limit(link, options)
+    if check_probability("--alpha", options.alpha) >= 0.5:
+        raise ValueError(f"--alpha must be below 0.5, as 0.05 is, not {options.alpha:g}.")
+    check_probability("conf_int", options.conf_int)
+    if options.reference is not None and not link.needs_reference:
+        raise ValueError("--reference is for A-not-A. To compare with one level, give --control.")
+    check_outputs(options)
+    study = read_study(options)
+    notes: list[str] = []
+    kind, formula, assessor = _choose_model(study, options, notes)
+    results = _build(kind, formula, study, link, options).fit()
+
+    design = results.model.design
+    factor = next(iter(study.by or design.levels), None)
+    if strangers := [name for name in study.by if name not in design.variables]:
+        raise ValueError(f"--by {strangers[0]!r} must be among the formula's fixed effects.")
+    if options.formula is not None and (
+        numbers := [name for name in design.variables if name not in design.levels]
+    ):
+        notes.append(f"Treated as numbers: {listing(numbers)}. For a factor, write C(name).")
+    reference = _reference(design, factor, options, notes) if link.needs_reference else None
+    dropped = results.dropped
+    if study.sheet.dropped:
+        dropped = pd.concat([dropped, pd.Series(study.sheet.dropped, dtype=object)])
+    findings = Findings(
+        fit=results,
+        model=kind,
+        formula=formula,
+        source=Path(options.file).name,
+        layout=study.layout.describe(),
+        by=study.by or ([factor] if reference is not None and factor else None),
+        assessor=assessor,
+        reference=reference,
+        limit=limit,
+        alpha=options.alpha,
+        conf_int=options.conf_int,
+        dropped=dropped.sort_index(key=lambda lines: lines.map(_line_number), kind="stable"),
+        shows_coefficients=options.formula is not None,
+        contrasts=compare(results, factor, options),
+        notes=notes,
+    )
+    text = as_text(findings)
+    written = write_outputs(findings, options)
+    return "\n\n".join([text, f"Wrote {', '.join(map(str, written))}"] if written else [text])
+
+
+def _line_number(label: Any) -> int:
+    """In a wide layout, a row's label goes on to name its column."""
+    return int(str(label).split()[0])
+
+
+def _limit(link: tg.ThurstoneLink, options: Namespace) -> float | None:
+    """The similarity limit as d′."""
+    scales = {name: getattr(options, name) for name in ("dprime0", "pd0", "pc0")}
+    if all(value is None for value in scales.values()):
+        return None
+    if link.needs_reference and options.dprime0 is None:
+        raise ValueError("A-not-A has no chance rate, so give its limit as d′, with --limit.")
+    pc0 = check_hypothesis(link, "similarity", **scales)[1]
+    return options.dprime0 or float(link(pc0))
+
+
+def _choose_model(
+    study: FileStudy, options: Namespace, notes: list[str]
+) -> tuple[Model, str, str | None]:
+    """The kind of model, its formula, and its group of judges."""
+    assessor, formula = study.assessor, study.formula
+    if options.model == "beta-binomial" and study.groups:
+        raise ValueError("A beta-binomial model takes no random terms; give --assessor instead.")
+    if assessor is None and not study.groups:
+        if options.model is not None:
+            raise ValueError(f"--model {options.model} needs --assessor, the column of judges.")
+        _note_replicates(study, notes)
+        return "independent", formula, None
+    if assessor is None or assessor in study.groups:
+        return "mixed", formula, assessor or (named_as("assessor", study.groups) or study.groups)[0]
+    judges = study.table[assessor].dropna()
+    one_trial_a_row = study.layout.total in (None, 1) and len(study.layout.response) == 1
+    if not study.groups and judges.nunique() == 1:
+        notes.append(f"{assessor!r} has one level, so the results describe that judge alone.")
+    elif not study.groups and one_trial_a_row and judges.is_unique and len(judges):
+        notes.append(f"Each level of {assessor!r} has one trial, so nothing is replicated.")
+    elif options.model == "beta-binomial":
+        return "beta-binomial", formula, assessor
+    else:
+        return "mixed", f"{formula} + (1 | {quote(assessor)})", assessor
+    return "independent", formula, None
+
+
+def _note_replicates(study: FileStudy, notes: list[str]) -> None:
+    """Point out a column of judges that the model does not allow for."""
+    used = {study.sheet.find(name) for name in study.table.columns}
+    for name in named_as("assessor", study.sheet.names):
+        if name not in used and study.sheet.names.count(name) == 1:
+            codes, judges = study.sheet.distinct(name)
+            if 1 < len(judges) < len(codes):
+                notes.append(
+                    f"The same {name.casefold()} appears in several rows. If judges differ, these "
+                    f"intervals are too narrow: allow for it with --assessor {name.casefold()!r}."
+                )
+
+
+def _build(kind: Model, formula: str, study: FileStudy, link: Any, options: Namespace) -> Any:
+    # One word leaves room for only one other, so that a slip of the pen is caught.
+    success = options.success[0] if len(options.success) == 1 else options.success or None
+    settings: dict[str, Any] = {"total": study.layout.total, "success": success, "names": {}}
+    if kind == "mixed":
+        return tg.ThurstoneGLMM.from_formula(formula, study.table, link, **settings)
+    if kind == "beta-binomial":
+        model = tg.ThurstoneBetaBinomial
+        return model.from_formula(formula, study.table, link, groups=study.assessor, **settings)
+    return tg.ThurstoneGLM.from_formula(formula, study.table, link, **settings)
+
+
+def _reference(design: Any, factor: str | None, options: Namespace, notes: list[str]) -> Any:
+    if factor is None:
+        raise ValueError(
+            "In A-not-A, d′ compares two samples. Name the column that tells them apart with --by."
+        )
+    levels = design.levels[factor]
+    if options.reference is not None:
+        level = find_level(options.reference, levels, factor)
+        notes.append(f"Each d′ is measured from the reference, {listing([level])}.")
+        return level
+    notes.append(
+        f"Each d′ is measured from the reference, {listing(levels[:1])}, which is the first level "
+        f"of {factor!r}. Choose another with --reference."
+    )
+    return levels[0]

@@ -1,0 +1,153 @@
+"""Which of a sheet's columns hold the responses, and in what layout."""
+
+from argparse import Namespace
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from difflib import get_close_matches
+
+from thurstone_glm._checks import listing
+from thurstone_glm.files import layouts
+from thurstone_glm.files.names import named_as
+from thurstone_glm.files.sheet import Sheet
+
+
+@dataclass
+class Layout:
+    """Where the responses are. `response` names one column, or those of correct and wrong."""
+
+    response: list[str]
+    total: str | int | None = None
+    choice: tuple[str, str] | None = None  # the chosen sample and the odd one
+    wide: str | None = None
+    wide_columns: list[str] = field(default_factory=list)
+
+    def describe(self) -> str:
+        """The layout in words."""
+        out_of = "" if self.total is None else f" out of {self.total!r}"
+        if self.wide is not None:
+            kind = "answers" if self.total is None else "counts of correct answers"
+            return (
+                f"{kind}{out_of}, a column for each {self.wide}: {listing(self.wide_columns, 40)}"
+            )
+        if self.choice is not None:
+            return "correct where {!r} matches {!r}".format(*self.choice)
+        if len(self.response) == 2:
+            return "counts of correct answers in {!r}, and of wrong ones in {!r}".format(
+                *self.response
+            )
+        kind = "an answer a row" if self.total is None else "counts of correct answers"
+        return f"{kind} in {listing(self.response)}{out_of}"
+
+
+def find_layout(
+    options: Namespace, sheet: Sheet, predictors: Sequence[str], response: Sequence[str] = ()
+) -> Layout:
+    """The layout that the options and a formula's `response` state, or else that the names show."""
+    total = options.total
+    if total is not None and not sheet.find(total):
+        total = int(total) if total.isdecimal() else sheet.require(total)
+    stated = [name for name in (options.response, options.wrong) if name is not None]
+    if stated and response:
+        raise ValueError("The formula names the response; leave out --response and --wrong.")
+    if (options.chosen is None) != (options.odd is None):
+        raise ValueError("Give both --chosen and --odd, or neither.")
+    if options.wide_columns and options.wide is None:
+        raise ValueError("With --wide-columns, say what they stand for, as in --wide judge.")
+    if sum(map(bool, (stated, options.chosen, options.wide))) > 1:
+        raise ValueError("Give only one of --response, --chosen and --wide.")
+    if len(response) > 1 and (options.chosen or options.wide):
+        raise ValueError("With --chosen or --wide, the formula's response is one new name.")
+    used = [*predictors, *([total] if isinstance(total, str) else [])]
+    taken = {sheet.find(name) for name in used}
+    free = [name for name in sheet.names if name not in taken]
+    made = list(response) or [_new_name(used)]
+    if options.chosen:
+        return Layout(made, total, choice=(options.chosen, options.odd))
+    if options.wide:
+        columns = options.wide_columns or layouts.wide_columns(sheet, used)
+        return Layout(made, total, wide=options.wide, wide_columns=columns)
+    if response or (options.response and (options.wrong or total is not None)):
+        return Layout(list(response) or stated, total)
+    if options.response:
+        return _with_trials(sheet, options.response, free, options.success)
+    correct = _only("correct", free, "--correct")
+    if options.wrong or total is not None:
+        if correct is None:
+            raise ValueError("Name the column of correct answers with --correct.")
+        return Layout([correct, *stated], total)
+    return _guess(options, sheet, free, correct) or _guess_wide(options, sheet, free, made)
+
+
+def _new_name(used: Sequence[str]) -> str:
+    return "answer" if "response" in map(str.casefold, used) else "response"
+
+
+def _only(role: str, names: Sequence[str], option: str) -> str | None:
+    found = named_as(role, names)
+    if len(found) > 1:
+        raise ValueError(f"The columns {listing(found)} may be meant. Name one with {option}.")
+    return found[0] if found else None
+
+
+def _with_trials(sheet: Sheet, correct: str, free: Sequence[str], success: Sequence[str]) -> Layout:
+    """A column of answers, or of counts beside the wrong answers or the trials."""
+    others = [name for name in free if name != sheet.require(correct)]
+    if success or sheet.share(correct, _is_count) < 0.5:
+        return Layout([correct])
+    wrong, total = _only("wrong", others, "--wrong"), _only("total", others, "--total")
+    if wrong is not None:
+        return Layout([correct, wrong])
+    single = set(sheet.distinct(correct)[1]) <= {"", "0", "1"}
+    if total is not None and single and sheet.share(total, "1".__eq__) < 1:
+        raise ValueError(
+            f"{correct!r} holds only 0 and 1, so {total!r} may not be each row's trials. If it is, "
+            f"give --total {total!r}; if a row is one trial, give --total 1."
+        )
+    return Layout([correct], total)
+
+
+def _is_count(text: str) -> bool:
+    return text.lstrip("+-")[:1].isdigit()
+
+
+def _guess(options: Namespace, sheet: Sheet, free: list[str], correct: str | None) -> Layout | None:
+    chosen, odd = _only("chosen", free, "--chosen"), _only("odd", free, "--odd")
+    if correct is not None:
+        return _with_trials(sheet, correct, free, options.success)
+    named = named_as("response", free)
+    if not options.success:
+        named = layouts.answer_columns(sheet, named) or ([] if odd else named)
+    if odd is not None and not options.success:
+        # Beside the odd sample, a column called "answer" holds the sample chosen.
+        picks = [chosen] if chosen else [n for n in named_as("response", free) if n not in named]
+        if len(picks) == 1:
+            return Layout([_new_name(options.by)], choice=(picks[0], odd))
+    return Layout(named) if len(named) == 1 else None
+
+
+def _guess_wide(options: Namespace, sheet: Sheet, free: list[str], made: list[str]) -> Layout:
+    """One column of answers under any name, or one for each judge or replicate."""
+    answers = layouts.answer_columns(sheet, free)
+    # A column of days or sessions can be mostly 1, so it takes both answers to be a response.
+    varied = [name for name in answers if _has_both_answers(sheet, name)]
+    numbered = layouts.numbered_columns(free)
+    if len(varied) == 1 and varied[0] not in numbered:
+        return Layout(varied)
+    if len(answers) > 1 and (set(answers) <= set(numbered) or (answers == free and len(free) > 2)):
+        columns = numbered if set(answers) <= set(numbered) else answers
+        # The columns are the judges unless another column is, under that name or nearly.
+        others = [name for name in free if name not in columns]
+        wide = options.assessor
+        if not wide or sheet.find(wide) or named_as("assessor", others):
+            wide = "replicate"
+        elif get_close_matches(wide, others, cutoff=0.7):
+            sheet.require(wide)
+        return Layout(made, wide=wide, wide_columns=columns)
+    raise ValueError(
+        f"Cannot tell which of the columns {listing(sheet.names, 12)} hold the responses. Give "
+        "--response; --correct with --wrong or --total; --chosen and --odd; or --wide."
+    )
+
+
+def _has_both_answers(sheet: Sheet, name: str) -> bool:
+    return {"0", "1"} <= (texts := set(sheet.distinct(name)[1])) or not any(map(_is_count, texts))

@@ -1,0 +1,135 @@
+"""From a file and the options to the table and the formula that a model takes."""
+
+from argparse import Namespace
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from thurstone_glm._checks import listing
+from thurstone_glm.cli.formula import Formula, read_formula
+from thurstone_glm.cli.responses import Layout, find_layout
+from thurstone_glm.design.terms import quote
+from thurstone_glm.files import cells, layouts
+from thurstone_glm.files.names import named_as
+from thurstone_glm.files.sheet import Sheet, open_sheet
+
+
+@dataclass
+class FileStudy:
+    """A file's rows, indexed by their lines, with its columns named as the user named them."""
+
+    sheet: Sheet
+    layout: Layout
+    table: pd.DataFrame
+    formula: str
+    by: list[str]
+    assessor: str | None
+    groups: list[str]  # of the formula's own random terms
+
+
+def read_study(options: Namespace) -> FileStudy:
+    """Read the columns that the analysis needs, and no others."""
+    separator = "\t" if options.separator in ("tab", r"\t") else options.separator
+    sheet = open_sheet(
+        options.file,
+        sheet=options.sheet,
+        header=options.header,
+        separator=separator,
+        decimal=options.decimal,
+    )
+    made = [options.wide] if options.wide else []
+    formula = Formula("", [], [], [], [], [])
+    if options.formula is not None:
+        formula = read_formula(options.formula, sheet, made)
+    # One column has one spelling, whichever option names it.
+    spelling = {cells.name_key(name): name for name in [*made, *formula.predictors]}
+
+    def spell(name: str) -> str:
+        return spelling.setdefault(cells.name_key(name), name)
+
+    typed = [part for name in options.by for part in _split(name, sheet)]
+    by = list(dict.fromkeys(map(spell, typed)))
+    assessor = options.assessor and spell(options.assessor)
+    if options.formula is None and not by:
+        by = named_as(
+            "product", [name for name in sheet.names if name != sheet.find(assessor or "")]
+        )
+        by = by[:1] if len(by) == 1 and not options.chosen else []
+    if assessor in by:
+        raise ValueError(f"{assessor!r} cannot be both --by and --assessor.")
+    labels = [*by, *([assessor] if assessor else []), *formula.factors]
+    predictors = list(dict.fromkeys([*labels, *formula.predictors]))
+    layout = find_layout(options, sheet, predictors, formula.response)
+
+    columns = {
+        name: _predictor(sheet, name, name in labels, name in formula.coded, options.label_case)
+        for name in predictors
+        if name != layout.wide
+    }
+    table = _add_responses(sheet, pd.DataFrame(columns, pd.Index(sheet.lines)), layout)
+    text = formula.text or (
+        f"{' + '.join(map(quote, layout.response))} ~ {' * '.join(map(quote, by)) or '1'}"
+    )
+    return FileStudy(sheet, layout, table, text, by, assessor, formula.groups)
+
+
+def _split(names: str, sheet: Sheet) -> list[str]:
+    return [names] if sheet.find(names) else [name.strip() for name in names.split(",")]
+
+
+def _predictor(sheet: Sheet, name: str, factor: bool, coded: bool, label_case: str | None) -> Any:
+    """A column as labels or as numbers. One slip must not turn a dose into a factor."""
+    if not (factor or named_as("assessor", [name]) or named_as("product", [name])):
+        values = sheet.column(name)
+        if values.dtype.kind in "if":
+            return values
+        if values.dtype == object and not coded and sheet.share(name, cells.is_number) > 0.5:
+            return sheet.numbers(name, f"Correct it, or write C({name}) if these are labels.")
+    return _settle_case(sheet, name, sheet.labels(name), label_case)
+
+
+def _settle_case(sheet: Sheet, name: str, labels: pd.Categorical, label_case: str | None) -> Any:
+    """Labels such as Mint and mint may be one product or two, which only the user knows."""
+    alike = defaultdict(list)
+    for place, label in enumerate(labels.categories):
+        alike[label.casefold()].append(place)
+    clashes = [places for places in alike.values() if len(places) > 1]
+    if not clashes or label_case == "keep":
+        return labels
+    counts = np.bincount(labels.codes + 1)[1:]
+    recoded = np.append(np.arange(len(counts)), -1)
+    for places in clashes:
+        usual, other, *_ = sorted(places, key=lambda place: -counts[place])
+        if label_case is None:
+            raise ValueError(
+                f"Column {name!r} has {labels.categories[other]!r} in line "
+                f"{sheet.lines[np.argmax(labels.codes == other)]}, and elsewhere "
+                f"{labels.categories[usual]!r}. Give --label-case ignore if they are the same, or "
+                "--label-case keep."
+            )
+        recoded[places] = usual
+    return pd.Categorical.from_codes(recoded[labels.codes], dtype=labels.dtype)
+
+
+def _add_responses(sheet: Sheet, table: pd.DataFrame, layout: Layout) -> pd.DataFrame:
+    if isinstance(layout.total, str):
+        table[layout.total] = sheet.numbers(layout.total)
+    if both := [name for name in layout.response if name in table.columns]:
+        raise ValueError(f"Column {listing(both)} cannot be the response and serve another end.")
+    if layout.wide is not None:
+        if layout.total is not None:
+            for name in layout.wide_columns:
+                sheet.numbers(name)
+        long = layouts.stack(sheet, table, layout.wide_columns, layout.wide, layout.response[0])
+        places = zip(long.index.tolist(), long[layout.wide], strict=True)
+        return long.set_axis([f"{line} (column {column!r})" for line, column in places])
+    if layout.choice is not None:
+        table[layout.response[0]] = layouts.score_choices(sheet, *layout.choice)
+        return table
+    counts = layout.total is not None or len(layout.response) > 1
+    for name in layout.response:
+        table[name] = sheet.numbers(name) if counts else sheet.answers(name)
+    return table

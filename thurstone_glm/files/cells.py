@@ -1,0 +1,67 @@
+"""What the text of a cell means: a blank, a number, an answer or a label."""
+
+import re
+import unicodedata
+
+from thurstone_glm.design.response import FAILURE_WORDS, SUCCESS_WORDS, answer_word
+
+ANSWER_WORDS = SUCCESS_WORDS | FAILURE_WORDS
+MISSING_MARKS = frozenset(
+    {"", "na", "n/a", "n.a.", "nan", "<na>", "null", "-", "–", "—", "--", "."}
+    | {"#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"}
+)
+_INVISIBLE = re.compile("[\x00-\x08\x0e-\x1f\x7f\xad\u200b\u2060\ufeff]")
+# Full-width letters and digits, and the typographic minus.
+_NARROW = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)} | {0x2212: ord("-")}
+
+
+def _number(decimal: str, thousands: str) -> re.Pattern[str]:
+    whole = rf"\d+|[1-9]\d{{0,2}}(?:[{thousands} '’]\d{{3}})+"
+    return re.compile(
+        rf"[-+]?(?:(?:{whole})(?:[{decimal}]\d*)?|[{decimal}]\d+)(?:[eE][-+]?\d+)?", re.ASCII
+    )
+
+
+NUMBER = {".": _number(".", ","), ",": _number(",", ".")}
+_TO_PYTHON = {".": str.maketrans("", "", ", '’"), ",": str.maketrans(",", ".", ". '’")}
+
+
+def clean(text: str) -> str:
+    """Text as it looks: single spaces, one spelling of each accent, nothing invisible."""
+    if not (text.isascii() and text.isprintable()):
+        text = unicodedata.normalize("NFC", _INVISIBLE.sub("", text)).translate(_NARROW)
+    return " ".join(text.split())
+
+
+def name_key(name: str) -> str:
+    """A column's name as it is matched: without case, spaces or underscores."""
+    return re.sub(r"[\s_]", "", clean(name).casefold())
+
+
+def is_missing(text: str) -> bool:
+    """Whether text is a usual way to write that a number or an answer is missing."""
+    return text.casefold() in MISSING_MARKS
+
+
+def is_number(text: str) -> bool:
+    """Whether text is a number under either decimal mark."""
+    return bool(NUMBER["."].fullmatch(text) or NUMBER[","].fullmatch(text))
+
+
+def is_answer(text: str) -> bool:
+    """Whether text is a known way to write a correct or a wrong answer."""
+    return answer_word(text.replace(",", ".")) in ANSWER_WORDS
+
+
+def to_number(text: str, decimal: str) -> float:
+    """The value of text that matches ``NUMBER[decimal]``."""
+    return float(text.translate(_TO_PYTHON[decimal]))
+
+
+def natural_order(label: str) -> tuple[float, list[str | int]]:
+    """A sort key that puts numbers in order before words, and P2 before P10."""
+    value = float("inf")
+    if is_number(label):
+        value = to_number(label, "." if NUMBER["."].fullmatch(label) else ",")
+    parts = re.split(r"([0-9]{1,18})", label)
+    return value, [*(int(part) if at % 2 else part for at, part in enumerate(parts))]

@@ -1,0 +1,101 @@
+"""Turning the other layouts of a study into a row a trial."""
+
+import re
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+
+import numpy as np
+import pandas as pd
+
+from thurstone_glm._checks import listing
+from thurstone_glm._types import Array
+from thurstone_glm.files import cells
+from thurstone_glm.files.names import is_usual_name
+from thurstone_glm.files.sheet import Sheet
+
+
+def numbered_columns(names: Sequence[str]) -> list[str]:
+    """The largest family of two or more names that differ only in a number: J1, J2, J3."""
+    families = defaultdict(list)
+    for name in names:
+        if re.search(r"\d", name):
+            families[re.sub(r"\d+", "0", cells.name_key(name))].append(name)
+    largest: list[str] = max(families.values(), key=len, default=[])
+    return largest if len(largest) > 1 else []
+
+
+def answer_columns(sheet: Sheet, names: Sequence[str]) -> list[str]:
+    """Those of `names` that hold mostly answers, so that a slip in one does not hide it."""
+    return [name for name in names if sheet.share(name, cells.is_answer) > 0.5]
+
+
+def wide_columns(sheet: Sheet, others: Collection[str]) -> list[str]:
+    """The columns, apart from `others`, that each hold one judge's or replicate's responses."""
+    taken = {sheet.find(name) for name in others}
+    free = [name for name in sheet.names if name not in taken and not is_usual_name(name)]
+    numbered, answers = numbered_columns(free), answer_columns(sheet, free)
+    if numbered and (strays := [name for name in answers if name not in numbered]):
+        raise ValueError(
+            f"Besides {listing(numbered, 3)}, {listing(strays)} may hold responses. List the "
+            "columns of responses with wide_columns=."
+        )
+    if not (numbered or answers):
+        raise ValueError("No columns look like responses. List them with wide_columns=.")
+    return numbered or answers
+
+
+def stack(
+    sheet: Sheet, table: pd.DataFrame, columns: Sequence[str], wide: str, response: str
+) -> pd.DataFrame:
+    """A row for each filled cell of `columns`, beside its row of `table`.
+
+    The new column `wide` says which column the cell was in, and `response` holds it.
+    """
+    columns = list(dict.fromkeys(map(sheet.require, columns)))
+    refuse_clash(table, [wide, response])
+    answers = np.column_stack([np.asarray(sheet.answers(name), dtype=object) for name in columns])
+    rows, places = np.nonzero(pd.notna(answers))
+    if not len(rows):
+        raise ValueError(f"The columns {listing(columns)} are blank: there are no rows to read.")
+    values = answers[rows, places]
+    if pd.api.types.infer_dtype(values) in ("mixed", "mixed-integer"):
+        values = np.array([value if isinstance(value, str) else f"{value:g}" for value in values])
+    long = table.take(rows)
+    long[wide] = pd.Categorical.from_codes(places, columns)
+    long[response] = pd.Series(values).infer_objects().array
+    return long
+
+
+def score_choices(sheet: Sheet, chosen: str, odd: str) -> Array:
+    """1 where the chosen sample is the odd one, 0 where it is not, and NaN if either is blank."""
+    if sheet.require(chosen) == sheet.require(odd):
+        raise ValueError("chosen= and odd= must be different columns.")
+    picks, keys = _samples(sheet, chosen), _samples(sheet, odd)
+    done = (picks != "") & (keys != "")
+    # NA is a sample's code only if it was ever the odd one and ever chosen.
+    for mark in {*picks[done]} ^ {*keys[done]} | {*picks[done]} & cells.MISSING_MARKS - {"na"}:
+        if cells.is_missing(mark):
+            done &= (picks != mark) & (keys != mark)
+    kinds = [{cells.is_number(code) for code in set(codes[done])} for codes in (picks, keys)]
+    if done.any() and not kinds[0] & kinds[1]:
+        raise ValueError(
+            f"Columns {chosen!r} and {odd!r} name the samples differently, as in line "
+            f"{sheet.lines[done.argmax()]}. Use the same codes in both."
+        )
+    return np.where(done, picks == keys, np.nan)
+
+
+def _samples(sheet: Sheet, name: str) -> Array:
+    """Samples' codes as they are compared: a spreadsheet may have made 042 into 42 or 42.0."""
+    codes, texts = sheet.distinct(name)
+    plain = [re.sub(r"^0*(\d+)([.,]0+)?$", r"\1", text.casefold()) for text in texts]
+    return np.array(plain, dtype=object)[codes]
+
+
+def refuse_clash(table: pd.DataFrame, new: Sequence[str]) -> None:
+    """Refuse to make a column that the table has already."""
+    known = [cells.name_key(name) for name in table.columns]
+    for name in new:
+        if cells.name_key(name) in known:
+            raise ValueError(f"Cannot make a column named {name!r}: there is one already.")
+        known.append(cells.name_key(name))

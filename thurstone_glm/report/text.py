@@ -1,0 +1,80 @@
+"""The findings as text for a terminal."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from textwrap import fill
+
+import pandas as pd
+
+from thurstone_glm.design.study import describe_dropped
+from thurstone_glm.report import wording
+from thurstone_glm.report.findings import Findings
+
+_WIDTH = 100
+_MOST_LINES_LISTED = 10
+_MOST_VERDICTS_EXPLAINED = 20
+
+
+def as_text(findings: Findings) -> str:
+    """The model, the tables, the verdicts and the remarks."""
+    level = f"{wording.percent(findings.conf_int)} likelihood intervals"
+    head = [
+        f"{findings.n_trials:,} {wording.protocol(findings)} trials",
+        f"Model: {findings.formula}",
+        f"Responses: {findings.layout}",
+        wording.independence(findings),
+        _dropped(findings.dropped),
+    ]
+    parts = [_paragraphs(head)]
+    if findings.shows_coefficients:
+        table = findings.coefficients
+        parts.append(_table(f"Coefficients{f', with {level}' * ('lower' in table)}", table, 6))
+    table = findings.dprimes
+    brief = [name for name in table if not name.startswith(("pc_", "pd_"))]
+    parts.append(_table(f"d′, with {level}", table[brief]))
+    if findings.contrasts is not None:
+        parts.append(_table(f"Contrasts, with {level}", findings.contrasts))
+    if findings.variation is not None:
+        parts.append(_table(f"Variation, with {level}", findings.variation))
+    if len(table) <= _MOST_VERDICTS_EXPLAINED:
+        alike = defaultdict(list)
+        for level, verdict, why in zip(
+            table.index, table["verdict"], findings.reasons, strict=True
+        ):
+            alike[f"{verdict}. {why}"].append(wording.label(level))
+        parts.append(_paragraphs(f"{'; '.join(names)}: {said}" for said, names in alike.items()))
+    notes = [wording.rule(findings), wording.contrast_method(findings), *wording.remarks(findings)]
+    return "\n\n".join([*parts, _paragraphs(notes)])
+
+
+def _paragraphs(texts: Iterable[str]) -> str:
+    wrapped = (fill(text, _WIDTH, subsequent_indent="  ", break_on_hyphens=False) for text in texts)
+    return "\n".join(filter(None, wrapped))
+
+
+def _dropped(dropped: pd.Series) -> str:
+    if not len(dropped):
+        return ""
+    lines = ", ".join(map(str, dropped.index[:_MOST_LINES_LISTED]))
+    more = " and more" * (len(dropped) > _MOST_LINES_LISTED)
+    return f"{describe_dropped(dropped)} See line{'s' * (len(dropped) > 1)} {lines}{more}."
+
+
+def _table(title: str, table: pd.DataFrame, decimals: int = 4) -> str:
+    columns = [
+        _aligned([wording.label(tuple(table.index.names)), *map(wording.label, table.index)])
+    ]
+    for name, values in table.items():
+        if values.dtype.kind != "f":
+            cells = [str(value) for value in values]
+        elif name == "pvalue" or name.startswith("p_"):
+            cells = [wording.pvalue(value) for value in values]
+        else:
+            cells = [wording.figure(value, decimals) for value in values]
+        columns.append(_aligned([name, *cells], right=values.dtype.kind in "if"))
+    return "\n".join([title, *("  ".join(row).rstrip() for row in zip(*columns, strict=True))])
+
+
+def _aligned(cells: list[str], right: bool = False) -> list[str]:
+    width = max(map(len, cells))
+    return [cell.rjust(width) if right else cell.ljust(width) for cell in cells]
