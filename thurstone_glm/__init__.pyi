@@ -50,3 +50,14 @@ from .links import ChanceFloorWarning as ChanceFloorWarning
 from .inference.crossing import crossing as crossing
 from .inference.pairwise import letters as letters
 from .planning.simulated import simulate_power as simulate_power
+from .inference.criterion import anota as anota
+from .inference.criterion import auc as auc
+from .inference.criterion import dod as dod
+from .inference.criterion import roc as roc
+from .inference.criterion import samediff as samediff
+from .inference.criterion import twoac as twoac
+from .planning.criterion import criterion_power as criterion_power
+from .planning.criterion import simulate_criterion as simulate_criterion
+from .planning.replicated import replicated_power as replicated_power
+from .planning.thresholds import answer_probabilities as answer_probabilities
+from .planning.thresholds import optimal_tau as optimal_tau

@@ -72,7 +72,8 @@ class Rows(NamedTuple):
         }
         encoded = {name: _encode(values) for name, values in given.items()}
         faults = {f"missing {name}": gaps for name, (_, gaps) in encoded.items()}
-        kept, dropped = sift(labels, faults | {"missing exog": np.isnan(matrix).any(axis=1)})
+        faults["missing exog"] = np.isnan(matrix).sum(axis=1) > 0
+        kept, dropped = sift(labels, faults)
         rows = kept if len(dropped) else slice(None)
         values = {name: _plain(column[rows]) for name, (column, _) in encoded.items()}
         matrix, labels = matrix[rows], labels[rows]

@@ -161,7 +161,7 @@ def sift(
 ) -> tuple[Array, pd.Series]:
     """The rows without a fault, and each other row's first fault after the `earlier` ones."""
     table = np.array([np.zeros(len(index), dtype=bool), *faults.values()])
-    faulty = table.any(axis=0)
+    faulty: Any = table.any(axis=0)
     if not faulty.any():
         return ~faulty, earlier
     reasons = np.array(["", *faults], dtype=object)[table[:, faulty].argmax(axis=0)]

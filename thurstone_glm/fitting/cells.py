@@ -14,7 +14,7 @@ from thurstone_glm.fitting.likelihood import Evaluation, Likelihood
 from thurstone_glm.fitting.maximise import MAX_ITERATIONS, Maximum, find_maximum, maximise
 from thurstone_glm.fitting.predictor import Predictor
 from thurstone_glm.fitting.restriction import Linear, Restriction
-from thurstone_glm.fitting.rivals import CellGuesses, floor_rivals
+from thurstone_glm.fitting.rivals import CellGuesses, cliffs, floor_rivals
 
 _KINK_WIDTHS = (3e-2, 1e-3, 3e-5, 1e-6, 3e-8)
 _NEARLY_FLOORED = 0.05
@@ -131,15 +131,25 @@ class CellLikelihood(Likelihood):
         return np.hstack([np.repeat(point, len(self.extra_starts), axis=0), self.extra_starts])
 
     def rivals(self, point: Array, thorough: bool) -> Array:
-        if not self.floored or not self.predictor.size:
-            return super().rivals(point, thorough)
+        # Along a profile, a cell can be drawn part of the way to the floor.
+        return self._rivals(point, thorough, margin=0 if thorough else 2)
+
+    def near_rivals(self, point: Array, margin: float) -> Array:
+        if self.predictor.saturated:
+            return super().near_rivals(point, margin)
+        return self._rivals(point, True, margin)
+
+    def _rivals(self, point: Array, thorough: bool, margin: float) -> Array:
+        predictor, size = self.predictor, self.predictor.size
+        if not self.floored or not size:
+            return np.empty((0, point.size))
         here = self.evaluate(point[None])
-        doubtful = self.might_give_up(here.value[0]).ravel()
-        size = self.predictor.size
+        doubtful = self.might_give_up(here.value[0] - margin).ravel()
         curvature = here.curvature[0, :size, :size]
-        starts = floor_rivals(
-            self.predictor, self.guesses, doubtful, point[:size], curvature, thorough
-        )
+        starts = floor_rivals(predictor, self.guesses, doubtful, point[:size], curvature, thorough)
+        if thorough and len(starts) and predictor.basis is not None:
+            all_floored = predictor.nearest(-np.ones(doubtful.size), np.ones((1, doubtful.size)))
+            starts = np.vstack([starts, cliffs(predictor.basis, self.rising), all_floored])
         return np.hstack([starts, np.tile(point[size:], (len(starts), 1))])
 
     def fit(

@@ -58,6 +58,13 @@ class Likelihood(ABC):
         """
         return np.empty((0, point.size))
 
+    def near_rivals(self, point: Array, margin: float) -> Array:
+        """Starts that might reach other maxima within `margin` of the global one at `point`.
+
+        Intervals must take those in, or they would be too narrow.
+        """
+        return np.empty((0, point.size))
+
     def footprint(self) -> int:
         """Roughly how many numbers one point needs, which sets the size of a batch."""
         return self.lower.size**2

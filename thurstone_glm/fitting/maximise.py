@@ -17,6 +17,8 @@ _NUMBERS_A_BATCH = 2_000_000
 _FIRST_RADIUS = 3.0
 _MOST_SEARCH_ROUNDS = 20
 _WORTHWHILE_GAIN = 1e-7
+_RUNNER_UP_MARGIN = 3.5  # takes in 99% intervals
+_MOST_RUNNERS_UP = 12
 
 
 class Maxima(NamedTuple):
@@ -55,6 +57,27 @@ def find_maximum(
     )
 
 
+def runners_up(likelihood: Likelihood, maximum: Maximum) -> Maxima:
+    """The best maxima and plateaus that an interval must take in; none if the top is alone."""
+    found = Maxima(*(np.array([field]) for field in maximum))
+    frontier = found
+    for attempt in range(2):
+        margins = _RUNNER_UP_MARGIN - (maximum.value - frontier.values)
+        starts = np.vstack(list(map(likelihood.near_rivals, frontier.points[:3], margins)))
+        if not len(starts):
+            return found.take(np.arange(len(found.values) if attempt else 0))
+        floor = np.full(len(starts), maximum.value - _RUNNER_UP_MARGIN)
+        reached = maximise(likelihood, starts, tolerance=1e-8, to_beat=floor)
+        known = len(found.values)
+        found = Maxima(*map(np.concatenate, zip(found, reached, strict=True)))
+        distinct = np.unique(-found.values.round(4), return_index=True)[1]
+        distinct = distinct[found.values[distinct] > floor[0]]
+        frontier, found = found.take(distinct[distinct >= known]), found.take(distinct)
+        if not frontier.values.size:
+            break
+    return found.take(np.arange(len(found.values))[:_MOST_RUNNERS_UP])
+
+
 def warn_unless(converged: bool, what: str = "The fit") -> None:
     """Tell the user when a maximum was not reached."""
     if not converged:
@@ -72,9 +95,13 @@ def search(
     restriction: Restriction | None = None,
     *,
     thorough: bool = False,
+    also: Array | None = None,
     maxiter: int = MAX_ITERATIONS,
 ) -> Maxima:
-    """Replace each local maximum by the best of its rivals, until none is better."""
+    """Replace each local maximum by the best of its rivals, until none is better.
+
+    Every member tries the starts in `also` as well.
+    """
     maxima = Maxima(*(field.copy() for field in maxima))
     members = np.arange(len(maxima.points))
     for _ in range(_MOST_SEARCH_ROUNDS):
@@ -82,6 +109,8 @@ def search(
             likelihood.take(member).rivals(maxima.points[member[0]], thorough)
             for member in members[:, None]
         ]
+        if also is not None and len(also):
+            rivals, also = [np.vstack([starts, also]) for starts in rivals], None
         owners = np.repeat(members, [len(starts) for starts in rivals])
         if not owners.size:
             break
@@ -167,7 +196,7 @@ def _climb(
         done = arrived | (radius < 1e-11) | (iteration == maxiter)
         # Close to the top, a step that fails is lost in the likelihood's own noise.
         stalled = (gain < 1e-7 + 1e-12 * np.abs(value)) & (radius < 1e-3 * length)
-        stalled |= ~better & (gain < likelihood.noise)
+        stalled |= (~better | (iteration > 30)) & (gain < likelihood.noise)
         done |= stalled
         if to_beat is not None and iteration > 2:
             done |= value + 10 * gain + 0.5 < to_beat[members]

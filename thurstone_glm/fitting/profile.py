@@ -7,7 +7,7 @@ import numpy as np
 
 from thurstone_glm._types import Array
 from thurstone_glm.fitting.likelihood import Likelihood
-from thurstone_glm.fitting.maximise import Maxima, maximise, search, warn_unless
+from thurstone_glm.fitting.maximise import Maxima, Maximum, maximise, search, warn_unless
 from thurstone_glm.fitting.restriction import Linear, Restriction, Smooth
 
 _ROOT_TOLERANCE = 1e-4  # a last Newton step squares this error
@@ -23,19 +23,22 @@ class Peak(NamedTuple):
     likelihood: Likelihood
     points: Array
     values: Array
+    others: Maxima | None = None  # lesser maxima, which all the members share
 
-    def take(self, members: Array) -> "Peak":
-        return Peak(self.likelihood.take(members), self.points[members], self.values[members])
+    def search(self, members: Array, maxima: Maxima, restriction: Restriction) -> Maxima:
+        """The global maxima under a restriction, given local ones."""
+        also = None if self.others is None else self.others.points
+        return search(self.likelihood.take(members), maxima, restriction, also=also)
 
 
 def peaks(
-    likelihood: Likelihood, point: Array, value: float, quantity: Linear | Smooth
+    likelihood: Likelihood, maximum: Maximum, others: Maxima, quantity: Linear | Smooth
 ) -> Iterator[tuple[Array, Peak, Linear | Smooth]]:
     """Split a batch into problems that leave out the parameters they cannot affect."""
     count = len(quantity.rows if isinstance(quantity, Linear) else quantity.labels)
     remaining = np.ones(count, dtype=bool)
     if isinstance(quantity, Linear):
-        involved = quantity.rows.any(axis=1)
+        involved = np.abs(quantity.rows).sum(axis=1) > 0
         sizes = involved.sum(axis=1)
         for size in np.unique(sizes[sizes > 0]):
             members = np.flatnonzero(sizes == size)
@@ -45,11 +48,12 @@ def peaks(
                 break
             rows = np.take_along_axis(quantity.rows[members], columns[:, None], axis=2)
             remaining[members] = False
-            points = point[columns]
+            points = maximum.point[columns]
             yield members, Peak(part, points, part.evaluate(points).value), Linear(rows)
     members = np.flatnonzero(remaining)
     if members.size:
-        whole = Peak(likelihood, np.tile(point, (members.size, 1)), np.full(members.size, value))
+        points = np.tile(maximum.point, (members.size, 1))
+        whole = Peak(likelihood, points, np.full(members.size, maximum.value), others)
         yield members, whole, quantity.take(members)
 
 
@@ -60,7 +64,7 @@ def deviances(peak: Peak, quantity: Linear | Smooth, targets: Array, scales: Arr
     """
     restriction = Restriction(quantity, targets, quantity.stiffness / scales**2)
     maxima = maximise(peak.likelihood, peak.points, restriction, tolerance=_INNER_TOLERANCE)
-    maxima = search(peak.likelihood, maxima, restriction)
+    maxima = peak.search(np.arange(len(targets)), maxima, restriction)
     warn_unless(bool(maxima.converged.all()), "A likelihood-ratio test")
     # Closing the gap that the penalty leaves would cost as much again as the penalty.
     lost = 2 * (peak.values - maxima.values + restriction.penalty(maxima.points))
@@ -74,11 +78,11 @@ def limits(peak: Peak, quantity: Linear | Smooth, roots: Array, scales: Array) -
     """
     walk = _Walk(peak, quantity, roots, scales)
     members = np.arange(len(roots))
+    walk.advance(members)
+    walk.advance(walk.jump_to_runners_up())
     for _ in range(_MOST_BRANCHES):
-        walk.advance(members)
         members = walk.change_branch(members)
-        if not members.size:
-            break
+        walk.advance(members)
     warn_unless(bool(walk.converged.all()), "A likelihood interval")
     return walk.limits
 
@@ -110,14 +114,14 @@ class _Walk:
     def advance(self, members: Array) -> None:
         """Follow the local maxima until each member's limit is found."""
         for _ in range(_MOST_STEPS):
+            if not members.size:
+                return
             restriction = self.restriction(members)
             likelihood = self.peak.likelihood.take(members)
             maxima = maximise(
                 likelihood, self.points[members], restriction, tolerance=_INNER_TOLERANCE
             )
             members = members[~self._step(members, maxima, restriction)]
-            if not members.size:
-                return
 
     def _step(self, members: Array, maxima: Maxima, restriction: Restriction) -> Array:
         """Record these points of the profile, aim the next, and say which members are done."""
@@ -140,24 +144,46 @@ class _Walk:
 
         with np.errstate(all="ignore"):
             newton = distance + (goal - root) * root / slope
+        # A profile has no jumps, so an end that the bracket closes on lay on a lower branch.
+        false_end = within & ~(newton < high) & (high - low < 0.05 * np.maximum(scale, low))
+        high = self.outside[members] = np.where(false_end, np.inf, high)
         sound = ~blocked & (slope > 0) & (root > 1e-3) & (newton > low) & (newton < high)
         stride = np.where(sound, newton, (low + high) / 2)
-        stride = np.where(np.isinf(high), np.minimum(stride, 5 * aim), stride)
+        stride = np.where(
+            np.isinf(high), np.minimum(stride, np.where(false_end, 1.2, 5) * aim), stride
+        )
         found = ~blocked & (np.abs(root - goal) < max(_ROOT_TOLERANCE, self.peak.likelihood.noise))
         endless = within & ~blocked & ~found & (distance > self.far[members])
         done = found | endless | (within & blocked) | (high - low < 1e-9 * scale)
 
         limit = np.where(found & sound, reached + sign * (newton - distance), reached)
         self.limits[members] = np.where(endless, sign * np.inf, limit)
-        self.converged[members] = done & maxima.converged
+        self.converged[members] = done & (maxima.converged | endless)
         self.values[members] = maxima.values
         # A point far outside may sit on a lower branch, so it is no place to start from.
-        near = (done | (root < goal + 0.5))[:, None]
+        near = (done | within | (sound & (root < goal + 0.5)))[:, None]
         self.points[members] = np.where(near, maxima.points, self.inside_points[members])
         with np.errstate(all="ignore"):
             give = np.where(sound, np.minimum(slope * goal / root / strength, 0.1 * stride), 0)
         self.aims[members] = np.where(done, aim, stride + give)
         return done
+
+    def jump_to_runners_up(self) -> Array:
+        """Restart from any good enough maximum beyond a limit; return the members that did."""
+        jumped = np.zeros(len(self.goals), dtype=bool)
+        others = self.peak.others
+        for point, value in (
+            () if others is None else zip(others.points, others.values, strict=True)
+        ):
+            positions = self.quantity(np.tile(point, (len(jumped), 1)))[0][:, 0]
+            distances = self.signs * (positions - self.estimates)
+            beyond = self.signs * (positions - self.limits) > 0
+            beyond &= 2 * (self.peak.values - value) < self.goals**2
+            self.points[beyond] = self.inside_points[beyond] = point
+            self.limits[beyond], self.inside[beyond] = positions[beyond], distances[beyond]
+            jumped |= beyond
+        self.outside[jumped], self.aims[jumped] = np.inf, (self.inside + self.scales)[jumped]
+        return np.flatnonzero(jumped)
 
     def change_branch(self, members: Array) -> Array:
         """Move to any higher maximum at the limits found; return the members that moved."""
@@ -166,7 +192,7 @@ class _Walk:
             return members
         values = self.values[members]
         local = Maxima(self.points[members], values, self.converged[members], 0 * members)
-        best = search(self.peak.likelihood.take(members), local, self.restriction(members))
+        best = self.peak.search(members, local, self.restriction(members))
         moved = best.values > values + 1e-5
         members = members[moved]
         self.points[members], self.outside[members] = best.points[moved], np.inf

@@ -9,11 +9,12 @@ from typing import NamedTuple
 import numpy as np
 
 from thurstone_glm._types import Array
-from thurstone_glm.fitting.boundary import AT_FLOOR
+from thurstone_glm.fitting.boundary import AT_FLOOR, least_distance
 from thurstone_glm.fitting.predictor import Predictor
 
 _FEW_CELLS = 64
 _CELLS_A_SEARCH = 40_000  # starts × cells
+_STARTS_ALONG_PROFILE = 6
 
 
 class CellGuesses(NamedTuple):
@@ -33,54 +34,132 @@ def floor_rivals(
     thorough: bool,
 ) -> Array:
     """Starts that change which of the `doubtful` cells are on the floor."""
-    none = np.empty((0, predictor.size))
-    if not doubtful.any():
-        return none
-    dprimes, weights = guesses.dprimes.ravel(), guesses.weights.ravel()
+    guesses = CellGuesses(*(field.ravel() for field in guesses))
     eta = predictor.eta(point)
-    active = eta > AT_FLOOR
-    if predictor.basis is None:
-        cells = np.flatnonzero(doubtful)
-        cells = cells[np.argsort(eta[cells])[: None if thorough else 6]]
-        starts = np.tile(point, (len(cells), 1))
-        starts[np.arange(len(cells)), cells] = np.where(active, 0, np.maximum(dprimes, 0.5))[cells]
-        return starts if point.size > 1 else none
-
-    # How many standard errors each cell lies from changing sides.
-    values, vectors = np.linalg.eigh(curvature)
-    spread = predictor.basis @ (vectors / np.sqrt(np.abs(values) + 1e-9))
-    errors = np.sqrt(np.einsum("ij,ij->i", spread, spread)) + 1e-12
-    reach = np.abs(eta) / errors
     few = eta.size <= _FEW_CELLS
-    if not (few and thorough):
+    most = _STARTS_ALONG_PROFILE
+    if thorough:
+        most = int(np.clip(_CELLS_A_SEARCH // eta.size, 4, _FEW_CELLS if few else 12))
+    reach = np.abs(eta)
+    if predictor.basis is not None and doubtful.any() and not (few and thorough):
+        errors = _cell_errors(predictor.basis, curvature)
+        reach = reach / errors
         doubtful = doubtful & (reach < 3) & (few | (errors > 0.25))
     cells = np.flatnonzero(doubtful)
-    if not cells.size:
-        return none
-    most = (
-        int(np.clip(_CELLS_A_SEARCH // eta.size, 4, _FEW_CELLS if few else 16)) if thorough else 6
-    )
+    if not cells.size or (predictor.saturated and point.size == 1):
+        return np.empty((0, point.size))
     cells = cells[np.argsort(reach[cells])]
-    if len(cells) > most:
-        cells = cells[np.linspace(0, len(cells) - 1, most).astype(int)]
-
-    flips = np.arange(len(cells)), cells
-    targets = np.tile(dprimes, (len(cells), 1))
-    emphasis = np.tile(weights * active, (len(cells), 1))
-    targets[flips] = np.where(active, -1, np.maximum(dprimes, 0.8))[cells]
-    emphasis[flips] = weights.sum()
-    starts = predictor.nearest(targets, emphasis, point)
-    if not thorough:
+    cells = cells[np.linspace(0, len(cells) - 1, min(most, len(cells))).astype(int)]
+    starts = _flipped(predictor, guesses, point, cells)
+    if not thorough or predictor.saturated:
         return starts
-    return np.vstack([starts, _scattered(predictor, guesses, min(most, 4 * predictor.size))])
+    sunk = _sunk(predictor, guesses, point, cells[eta[cells] > AT_FLOOR])
+    return np.vstack([starts, sunk, _scattered(predictor, guesses, min(most, 8 * point.size))])
+
+
+def _cell_errors(basis: Array, curvature: Array) -> Array:
+    values, vectors = np.linalg.eigh(curvature)
+    spread = basis @ (vectors / np.sqrt(np.abs(values) + 1e-9))
+    return np.sqrt(np.einsum("ij,ij->i", spread, spread)) + 1e-12
+
+
+def _flipped(predictor: Predictor, guesses: CellGuesses, point: Array, cells: Array) -> Array:
+    """For each of `cells`, a start that moves it onto the floor, or off it."""
+    eta = predictor.eta(point)
+    active = eta > AT_FLOOR
+    flips = np.arange(len(cells)), cells
+    targets = np.tile(eta if predictor.saturated else guesses.dprimes, (len(cells), 1))
+    targets[flips] = np.where(active, -1, np.maximum(guesses.dprimes, 0.8))[cells]
+    emphasis = np.tile(guesses.weights * active, (len(cells), 1))
+    emphasis[flips] = guesses.weights.sum()
+    return predictor.nearest(targets, emphasis, point)
+
+
+def _sunk(predictor: Predictor, guesses: CellGuesses, point: Array, cells: Array) -> Array:
+    """For each of `cells`, a start that floors it and the cells that the design ties to it."""
+    ties = predictor.matrix[cells] @ predictor.matrix.T
+    tied = np.abs(ties) > 0.15 * ties[np.arange(len(cells)), cells][:, None]
+    targets = np.where(tied, -2, predictor.eta(point))
+    return predictor.nearest(targets, np.broadcast_to(guesses.weights, targets.shape))
 
 
 def _scattered(predictor: Predictor, guesses: CellGuesses, count: int) -> Array:
-    """Starts that each fit only the cells on one side of a random plane, and floor the rest."""
+    """The most promising of many starts, no two of which floor the same cells."""
     rng = np.random.default_rng(0)  # fixed, so that the same data give the same fit
-    heights = rng.standard_normal((count, predictor.size)) @ predictor.matrix.T
-    ordered = np.sort(heights, axis=1)
-    cut = (np.sqrt(rng.random(count)) * (heights.shape[1] - 1)).astype(int)
-    kept = heights > ordered[np.arange(count), cut][:, None]
-    targets = np.where(kept, np.maximum(guesses.dprimes, 0.5), -1)
-    return predictor.nearest(targets, guesses.weights * np.where(kept, 1, 0.02))
+    pool = np.vstack(
+        [
+            _subset_fits(predictor, guesses, 8 * count, rng),
+            _hinges(predictor, guesses, 4 * count, rng),
+        ]
+    )
+    eta = predictor.eta(pool)
+    order = np.argsort((np.maximum(eta, 0) - guesses.dprimes) ** 2 @ guesses.weights)
+    patterns = ((eta[order] > 0) * rng.integers(2**40, size=eta.shape[1])).sum(axis=1)
+    return pool[order[np.sort(np.unique(patterns, return_index=True)[1])[:count]]]
+
+
+def _subset_fits(
+    predictor: Predictor, guesses: CellGuesses, count: int, rng: np.random.Generator
+) -> Array:
+    """Fits that each heed mainly a few cells, and take some of those below the floor."""
+    shape = count, guesses.dprimes.size
+    heeded = rng.exponential(size=shape)
+    floored = rng.random(shape) < rng.random((count, 1)) ** 2
+    return predictor.nearest(np.where(floored, -2, guesses.dprimes), heeded * heeded * heeded)
+
+
+def _hinges(
+    predictor: Predictor, guesses: CellGuesses, count: int, rng: np.random.Generator
+) -> Array:
+    """Ramps that rise towards a cell above chance, from the place that suits the data best."""
+    basis, weights = predictor.matrix, guesses.weights
+    peaks = basis[rng.choice(np.flatnonzero(guesses.above_chance), count)]
+    heights = (peaks + rng.random((count, 1)) * rng.standard_normal(peaks.shape)) @ basis.T
+    order = np.argsort(-heights, axis=1)
+    ranked = np.take_along_axis(heights, order, axis=1)
+    mass, pull = weights[order], (weights * guesses.dprimes)[order]
+
+    def above(values: Array) -> Array:
+        return np.cumsum(values, axis=1)[:, :-1]
+
+    # The least-squares slope of a ramp from each cell's height, and how much it explains.
+    feet = ranked[:, 1:]
+    cross = above(pull * ranked) - feet * above(pull)
+    square = above(mass * ranked**2) - 2 * feet * above(mass * ranked) + feet**2 * above(mass)
+    slopes = np.maximum(cross, 0) / np.maximum(square, 1e-9)
+    # Chance keeps the ramps varied, for the least squares are only a rough guide.
+    best = np.arange(count), np.argmax(slopes * cross * rng.random(slopes.shape), axis=1)
+    ramps = slopes[best][:, None] * (heights - feet[best][:, None])
+    return predictor.nearest(ramps, np.ones_like(ramps))
+
+
+def cliffs(basis: Array, perfect: Array) -> Array:
+    """Starts that put all cells on the floor but a few `perfect` ones, which run off to infinity.
+
+    When single trials carry little evidence, a run of luck at the edge of the design can be
+    the global maximum, and no climb leads there.
+    """
+    floored, lucky = -basis[~perfect], basis[perfect]
+    lucky = lucky / np.linalg.norm(lucky, axis=1, keepdims=True).clip(1e-12)
+
+    def lifting(cells: Array) -> Array | None:
+        demands = np.append(np.zeros(len(floored)), np.ones(len(cells)))
+        return least_distance(np.vstack([floored, lucky[cells]]), demands)
+
+    found, lifted = [], np.zeros(len(lucky), dtype=bool)
+    for cell in np.argsort(-np.linalg.norm(basis[perfect], axis=1))[: 4 * basis.shape[1]]:
+        if lifted[cell] or (point := lifting(np.array([cell]))) is None:
+            continue
+        refused = np.zeros(len(lucky), dtype=bool)
+        while refused.sum() < 2 * basis.shape[1]:
+            heights = lucky @ point
+            up = heights > 1e-6
+            if (up | refused).all():
+                break
+            nearest = np.argmax(np.where(up | refused, -np.inf, heights))
+            wider = lifting(np.append(np.flatnonzero(up), nearest))
+            refused[nearest] = wider is None
+            point = point if wider is None else wider
+        lifted |= lucky @ point > 1e-6
+        found.append(4 * point)
+    return np.reshape(found, (-1, basis.shape[1]))

@@ -12,7 +12,7 @@ from thurstone_glm._types import Array
 from thurstone_glm.fitting import profile
 from thurstone_glm.fitting.boundary import Boundary
 from thurstone_glm.fitting.likelihood import Likelihood
-from thurstone_glm.fitting.maximise import Maximum
+from thurstone_glm.fitting.maximise import Maxima, Maximum, runners_up
 from thurstone_glm.fitting.predictor import Predictor, combine
 from thurstone_glm.fitting.pvalues import critical_value
 from thurstone_glm.fitting.restriction import Linear, Smooth
@@ -162,6 +162,11 @@ class Solution:
         vectors = free @ vectors
         return self.dispersion * (vectors / np.maximum(values, 1e-12)) @ vectors.T
 
+    @cached_property
+    def _runners_up(self) -> Maxima:
+        assert self.likelihood is not None
+        return runners_up(self.likelihood, self.maximum)
+
     def cov_params(self) -> Array:
         """Of the reported parameters; huge, not NaN, in the undetermined directions.
 
@@ -177,7 +182,7 @@ class Solution:
 
     def estimable(self, rows: Array) -> Array:
         """Whether the design determines each function."""
-        return ~combine(rows, self.coordinates.aliased, 1e-7).any(axis=1)
+        return np.count_nonzero(combine(rows, self.coordinates.aliased, 1e-7), axis=1) == 0
 
     def estimates(self, rows: Array) -> Array:
         """The functions' values, which may be infinite."""
@@ -232,7 +237,7 @@ class Solution:
         both = np.repeat(np.arange(len(roots)), 2)
         signed = np.outer(roots, [-1, 1]).ravel()
         found = np.empty(len(both))
-        top = self.likelihood, self.maximum.point, self.maximum.value
+        top = self.likelihood, self.maximum, self._runners_up
         for members, peak, part in profile.peaks(*top, quantity.take(both)):
             found[members] = profile.limits(peak, part, signed[members], scales[both][members])
         return found.reshape(-1, 2)
@@ -276,7 +281,7 @@ class Solution:
     def _deviances(self, working: Array, targets: Array, scales: Array) -> Array:
         assert self.likelihood is not None
         lost = np.empty(len(working))
-        top = self.likelihood, self.maximum.point, self.maximum.value
+        top = self.likelihood, self.maximum, self._runners_up
         for members, peak, part in profile.peaks(*top, Linear(working)):
             lost[members] = profile.deviances(peak, part, targets[members], scales[members])
         return lost / self.dispersion

@@ -136,8 +136,12 @@ def _cost(solution: Solution, rows: Array, method: str) -> tuple[float, int]:
 
 
 def _compare(smaller_fit: Any, larger_fit: Any) -> dict[str, Any]:
-    smaller, larger = solution_of(smaller_fit), solution_of(larger_fit)
-    _require_nested(smaller, larger)
+    _require_nested(solution_of(smaller_fit), solution_of(larger_fit))
+    smaller_fit, larger_fit = (
+        smaller_fit.comparable_with(larger_fit),
+        larger_fit.comparable_with(smaller_fit),
+    )
+    smaller, larger = smaller_fit.solution, larger_fit.solution
     gain = larger.maximum.value - smaller.maximum.value
     if gain < -0.05:
         raise ValueError(

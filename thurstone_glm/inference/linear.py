@@ -136,7 +136,7 @@ def joint(
 def frame(columns: dict[str, Any], index: Any) -> pd.DataFrame:
     """A table of results, without negative zeros."""
     tidy = {
-        name: values + 0.0 if getattr(values, "dtype", None) == float else values
+        name: values + 0.0 if np.asarray(values).dtype.kind == "f" else values
         for name, values in columns.items()
     }
     return pd.DataFrame(tidy, index)

@@ -172,7 +172,7 @@ def letters(
     pairs, table = levels.compare(solution, Analysis(None, adjust, method))
     differing = pairs[table["pvalue"].to_numpy() <= alpha].tolist()
     estimates = Functions(solution, levels.rows, choose_method(solution, method)).estimates
-    found: dict[int, str] = {}
+    found: dict[Any, str] = {}
     for cells in levels.members():
         ranked = cells[np.argsort(-estimates[cells], kind="stable")].tolist()
         found |= compact_letters(ranked, [(a, b) for a, b in differing if a in ranked])

@@ -67,8 +67,9 @@ def part_of(solution: Solution, parameter: str | None = None) -> Part:
 
 def _link_of(fit: Any) -> ThurstoneLink | None:
     family = getattr(fit.model, "family", None)
-    ours = isinstance(family, Binomial) and isinstance(family.link, ThurstoneLink)
-    return family.link if ours else None
+    if isinstance(family, Binomial) and isinstance(family.link, ThurstoneLink):
+        return family.link
+    return None
 
 
 def _refit(fit: Any) -> Any:

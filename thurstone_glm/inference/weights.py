@@ -77,7 +77,8 @@ def _from_text(text: str, names: Sequence[Any], kind: str) -> tuple[Array, Array
     except PatsyError as error:
         hint = "; for levels, pass factor=" if kind == "coefficient" else ""
         raise ValueError(
-            f"Cannot read the contrast {text!r}: {error.message}. It may use {listing(names)}{hint}."
+            f"Cannot read the contrast {text!r}: {error.message}. "
+            f"It may use {listing(names)}{hint}."
         ) from None
     return constraint.coefs, constraint.constants[:, 0]
 

@@ -37,10 +37,7 @@ def guess_cells(link: ThurstoneLink, correct: Array, wrong: Array) -> CellGuesse
     """One scoring step for each cell, from its rate shrunk towards the overall one."""
     trials = correct + wrong
     overall = (correct.sum() + 0.5) / (trials.sum() + 1)
-    if trials.max() <= 1:
-        rates = np.full(1, overall)
-    else:
-        rates = (correct + 2 * overall) / (trials + 2)
+    rates = (correct + 2 * overall) / (trials + 2) if trials.max() > 1 else np.full(1, overall)
     centre = np.maximum(link(rates), -np.inf if link.signed else 0.8)
     up, down = link.log_probabilities(centre, 1)[1]
     weights = -up * down * trials
@@ -87,7 +84,7 @@ class BinomialLikelihood(CellLikelihood):
         # Giving a cell up cannot pay if it costs more than the whole lack of fit.
         at_chance, best = self._cell_maxima
         worth = best - at_chance
-        return (worth > 1e-12) & (worth < best.sum() - value + 1)
+        return (worth > 1e-12) & (worth < best.sum() - value + 0.1)
 
     def fit(
         self, start: Array | None = None, *, maxiter: int = MAX_ITERATIONS

@@ -45,6 +45,10 @@ class Fitted:
                 fits.append(None)
         return fits
 
+    def comparable_with(self, other: "Fitted") -> "Fitted":
+        """This fit, with its likelihood approximated as that of `other` is."""
+        return self
+
     def simulate(self, n_sims: int = 1, *, rng: Seed = None) -> pd.DataFrame:
         """Simulate new responses from the fitted model.
 

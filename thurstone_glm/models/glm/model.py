@@ -95,7 +95,8 @@ class ThurstoneGLM(GLM):
     def _attach_design(self) -> None:
         if self.design is not None:
             self.formula, self.data.frame = self.design.formula, self.design.table
-            vars(self.data).update(dict.fromkeys(DESIGN_ATTRIBUTES, self.design.info))
+            for name in DESIGN_ATTRIBUTES:
+                setattr(self.data, name, self.design.info)
 
     @classmethod
     def from_formula(
@@ -165,8 +166,8 @@ class ThurstoneGLM(GLM):
         GLMResults
             With `profile_conf_int`, `simulate`, `plot` and `dropped` besides.
         """
-        options = {"scale": scale, "cov_type": cov_type, "cov_kwds": cov_kwds, "use_t": use_t}
-        return self._fit(self._predictor, start_params, maxiter, **options)
+        options = {"cov_type": cov_type, "cov_kwds": cov_kwds, "use_t": use_t}
+        return self._fit(self._predictor, start_params, maxiter, scale, **options)
 
     def fit_constrained(
         self, constraints: Any, start_params: Any = None, **fit_kwds: Any
@@ -243,12 +244,12 @@ class ThurstoneGLM(GLM):
 
     def __getstate__(self) -> dict[str, Any]:
         # statsmodels would evaluate the formula again on loading, out of its scope.
-        data = type(self.data).__new__(type(self.data))
+        data = object.__new__(type(self.data))
         vars(data).update({k: v for k, v in vars(self.data).items() if k not in DESIGN_ATTRIBUTES})
         return vars(self) | {"data": data}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
+        self.__dict__.update(state)
         self._attach_design()
 
 

@@ -25,6 +25,8 @@ class ThurstoneGLMResults(Fitted, GLMResults):
     depends on a result at chance or at 100%, whose variance in ``cov_params()`` is huge.
     """
 
+    cov_params_default: Array
+
     def __init__(
         self,
         model: Any,
@@ -55,7 +57,7 @@ class ThurstoneGLMResults(Fitted, GLMResults):
     def _for_fitted_rows(self, cov_kwds: dict[str, Any] | None) -> dict[str, Any]:
         """The covariance's options, with clusters of any type, less the dropped rows."""
         options = dict(cov_kwds or {})
-        if np.ndim(groups := options.get("groups")) == 1:
+        if np.ndim(groups := options.get("groups", 0)) == 1:
             if len(groups) == len(self.model.kept):
                 groups = np.asarray(groups)[self.model.kept]
             options["groups"] = pd.factorize(np.asarray(groups))[0]
