@@ -191,6 +191,10 @@ class ThurstoneBetaBinomial:
             floored=likelihood.floored,
             responses=np.column_stack([rows.correct, rows.wrong]),
             variances=1,
+            assumptions={
+                "correction for chance": self.corrected,
+                "sets of replicates (give both fits groups= with all their factors)": judges,
+            },
             small_sample=AmongJudges(judges, judges - predictor.size),
         )
         return BetaBinomialResults(self, solution, log_coefficients(rows.correct, rows.wrong).sum())
@@ -252,7 +256,7 @@ def betabin(
     >>> panel = {"correct": [4, 9, 3, 12, 5, 11, 4, 6, 10, 3, 8, 4]}
     >>> fit = tg.betabin("correct ~ 1", panel, "triangle", total=12).fit()
     >>> print(f"{fit.params['Intercept']:.2f} {fit.gamma:.2f}")
-    1.76 0.54
+    1.69 0.54
     """
     return ThurstoneBetaBinomial.from_formula(
         formula,

@@ -6,29 +6,19 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import binom, chdtrc
 
 from thurstone_glm._checks import check_choice, check_probability
 from thurstone_glm._types import Array
 from thurstone_glm.design.columns import as_frame
+from thurstone_glm.fitting.pvalues import ratio_pvalue
 from thurstone_glm.fitting.solution import Coordinates, Solution
 from thurstone_glm.models.betabin.likelihood import BetaBinomialLikelihood
 from thurstone_glm.models.binomial import BinomialLikelihood
+from thurstone_glm.models.conditions import conditions
 from thurstone_glm.models.results import Results
 from thurstone_glm.models.summary import Summary
 
 _MOST_CONDITIONS_SHOWN = 12
-
-
-def boundary_pvalue(statistic: Any, bounded: int, free: int = 0) -> Any:
-    """The p-value of a likelihood ratio for uncorrelated parameters, some null on a bound.
-
-    Each bounded one adds a degree of freedom half the time (Self and Liang 1987).
-    """
-    added = np.arange(bounded + 1)
-    df, statistic = free + added, np.asarray(statistic)
-    tails = np.where(df > 0, chdtrc(np.maximum(df, 1), statistic[..., None]), 0)
-    return np.where(statistic > 0, tails @ (binom(bounded, added) * 0.5**bounded), 1.0)[()]
 
 
 def draw_rates(rng: np.random.Generator, means: Array, gamma: float) -> Array:
@@ -93,7 +83,7 @@ class BetaBinomialResults(Results):
         rows = {"gamma": [self.gamma, self.gamma_se, *self.gamma_conf_int(conf_int)]}
         model, solution, link = self.model, self.solution, self.model.protocol
         if len(model.cells.first) <= _MOST_CONDITIONS_SHOWN and not link.needs_reference:
-            first, conditions = self._conditions()
+            first, suffixes = self._conditions()
             cells = model.rows.cells[model.rows.groups.codes[first]]
             values = np.column_stack([solution.estimates(cells), solution.limits(cells, conf_int)])
             if "offset" in model.rows.extras:
@@ -108,7 +98,7 @@ class BetaBinomialResults(Results):
                 "dprime": (values, errors),
             }
             for name, (figures, spread) in scales.items():
-                labels = [name + condition for condition in conditions]
+                labels = [name + suffix for suffix in suffixes]
                 rows |= zip(labels, np.insert(figures, 1, spread, axis=1).tolist(), strict=True)
         return pd.DataFrame(list(rows.values()), list(rows), ["estimate", "se", "lower", "upper"])
 
@@ -119,10 +109,8 @@ class BetaBinomialResults(Results):
             return first, [""]
         if model.design is None or "offset" in model.rows.extras:
             return first, [f"[row {row}]" for row in first]
-        variables = model.design.variables
-        table = model.design.table[variables].iloc[first].set_axis(first).sort_values(variables)
-        labels = [f"[{', '.join(map(str, row))}]" for row in table.itertuples(index=False)]
-        return table.index.to_numpy(), labels
+        order, labels = conditions(model.design)
+        return first[order], [f"[{label}]" for label in labels]
 
     def tests(self) -> pd.DataFrame:
         """Likelihood-ratio tests for overdispersion, and for any difference at all.
@@ -144,8 +132,8 @@ class BetaBinomialResults(Results):
         statistics[0] *= self.gamma > 0
         one_sided = predictor.size if likelihood.floored and predictor.saturated else 0
         pvalues = [
-            boundary_pvalue(statistics[0], 1),
-            boundary_pvalue(statistics[1], 1 + one_sided, predictor.size - one_sided),
+            ratio_pvalue(statistics[0], 1, bounded=1),
+            ratio_pvalue(statistics[1], 1 + predictor.size, bounded=1 + one_sided),
         ]
         figures = {"statistic": statistics, "df": [1, 1 + predictor.size], "pvalue": pvalues}
         table = pd.DataFrame(figures, ["overdispersion", "difference"])

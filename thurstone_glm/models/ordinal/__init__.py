@@ -1,0 +1,1 @@
+"""One ordinal model, with a cut rule for each protocol that has a criterion."""

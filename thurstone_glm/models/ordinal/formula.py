@@ -1,0 +1,99 @@
+"""From a formula and a table to the ordinal model."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from thurstone_glm._types import Array
+from thurstone_glm.design import terms
+from thurstone_glm.design.columns import as_frame, with_spellings
+from thurstone_glm.design.study import Study
+from thurstone_glm.models.ordinal.answers import answer_counts
+from thurstone_glm.models.ordinal.criteria import Criteria, shifting_terms
+from thurstone_glm.models.ordinal.likelihood import REFERENCE
+from thurstone_glm.models.ordinal.model import OrdinalModel
+from thurstone_glm.models.ordinal.reference import design_of, find_reference
+from thurstone_glm.models.ordinal.rules import A_NOT_A, SAME_DIFFERENT, Rule
+
+
+def from_formula(
+    rule: Rule,
+    formula: str,
+    data: Any,
+    names: Mapping[str, Any],
+    *,
+    reference: Any = None,
+    criteria: Any = None,
+    categories: Any = None,
+    unequal: bool = False,
+) -> OrdinalModel:
+    """The model of a table. The reference's rows need no values for the terms of d′."""
+    sides = terms.parse(formula)
+    left, right = (terms.factor_codes(t) for t in (sides.lhs_termlist, sides.rhs_termlist))
+    if not left:
+        raise ValueError(f"The formula {formula!r} has no response. Write 'rating ~ product'.")
+    by = [] if criteria is None else [criteria] if isinstance(criteria, str) else list(criteria)
+    asked = [name for code in left + right for name in terms.variables_in(code, names)]
+    table = with_spellings(as_frame(data), asked + by + _keys(reference))
+    wide = rule == SAME_DIFFERENT and len(left) == 4 and reference is None
+    marks, shifting = None, []
+    if not (rule.mirrored or wide):
+        marks = find_reference(
+            rule, reference, table, _columns(right, table), _columns(left, table)
+        )
+        if rule == A_NOT_A and (criteria is None or by):
+            shifting = shifting_terms(formula, table, *marks)
+
+    # What every row needs, be it the reference or not.
+    common = f"{' + '.join(left)} ~ {' + '.join(['1', *(c for term in shifting for c in term)])}"
+    study = Study.of(table, [common], names, columns=[*by, *(marks[:1] if marks else ())])
+    response = study.response(formula)
+    if categories is None and len(left) == 1 and response[0].name in table:
+        kind = table[response[0].name].dtype
+        categories = kind.categories if getattr(kind, "ordered", False) else None
+    counts, categories = answer_counts(rule, response, study.frame.index, categories)
+    empty: Array = counts[:, 2 * wide :].sum(axis=1) == 0
+    study, counts = study.without(empty, "no trials"), counts[~empty]
+
+    tested = np.ones(len(counts), dtype=bool)
+    if marks:
+        tested = ~study.frame[marks[0]].isin(marks[1]).to_numpy()
+        if not tested.any():
+            raise ValueError("Every row is the reference, so there is no d′ to estimate.")
+    others = Study.of(table.iloc[np.flatnonzero(study.kept)[tested]], [formula], names)
+    reasons = np.full(len(counts), "", dtype=object)
+    reasons[np.flatnonzero(tested)[~others.kept]] = others.dropped.to_numpy()
+    for reason in others.dropped.unique():
+        stay = reasons != reason
+        study = study.without(~stay, reason)
+        counts, tested, reasons = counts[stay], tested[stay], reasons[stay]
+
+    trials, thresholds = counts.sum(axis=1), Criteria.by(study.frame, by)
+    if not rule.mirrored:
+        thresholds.check(counts[:, :2].sum(axis=1) > 0 if wide else ~tested)
+    if shifting:
+        thresholds = thresholds.shifted(study, shifting, trials * ~tested)
+    marker = study.frame[marks[0]][~tested] if marks else None
+    design = design_of(formula, others, trials[tested], marker, shifting)
+    cells, labels = np.full(len(counts), REFERENCE), study.frame.index
+    cells[tested] = design.groups.codes[: tested.sum()]
+    if wide:
+        # Each kind of pair that has answers becomes a row.
+        categories, counts = ["same", "different"], counts.reshape(-1, 2, 2)
+        row, pair = np.nonzero(counts.sum(axis=2))
+        counts, cells = counts[row, pair], np.where(pair, cells[row], REFERENCE)
+        thresholds = thresholds._replace(sets=thresholds.sets[row], shifts=thresholds.shifts[row])
+        levels = labels.to_flat_index()[row], np.array(categories)[pair]
+        labels = pd.MultiIndex.from_arrays(levels, names=[None, "pair"])
+    record = unequal, design, marks, study.dropped
+    return OrdinalModel(rule, counts, categories, cells, thresholds, labels, *record)
+
+
+def _keys(reference: Any) -> list[str]:
+    return list(reference) if isinstance(reference, Mapping) else []
+
+
+def _columns(codes: list[str], table: pd.DataFrame) -> list[str]:
+    return list(dict.fromkeys(n for code in codes for n in terms.columns_in(code, table.columns)))

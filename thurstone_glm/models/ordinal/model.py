@@ -1,0 +1,143 @@
+"""The ordinal model class."""
+
+import copy
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import gammaln
+
+from thurstone_glm._checks import check_integer, listing
+from thurstone_glm._types import Array
+from thurstone_glm.design.groups import Groups
+from thurstone_glm.design.matrix import Design
+from thurstone_glm.fitting.maximise import MAX_ITERATIONS, warn_unless
+from thurstone_glm.fitting.predictor import Predictor
+from thurstone_glm.fitting.solution import Coordinates, Part, Solution
+from thurstone_glm.models.ordinal.criteria import Criteria
+from thurstone_glm.models.ordinal.likelihood import REFERENCE, OrdinalLikelihood, Samples
+from thurstone_glm.models.ordinal.reference import DesignFromReference
+from thurstone_glm.models.ordinal.results import OrdinalResults
+from thurstone_glm.models.ordinal.rules import Rule
+
+_NOTHING_DROPPED = pd.Series([], name="reason", dtype=object)
+_MOST_LOG_SCALE_ERROR = 10.0
+
+
+@dataclass(eq=False, repr=False)
+class OrdinalModel:
+    """Ordered answers with a d′ and thresholds, as `samediff`, `dod`, `twoac` and `anota` build.
+
+    Attributes
+    ----------
+    rule : Rule
+        How the protocol cuts a percept into answers.
+    counts : ndarray
+        Each row's answers, (rows, categories).
+    categories : list
+        The answers' names, lowest first.
+    cells : ndarray
+        Each row's row of ``design.cells``; −1 for the reference, whose d′ is 0.
+    criteria : Criteria
+        Each row's thresholds.
+    unequal : bool
+        Whether the other samples' standard deviation may differ from the reference's.
+    design : Design or None
+        The formula, over the rows that are not the reference. None for a single d′.
+    reference : tuple or None
+        The column that marks the reference, and its levels that do.
+    """
+
+    rule: Rule
+    counts: Array
+    categories: list[Any]
+    cells: Array
+    criteria: Criteria
+    row_labels: pd.Index
+    unequal: bool = False
+    design: Design | None = None
+    reference: tuple[str, list[Any]] | None = None
+    dropped: pd.Series = field(default_factory=lambda: _NOTHING_DROPPED)
+
+    def __post_init__(self) -> None:
+        found, needed = len(self.categories), self.rule.categories
+        if found != needed and (needed or found < 2):
+            raise ValueError(
+                f"{self.rule.title} needs {needed or 'at least 2'} kinds of answer, not {found} "
+                f"({listing(self.categories)}). Give a count for each, or list them in categories=."
+            )
+        if self.unequal and found < 3:
+            raise ValueError("Unequal variances need ratings in at least 3 categories.")
+        self.predictor = Predictor.identity(1)
+        self.samples = Groups(np.arange(len(self.cells)), np.arange(len(self.cells)))
+        if self.design is not None:
+            self.predictor = _predictor(self.design.cells[: self.cells.max() + 1], self.design)
+            situations = self.criteria.situations()
+            key = self.cells * (situations.max() + 1) + situations
+            _, first, codes = np.unique(key, return_index=True, return_inverse=True)
+            self.samples = Groups(codes, first)
+
+    def with_response(self, counts: Array) -> "OrdinalModel":
+        """The same model with other answers."""
+        model = copy.copy(self)
+        model.counts = counts
+        return model
+
+    def likelihood(self) -> OrdinalLikelihood:
+        """The likelihood of the answers, over the working parameters."""
+        counts, first = self.counts, self.samples.first
+        if self.design is not None:
+            counts = np.column_stack([self.samples.sum(column) for column in counts.T])
+        sets, shifts = self.criteria[:2]
+        samples = Samples(counts, self.cells[first], sets[first], shifts[first])
+        return OrdinalLikelihood(self.rule, self.predictor, samples, self.unequal)
+
+    def fit(self, *, maxiter: int = MAX_ITERATIONS) -> OrdinalResults:
+        """Find the global maximum of the likelihood.
+
+        Parameters
+        ----------
+        maxiter : int
+            The most Newton steps from any start.
+
+        Returns
+        -------
+        OrdinalResults
+            With ``params`` on the d′ scale, ``tau`` and ``thresholds()``.
+        """
+        predictor, design, likelihood = self.predictor, self.design, self.likelihood()
+        with np.errstate(divide="ignore"):
+            maximum, boundary = likelihood.fit(maxiter=check_integer("maxiter", maxiter, 0))
+        names = ["dprime"] if design is None else design.columns
+        to_params = np.zeros((len(names), maximum.point.size))
+        to_params[:, : predictor.size] = predictor.to_params
+        solution = Solution(
+            names,
+            Coordinates(to_params, predictor.shift, predictor.aliased),
+            maximum,
+            likelihood,
+            boundary,
+            parts={} if design is None else {"dprime": Part(design, slice(len(names)))},
+            floored=self.rule.folded,
+            responses=self.counts,
+            assumptions={"cut rule": self.rule.name, "reference": (self.cells == REFERENCE).sum()},
+        )
+        if self.unequal and not 0 < solution.covariance[-1, -1] < _MOST_LOG_SCALE_ERROR**2:
+            raise ValueError(
+                "The samples' ratings overlap in too few categories to compare their spreads. "
+                "Use variance='equal'."
+            )
+        warn_unless(maximum.converged)
+        orders = gammaln(self.counts.sum(axis=1) + 1).sum() - gammaln(self.counts + 1).sum()
+        return OrdinalResults(self, solution, orders)
+
+
+def _predictor(cells: Array, design: Design) -> Predictor:
+    """The predictor; a coefficient that only the reference could have is 0, not aliased."""
+    used: Array = np.abs(cells).sum(axis=0) > 0
+    if not isinstance(design, DesignFromReference) or used.all():
+        return Predictor.of(cells)
+    found, place = Predictor.of(cells[:, used]), np.eye(len(used))[:, used]
+    placed = (place @ part for part in (found.to_params, found.shift, found.aliased))
+    return Predictor(found.basis, found.offset, *placed)

@@ -1,0 +1,117 @@
+"""The rows whose d′ is 0: same pairs, or the sample from which the others are measured."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from thurstone_glm._checks import unknown
+from thurstone_glm._types import Array
+from thurstone_glm.design import terms
+from thurstone_glm.design.columns import plain
+from thurstone_glm.design.matrix import Design
+from thurstone_glm.design.response import answer_word
+from thurstone_glm.design.study import Study
+from thurstone_glm.models.ordinal.rules import Rule
+
+
+class DesignFromReference(Design):
+    """A formula over the other samples, in which the reference is a level with a d′ of 0.
+
+    Terms of the factor that marks the reference are measured from it, so that its contrasts
+    and its test include the reference. Other terms describe the other samples alone, unless
+    they shift the reference too, and then are no part of d′. The table holds the other samples'
+    rows, and then weightless copies of them as the reference.
+    """
+
+    def __init__(
+        self,
+        formula: str,
+        others: Study,
+        weights: Array,
+        marker: pd.Series,
+        shifting: list[tuple[str, ...]],
+    ) -> None:
+        self._marker, self._reference = str(marker.name), marker.unique().tolist()
+        self._shifting = set(map(frozenset, shifting))
+        frame = pd.concat([others.frame] * (1 + len(self._reference)))
+        values = [*others.frame[self._marker], *(one for one in self._reference for _ in weights)]
+        frame[self._marker] = plain(pd.Series(values, dtype=marker.dtype)).array
+        weights = np.pad(weights, (0, len(frame) - len(weights)))
+        super().__init__(formula, frame, others.names, weights)
+
+    def _build(self, columns: Mapping[str, pd.Series], rows: pd.Index) -> Array:
+        marker = columns[self._marker]
+        origin = pd.Series(self._reference[0], marker.index).astype(self.table[self._marker].dtype)
+        matrix = super()._build(columns, rows)
+        at_reference = super()._build({**columns, self._marker: origin}, rows)
+        slices = self.info.term_slices.items()
+        spans = {frozenset(factor.code for factor in term.factors): span for term, span in slices}
+        measured = np.zeros(matrix.shape[1], dtype=bool)
+        for codes, span in spans.items():
+            rest = frozenset(code for code in codes if self._marker not in self.uses[code])
+            if rest in spans and (rest != codes or rest in self._shifting):
+                measured[span] = measured[spans[rest]] = True
+        matrix = matrix - at_reference * measured
+        matrix[marker.isin(self._reference).to_numpy()] = 0
+        return matrix
+
+
+def design_of(
+    formula: str,
+    others: Study,
+    weights: Array,
+    marker: pd.Series | None,
+    shifting: list[tuple[str, ...]],
+) -> Design:
+    """The design of the samples that are not the reference, with it if the formula has it.
+
+    `marker` is the column that marks the reference, in the reference's rows.
+    """
+    if marker is not None and marker.name in others.frame:
+        codes = terms.factor_codes(terms.parse(formula).rhs_termlist)
+        uses = [code for code in codes if marker.name in terms.columns_in(code, others.frame)]
+        if uses and all(marker.dtype.kind not in "iuf" or code.startswith("C(") for code in uses):
+            return DesignFromReference(formula, others, weights, marker, shifting)
+    return others.design(formula, weights)
+
+
+def find_reference(
+    rule: Rule, reference: Any, table: pd.DataFrame, variables: list[str], response: list[str]
+) -> tuple[str, list[Any]]:
+    """The column that marks the rows whose d′ is 0, and its levels that do."""
+    if isinstance(reference, Mapping):
+        if len(reference) != 1:
+            raise ValueError("reference must name one column, as in {'pair': 'same'}.")
+        ((column, levels),) = reference.items()
+        if column not in table.columns:
+            raise unknown("column", column, table.columns)
+        levels = list(levels) if isinstance(levels, list | tuple | set) else [levels]
+        present = table[column].dropna().unique().tolist()
+        for level in levels:
+            if level not in present:
+                raise unknown(f"level of {column!r}:", level, present)
+        return column, levels
+    if np.ndim(reference):
+        raise ValueError("reference is a level, or a column and its level: {'pair': 'same'}.")
+
+    usual = {"same"} if rule.folded else {"ref", "reference"}
+    words = usual if reference is None else {answer_word(reference)}
+    texts = table.select_dtypes(exclude=["number", "bool"]).columns
+    for columns in (variables, texts.difference(response, sort=False)):
+        matches = {
+            name: [level for level in table[name].unique() if answer_word(level) in words]
+            for name in columns
+        }
+        found = [(name, levels) for name, levels in matches.items() if levels]
+        if len(found) == 1:
+            return found[0]
+        if found:
+            break
+    rows = "same pairs" if rule.folded else "reference sample"
+    raise ValueError(
+        f"Cannot tell which rows are the {rows}, whose d′ is 0: "
+        f"{'several columns have' if found else 'no column has'} the level "
+        f"{' or '.join(map(repr, sorted(words)))}. Pass reference={{'column': level}}."
+    )
