@@ -131,7 +131,7 @@ def step_candidates(solo: Solo) -> tuple[Array, Array]:
     """The best step (members, 4), and steep curves (members, count, 4) near the best few.
 
     A step lies between two levels, or on one, whose proportion it then matches. So its
-    likelihood has a closed form. Location and slope must both be free.
+    likelihood has a closed form. The location must be free; a fixed slope is kept.
     """
     position, levels = _layout(solo)
     count = position.shape[1]
@@ -159,6 +159,8 @@ def step_candidates(solo: Solo) -> tuple[Array, Array]:
     share = (on_success / np.maximum(on, 1) - guess) / np.maximum(span, 1e-9)
     between = start == stop
     valid = (span > 1e-9) & (stop <= levels) & (between | ((share > 1e-9) & (share < 1 - 1e-9)))
+    if not solo.free[SLOPE]:
+        valid &= direction * solo.fixed[:, SLOPE, None] > 0
     share = np.where(between | ~valid, 0.5, share)
     fit = np.zeros_like(low)
     for below, successes, failures in zip((np.zeros(1), share, np.ones(1)), *sides, strict=True):
@@ -177,6 +179,8 @@ def step_candidates(solo: Solo) -> tuple[Array, Array]:
 
     def curves(slope: Array, guess: Array, lapse: Array) -> Array:
         slope = direction[order] * np.minimum(slope, STEEPEST)
+        if not solo.free[SLOPE]:
+            slope = np.broadcast_to(solo.fixed[:, SLOPE, None], slope.shape)
         return np.stack([z - slope * place, slope, guess, lapse], axis=-1)
 
     far = np.abs(solo.sigmoid.quantile([_SATURATED, 1 - _SATURATED])).max()

@@ -42,7 +42,7 @@ def too_few_levels(levels: Levels, layout: Layout) -> Array:
     real = levels.position > ZERO_POSITION
     centre, unit = levels.spread(0 * levels.sizes)
     distance = np.where(real, levels.position - centre, 0) / unit
-    sizes = np.maximum(np.abs(layout.design).max(axis=(0, 2)), 1e-300)
+    sizes = np.where(layout.design.any(axis=(0, 2)), np.abs(layout.design).max(axis=(0, 2)), 1)
     tilt = np.sin((curves - layout.offset)[:, :2] / sizes[:2])[levels.curve]
     slope, distance = 1 + tilt[:, SLOPE] / 2, distance - tilt[:, LOCATION]
     below = real * (0.5 + np.arctan(slope * distance) / np.pi)

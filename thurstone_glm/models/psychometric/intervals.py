@@ -4,14 +4,17 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy.special import ndtri
 
 from thurstone_glm._types import Array
 from thurstone_glm.fitting.restriction import Smooth
 from thurstone_glm.fitting.solution import Solution
 from thurstone_glm.models.psychometric.linked import Linked
+from thurstone_glm.models.psychometric.quantities import Crossing, Width
 from thurstone_glm.models.psychometric.rows import LOCATION, SLOPE
-from thurstone_glm.models.psychometric.thresholds import Crossing, Width, threshold_limits
+from thurstone_glm.models.psychometric.thresholds import own_slope_limits, threshold_limits
+from thurstone_glm.models.resampling import Bootstrap
 
 METHODS: Sequence[str] = ("likelihood", "bootstrap", "wald")
 
@@ -30,13 +33,11 @@ def wald_limits(estimates: Array, errors: Array, conf_int: float) -> Array:
     return estimates[:, None] + np.outer(errors, [-1, 1]) * ndtri((1 + conf_int) / 2)
 
 
-def percentile_limits(estimates: Array, resampled: Array, conf_int: float) -> Array:
-    """Limits from (resamples, curves), widened where need be to contain the estimate."""
-    tail = (1 - conf_int) / 2
-    # Without interpolation, since a resampled curve may never reach the level.
-    lower = np.nanquantile(resampled, tail, axis=0, method="lower")
-    upper = np.nanquantile(resampled, 1 - tail, axis=0, method="higher")
-    return np.column_stack([np.minimum(lower, estimates), np.maximum(upper, estimates)])
+def bootstrap_table(estimates: Array, resampled: Array, conf_int: float) -> Array:
+    """The standard error and percentile limits, from (resamples, curves)."""
+    draws = pd.DataFrame(resampled).dropna()
+    table = Bootstrap(pd.Series(estimates), draws, len(resampled) - len(draws), conf_int).table
+    return table[["se", "lower", "upper"]].to_numpy()
 
 
 def likelihood_limits(
@@ -47,7 +48,7 @@ def likelihood_limits(
     limits = np.repeat(quantity(linked.layout.values(point))[:, None], 2, axis=1)
     if isinstance(quantity, Crossing):
         direct = design[:, LOCATION].any(axis=1)
-        rest = ~direct & design.any(axis=(1, 2))
+        rest: Array = ~direct & design.any(axis=(1, 2))
         if direct.any():
             curves = np.flatnonzero(direct)
             limits[direct] = threshold_limits(
@@ -69,9 +70,12 @@ def _from_slope_limits(
     solution: Solution, linked: Linked, width: Width, curves: Array, conf_int: float
 ) -> Array:
     """On a linear axis the width is inversely proportional to the slope."""
-    working, which = np.unique(linked.layout.design[curves, SLOPE], axis=0, return_inverse=True)
-    rows = np.linalg.lstsq(solution.coordinates.to_params.T, working.T, rcond=None)[0].T
-    slopes = solution.limits(rows, conf_int)[which.ravel()]
+    if linked.layout.separable:
+        slopes = own_slope_limits(linked, solution.maximum.point, conf_int)
+    else:
+        working, which = np.unique(linked.layout.design[curves, SLOPE], axis=0, return_inverse=True)
+        rows = np.linalg.lstsq(solution.coordinates.to_params.T, working.T, rcond=None)[0].T
+        slopes = solution.limits(rows, conf_int)[which.ravel()]
     least = np.where(slopes[:, 0] * np.sign(slopes[:, 1]) > 0, np.abs(slopes).min(axis=1), 0)
     with np.errstate(divide="ignore"):
         return width(np.array([0, 1, 0, 0])) / np.column_stack([np.abs(slopes).max(axis=1), least])

@@ -103,7 +103,9 @@ class Layout:
         count = len(levels.sizes)
         offset = np.tile([0.0 if np.ndim(given) else given for given in parameters], (count, 1))
         least = offset[0].copy()
-        blocks, cells, columns, predictors, lower, upper = {}, {}, [], [], [], []
+        blocks, cells, columns, predictors = {}, {}, [], []
+        lower: list[float] = []
+        upper: list[float] = []
         for kind, exog in enumerate(parameters):
             if not isinstance(exog, np.ndarray):
                 continue
@@ -224,11 +226,11 @@ class Layout:
             return self, point
         block, factors = self.blocks[SLOPE], np.ones(point.size)
         steepness = np.abs(point[block]) if SLOPE in self.cells else np.abs(point[block]).max()
-        factors[block] = np.maximum(steepness / 4, 1)
+        factors[block] = np.clip(steepness / 4, 1, 1e3)
         lower, upper = self.lower.copy(), self.upper.copy()
         if SLOPE in self.cells:
             # As good as a step, yet mild enough for Newton's method to arrive there.
-            upper[block] = np.maximum(500, 2000 / factors[block])
+            upper[block] = np.maximum(500, np.maximum(2000, 2 * steepness) / factors[block])
             lower[block] = -upper[block]
         coordinates = self.coordinates._replace(to_params=self.coordinates.to_params * factors)
         scaled = replace(

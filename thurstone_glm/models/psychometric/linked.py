@@ -35,6 +35,11 @@ class Linked(Likelihood):
         self._rates = [kind for kind in (GUESS, LAPSE) if kind in self.layout.blocks]
         self._unboxed = [kind for kind in self._rates if kind not in self.layout.cells]
 
+    @property
+    def noise(self) -> float:
+        # The ridge that leads to a step bends ever more sharply, for ever smaller gains.
+        return 1e-7
+
     def arguments(self, values: Array) -> tuple[Array, Array, Array, Array]:
         """At each level: z, the distance from the location, guess and lapse."""
         at = values[..., self.levels.curve, :]
@@ -64,7 +69,7 @@ class Linked(Likelihood):
         curvature[..., LOCATION, SLOPE] += twist
         curvature[..., SLOPE, LOCATION] += twist
         if self.sigmoid.logarithmic:
-            curvature[..., LOCATION, LOCATION] -= twist * factor
+            curvature[..., LOCATION, LOCATION] += twist * factor
 
         for kind in self._unboxed:
             stiffness = self.penalty * self.layout.weights
@@ -85,12 +90,15 @@ class Linked(Likelihood):
             return search.rivals(self, point[None])[0]
         return search.kicks(self, point[None], self.strained(point))[0]
 
+    def near_rivals(self, point: Array, margin: float) -> Array:
+        return search.kicks(self, point[None], np.ones((1, len(self.layout.design)), dtype=bool))[0]
+
     def strained(self, point: Array) -> Array:
         """Masks of the curves that a profile has pulled away from their maximum."""
         with np.errstate(all="ignore"):
             pull = np.abs(self.evaluate(point[None]).gradient[0])
         pulled = (pull > 1e-3) & (point > self.lower) & (point < self.upper)
-        curves = self.layout.design[:, :, pulled].any(axis=(1, 2))
+        curves: Array = self.layout.design[:, :, pulled].any(axis=(1, 2))
         if 1 < curves.sum() <= 4:
             return np.vstack([curves, np.arange(curves.size) == np.flatnonzero(curves)[:, None]])
         return curves[None]

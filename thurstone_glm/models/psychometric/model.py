@@ -65,7 +65,7 @@ class Psychometric:
     >>> import thurstone_glm as tg
     >>> counts = [[2, 18], [6, 14], [11, 9], [16, 4], [19, 1]]
     >>> tg.Psychometric(counts, [1, 2, 3, 4, 5]).fit().params.round(2).to_dict()
-    {'location': 2.81, 'slope': 1.23}
+    {'location': 2.78, 'slope': 1.21}
     """
 
     def __init__(
@@ -127,10 +127,12 @@ class Psychometric:
         split = {name: split_random_terms(side) for name, side in estimated.items()}
         model.random_terms = {name: random for name, (_, random) in split.items() if random}
         sides = [side for side, _ in split.values()]
+        groups: list[str] = []
         for random in model.random_terms.values():
-            sides += [side for term in random for side in (term.effects, *term.factors)]
+            sides += [term.effects for term in random]
+            groups += [factor for term in random for factor in term.factors]
         study, correct, wrong = binomial_study(
-            formula, data, names, total=total, success=success, formulas=sides
+            formula, data, names, total=total, success=success, formulas=sides, columns=groups
         )
         model.study, model.row_labels, model.dropped = study, study.frame.index, study.dropped
         model.stimulus_design = stimulus = study.design(f"0 + {model.stimulus_name}")
@@ -237,6 +239,8 @@ class Psychometric:
             likelihood,
             boundary,
             parts={name: Part(design, self.columns(name)) for name, design in self.designs.items()},
+            assumptions={"sigmoid": self.sigmoid.name, "stimulus levels": np.sort(self.stimulus)}
+            | {f"fixed {name}": value for name, value in self.fixed.items()},
             responses=np.column_stack([model.correct, model.wrong]),
         )
         return PsychometricResults(model, solution, steps[self.condition_curves])
@@ -324,7 +328,7 @@ def psychometric(
     >>> data = {"x": [1, 2, 3, 4, 5], "correct": [21, 24, 31, 37, 39], "wrong": [19, 16, 9, 3, 1]}
     >>> fit = tg.psychometric("correct + wrong ~ x", data, guess=0.5, lapse=0.01).fit()
     >>> fit.threshold(0.75).round(2).to_dict("records")
-    [{'threshold': 2.9, 'se': 0.3, 'lower': 2.3, 'upper': 3.5}]
+    [{'threshold': 2.87, 'se': 0.26, 'lower': 2.33, 'upper': 3.37}]
     """
     parameters = location, slope, guess, lapse, symmetric
     return Psychometric.from_formula(

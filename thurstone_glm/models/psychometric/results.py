@@ -15,6 +15,7 @@ from thurstone_glm.fitting.solution import Solution
 from thurstone_glm.models.binomial import log_coefficients
 from thurstone_glm.models.psychometric import intervals
 from thurstone_glm.models.psychometric.linked import Linked
+from thurstone_glm.models.psychometric.quantities import Crossing, Width
 from thurstone_glm.models.psychometric.rows import (
     GUESS,
     LAPSE,
@@ -22,7 +23,6 @@ from thurstone_glm.models.psychometric.rows import (
     SLOPE,
     positions,
 )
-from thurstone_glm.models.psychometric.thresholds import Crossing, Width
 from thurstone_glm.models.results import Fitted, Results
 from thurstone_glm.models.summary import Summary
 
@@ -144,14 +144,15 @@ class PsychometricResults(Results):
                 limits = intervals.wald_limits(estimates, errors, level)
             elif method == "bootstrap":
                 with np.errstate(all="ignore"):
-                    limits = intervals.percentile_limits(estimates, quantity(resampled), level)
+                    table = intervals.bootstrap_table(estimates, quantity(resampled), level)
+                errors, limits = table[:, 0], table[:, 1:]
             else:
                 limits = intervals.likelihood_limits(
                     self.solution, self._linked, quantity, errors, level
                 )
             figures = np.column_stack([estimates, errors, limits])[self.model.condition_curves]
             if isinstance(quantity, Width):
-                figures[np.ix_(self.steps, [0, 2] if level else [0])] = 0
+                figures[self.steps, ::2] = 0  # the estimate and the lower limit
             columns = [name, "se", "lower", "upper"][: figures.shape[1]]
             tables.append(pd.DataFrame(figures, self.model.conditions, columns))
         return tables
@@ -202,7 +203,7 @@ class PsychometricResults(Results):
     def _resample(self, n_boot: int, rng: Seed) -> tuple[Array, Array]:
         """The working parameters and the deviance of each of many simulated studies."""
         trials = self.model.levels.trials.astype(int)
-        shape = check_integer("n_boot", n_boot), len(trials)
+        shape = check_integer("n_boot", n_boot, 2), len(trials)
         success = 1.0 * np.random.default_rng(rng).binomial(trials, self._fitted, shape)
         maxima = self.model.maximise_each(success)
         return maxima.points, self._deviances(success, maxima.values)

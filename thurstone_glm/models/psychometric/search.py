@@ -29,7 +29,7 @@ def highest_maxima(linked: "Linked", maxiter: int = MAX_ITERATIONS) -> Maxima:
         values, each = fit_apart(linked, np.tile(layout.offset, (count, 1, 1)), maxiter)
         value, converged, iterations = (field.reshape(count, -1) for field in each[1:])
         points = np.clip(layout.nearest(values), layout.lower, layout.upper)
-        return Maxima(points, value.sum(axis=1), converged.all(axis=1), iterations.max(axis=1))
+        return Maxima(points, value.sum(axis=1), converged.min(axis=1), iterations.max(axis=1))
 
     best = _climb_all(linked, starts(linked), maxiter)
     members = np.arange(count)
@@ -63,15 +63,17 @@ def _climb_all(
 def fit_solo(solo: Solo, maxiter: int) -> Maxima:
     """Each single curve's global maximum."""
     candidates, fit = grid_candidates(solo)
-    best = np.argsort(-fit, axis=1)[:, :_GRID_STARTS, None]
-    candidates = np.take_along_axis(candidates, best, axis=1)
-    if not (solo.free[LOCATION] and solo.free[SLOPE]):
+    leading = np.argsort(-fit, axis=1)[:, :_GRID_STARTS, None]
+    candidates = np.take_along_axis(candidates, leading, axis=1)
+    if not solo.free[LOCATION]:
         return _climb_all(solo, solo.points(candidates), maxiter)
     steps, near_steps = step_candidates(solo)
+    points = solo.points(np.concatenate([candidates, near_steps], axis=1))
+    if not solo.free[SLOPE]:
+        return _climb_all(solo, points, maxiter)
     steps = solo.points(steps)
     with np.errstate(all="ignore"):
         step_values = solo.evaluate(steps).value
-    points = solo.points(np.concatenate([candidates, near_steps], axis=1))
     best = _climb_all(solo, points, maxiter, step_values)
     stepped = step_values > best.values - _GAIN
     best.points[stepped], best.values[stepped] = steps[stepped], step_values[stepped]
@@ -129,7 +131,7 @@ def starts(linked: "Linked") -> Array:
     options = [_grid_curves(linked, pooled, success) + 0 * layout.offset]
     if np.median(levels.sizes) >= 3:
         options.append(_grid_curves(linked, levels, linked.success))
-    chosen = []
+    chosen: list[Array] = []
     for values in options:
         points = np.clip(layout.nearest(values), layout.lower, layout.upper)
         with np.errstate(all="ignore"):
@@ -167,6 +169,27 @@ def kicks(linked: "Linked", points: Array, masks: Array) -> Array:
     return np.clip(moved, layout.lower, layout.upper)
 
 
+def _sharpened(linked: "Linked", point: Array) -> Array:
+    """The point with its nearly step-like curves made steeper about their level on the rise.
+
+    Newton's method only creeps along that ridge, which is a hyperbola in location and slope.
+    """
+    layout, levels = linked.layout, linked.levels
+    values = layout.values(point)
+    z, distance, _, _ = linked.arguments(values)
+    rising = np.minimum(*linked.sigmoid.tails(z)) > 0.02
+    steep = levels.total(1.0 * rising) < np.minimum(levels.sizes, 2)
+    if not steep.any():
+        return point
+    moved = linked.sigmoid.to_axis(values[:, LOCATION]) + 0.9 * levels.total(distance * rising)
+    wanted = {LOCATION: linked.sigmoid.from_axis(moved), SLOPE: 10 * values[:, SLOPE]}
+    point = point.copy()
+    for kind, value in wanted.items():
+        block, change = layout.blocks[kind], (value - values[:, kind])[steep]
+        point[block] += np.linalg.lstsq(layout.design[steep, kind, block], change, rcond=None)[0]
+    return point
+
+
 def rivals(linked: "Linked", points: Array) -> Array:
     """Starts (members, count, size) from which other maxima may be reached."""
     layout, count = linked.layout, len(points)
@@ -180,6 +203,9 @@ def rivals(linked: "Linked", points: Array) -> Array:
         ):
             masks.append(layout.cells[kind] == np.unique(layout.cells[kind])[:, None])
     found = kicks(linked, points, np.unique(np.vstack(masks), axis=0))
+    if layout.free[LOCATION] and layout.free[SLOPE]:
+        sharpened = np.array([_sharpened(linked, point) for point in points])
+        found = np.concatenate([found, sharpened[:, None]], axis=1)
     if not any(layout.own):
         return found
     # With many curves, what they share is well determined, and only their own part is in doubt.

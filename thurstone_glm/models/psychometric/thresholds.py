@@ -1,4 +1,4 @@
-"""Thresholds and just-noticeable differences, and their likelihood limits."""
+"""Likelihood limits of thresholds, and of the slopes of curves that share nothing."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -13,100 +13,10 @@ from thurstone_glm.fitting.likelihood import Evaluation, Likelihood
 from thurstone_glm.fitting.maximise import maximise, search
 from thurstone_glm.fitting.restriction import Linear, Restriction
 from thurstone_glm.models.psychometric.linked import Linked
+from thurstone_glm.models.psychometric.quantities import Crossing
 from thurstone_glm.models.psychometric.rows import GUESS, LAPSE, LOCATION, SLOPE
 from thurstone_glm.models.psychometric.search import as_solo, kicks
 from thurstone_glm.models.psychometric.solo import Solo, kicked
-from thurstone_glm.sigmoids import Sigmoid
-
-
-@dataclass
-class Crossing:
-    """Where curves reach `level`: a probability, or if `relative` a value of the sigmoid.
-
-    Curves are rows of four values, (..., 4).
-    """
-
-    sigmoid: Sigmoid
-    level: float
-    relative: bool = False
-
-    def z(self, values: Array) -> Array:
-        """The sigmoid's argument there; infinite for a curve that falls short of the level."""
-        guess, span = values[..., GUESS], 1 - values[..., GUESS] - values[..., LAPSE]
-        share = self.level + 0 * span if self.relative else (self.level - guess) / span
-        inside = (share > 0) & (share < 1)
-        z = self.sigmoid.quantile(np.where(inside, share, 0.5))
-        return np.where(inside, z, np.copysign(np.inf, share - 0.5))
-
-    def z_derivatives(self, values: Array) -> tuple[Array, Array, Array]:
-        """`z`, its gradient (batch, 4) and its Hessian (batch, 4, 4)."""
-        z = self.z(values)
-        gradient, hessian = np.zeros_like(values), np.zeros((len(values), 4, 4))
-        if self.relative:
-            return z, gradient, hessian
-        below, above = self.sigmoid.tails(z)
-        density, bend = self.sigmoid.derivatives(z, below, above)
-        span = 1 - values[:, GUESS] - values[:, LAPSE]
-        rates = np.stack([-above, below], axis=1) / (span * density)[:, None]
-        gradient[:, GUESS:] = rates
-        hessian[:, GUESS:, GUESS:] = (rates[:, None] + rates[:, :, None]) / span[:, None, None]
-        return z, gradient, hessian - bend[:, None, None] * _outer(gradient, gradient)
-
-    def __call__(self, values: Array) -> Array:
-        position = self.sigmoid.to_axis(values[..., LOCATION]) + self.z(values) / values[..., SLOPE]
-        return self.sigmoid.from_axis(position)
-
-    def gradient(self, values: Array) -> Array:
-        return self.moved(values, 1)[1]
-
-    def moved(self, values: Array, sign: int) -> tuple[Array, Array, Array]:
-        """Threshold from location, or with `sign` −1 the reverse; with two derivatives."""
-        z, gradient, hessian = self.z_derivatives(values)
-        first, slope = values[:, LOCATION], values[:, SLOPE]
-        step = sign * z / slope
-        gradient = sign * gradient / slope[:, None]
-        gradient[:, SLOPE] = -step / slope
-        hessian = sign * hessian / slope[:, None, None]
-        hessian[:, SLOPE] -= gradient / slope[:, None]
-        hessian[:, :, SLOPE] -= gradient / slope[:, None]
-        if not self.sigmoid.logarithmic:
-            gradient[:, LOCATION] = 1
-            return first + step, gradient, hessian
-        result = first * np.exp(step)
-        gradient[:, LOCATION] = 1 / first
-        hessian += _outer(gradient, gradient)
-        hessian[:, LOCATION, LOCATION] = 0
-        return result, result[:, None] * gradient, result[:, None, None] * hessian
-
-    def intercept(self, values: Array) -> tuple[Array, Array, Array]:
-        """The intercept of z, given the threshold's position; with two derivatives."""
-        z, gradient, hessian = self.z_derivatives(values)
-        gradient[:, LOCATION], gradient[:, SLOPE] = -values[:, SLOPE], -values[:, LOCATION]
-        hessian[:, LOCATION, SLOPE] = hessian[:, SLOPE, LOCATION] = -1
-        return z - values[:, LOCATION] * values[:, SLOPE], gradient, hessian
-
-
-@dataclass
-class Width:
-    """Half the distance between the levels at which the sigmoid is 0.25 and 0.75."""
-
-    sigmoid: Sigmoid
-
-    def _ends(self) -> list[Crossing]:
-        return [Crossing(self.sigmoid, level, relative=True) for level in (0.25, 0.75)]
-
-    def __call__(self, values: Array) -> Array:
-        # On a linear axis the location cancels, and would only cost digits.
-        low, high = (end(values * [self.sigmoid.logarithmic, 1, 1, 1]) for end in self._ends())
-        return np.abs(high - low) / 2
-
-    def gradient(self, values: Array) -> Array:
-        low, high = (end.gradient(values) for end in self._ends())
-        return np.sign(values[:, SLOPE, None]) * (high - low) / 2
-
-
-def _outer(left: Array, right: Array) -> Array:
-    return left[:, :, None] * right[:, None]
 
 
 @dataclass
@@ -168,8 +78,38 @@ class ByThreshold(Likelihood):
             self.base.take(members), self.crossing, self.rows[members], self.offset[members]
         )
 
+    @property
+    def noise(self) -> float:
+        return self.base.noise
+
     def footprint(self) -> int:
         return self.base.footprint()
+
+
+def _apart(linked: Linked, point: Array, curves: Array) -> tuple[Solo, Array, Array, Array]:
+    """These curves on their own, their values there, and the centres and units of their axes."""
+    every = linked.layout.values(point)
+    solo, centre, unit = as_solo(
+        linked, linked.levels, linked.success, every[None], linked.layout.free
+    )
+    solo, values, centre, unit = solo.take(curves), every[curves], centre[curves], unit[curves]
+    values[:, LOCATION] = (centre - linked.sigmoid.to_axis(values[:, LOCATION])) * values[:, SLOPE]
+    values[:, SLOPE] *= unit
+    return solo, values, centre, unit
+
+
+def own_slope_limits(linked: Linked, point: Array, conf_int: float) -> Array:
+    """Profile-likelihood limits (curves, 2) of the slopes of curves that share nothing."""
+    curves = np.repeat(np.arange(len(linked.layout.design)), 2)
+    solo, values, _, unit = _apart(linked, point, curves)
+    points = solo.points(values)
+    peak = profile.Peak(solo, points, solo.evaluate(points).value)
+    rows = Linear(np.tile(solo.mapping[:, SLOPE], (len(curves), 1, 1)))
+    roots = np.tile([-1, 1], len(curves) // 2) * ndtri((1 + conf_int) / 2)
+    scales = (
+        np.maximum(np.abs(values[:, SLOPE]), 0.5) * 3 / np.sqrt(200 + linked.layout.weights[curves])
+    )
+    return (profile.limits(peak, rows, roots, scales) / unit).reshape(-1, 2)
 
 
 def threshold_limits(
@@ -179,21 +119,15 @@ def threshold_limits(
     layout, sigmoid = linked.layout, linked.sigmoid
     curves, errors = np.repeat(curves, 2), np.repeat(errors, 2)
     signs = np.tile([-1, 1], len(curves) // 2)
-    every = layout.values(point)
-    values, estimates = every[curves], crossing(every[curves])
+    values = layout.values(point)[curves]
+    estimates = crossing(values)
+    share = crossing.share(values)
+    crossing = replace(crossing, margin=min(1e-5, share.min() / 10, (1 - share.max()) / 10))
     base: Solo | Linked
     if layout.separable:
-        base, centre, unit = as_solo(
-            linked, linked.levels, linked.success, every[None], layout.free
-        )
-        base, centre, unit = base.take(curves), centre[curves], unit[curves]
-        values[:, SLOPE] *= unit
-        values[:, LOCATION] = (
-            (centre - sigmoid.to_axis(values[:, LOCATION])) / unit * values[:, SLOPE]
-        )
+        base, values, centre, unit = _apart(linked, point, curves)
+        base = base.no_steeper_than(max(2000, 2 * np.abs(values[:, SLOPE]).max()))
         points = base.points(values)
-        if base.free[SLOPE]:
-            base = base.no_steeper_than(max(2000, 2 * np.abs(values[:, SLOPE]).max()))
         by_threshold = ByThreshold(
             base, crossing, np.tile(base.mapping.T, (len(curves), 1, 1)), base.fixed
         )
@@ -210,10 +144,12 @@ def threshold_limits(
     )
     points = points + by_threshold.direction * (estimates - values[:, LOCATION])[:, None]
     rows = by_threshold.rows[:, :1]
-    scales = np.fmin(errors, 0.5 * np.linalg.norm(rows[:, 0], axis=1))
+    # Near a step the standard error says little about how far off the limits are.
+    size = np.linalg.norm(rows[:, 0], axis=1)
+    scales = np.maximum(np.fmin(errors, 0.3 * size), size / np.sqrt(1e4 + layout.weights[curves]))
     limits, rest = signs * np.inf, np.flatnonzero(~endless)
     if rest.size:
-        peak = profile.Peak(by_threshold, points, top).take(rest)
+        peak = profile.Peak(by_threshold.take(rest), points[rest], top[rest])
         limits[rest] = profile.limits(peak, Linear(rows[rest]), root * signs[rest], scales[rest])
     limits += by_threshold.offset[:, LOCATION]
     if layout.separable:
@@ -228,7 +164,7 @@ def _asymptote_may_reach(problem: ByThreshold, points: Array, floor: Array, uppe
     """
     each, kinds = np.arange(len(points)), np.where(upper, LAPSE, GUESS)
     rows, level = problem.rows[each, kinds], problem.crossing.level
-    possible = rows.any(axis=1) & (not problem.crossing.relative)
+    possible: Array = rows.any(axis=1) & (not problem.crossing.relative)
     members = np.flatnonzero(possible)
     if members.size:
         targets = np.where(upper, 1 - level, level) - problem.offset[each, kinds]

@@ -1,0 +1,161 @@
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from scipy import optimize, special, stats
+from support import reference
+
+import thurstone_glm as tg
+
+CASES = {case["name"]: case for case in reference("psychometric")}
+FORMULA = "correct + wrong ~ x"
+CRITICAL = stats.chi2.ppf(0.95, 1)
+
+
+def fitted(name, **changes):
+    data = pd.DataFrame(CASES[name]["data"])
+    return data, tg.psychometric(FORMULA, data, **CASES[name]["arguments"] | changes).fit()
+
+
+def lost(fit, data, chance, start):
+    """The deviance of a restricted model, by a general optimiser."""
+    x, correct, trials = data.x.values, data.correct.values, (data.correct + data.wrong).values
+    constant = np.log(special.comb(trials, correct)).sum()
+
+    def loss(values):
+        p = np.clip(chance(x, *values), 1e-12, 1 - 1e-12)
+        return -(correct @ np.log(p) + (trials - correct) @ np.log1p(-p))
+
+    options = {"xatol": 1e-6, "fatol": 1e-8}
+    return 2 * (
+        fit.llf
+        - constant
+        + optimize.minimize(loss, start, method="Nelder-Mead", options=options).fun
+    )
+
+
+def test_limits_of_a_four_parameter_curve():
+    data, fit = fitted("normal_four_free")
+    for limit in fit.threshold(0.8)[["lower", "upper"]].iloc[0]:
+
+        def chance(x, slope, guess, lapse, limit=limit):
+            span = 1 - guess - lapse
+            return guess + span * special.ndtr(
+                slope * (x - limit) + special.ndtri((0.8 - guess) / span)
+            )
+
+        assert lost(fit, data, chance, [0.8, 0.05, 0.03]) == pytest.approx(CRITICAL, abs=1e-4)
+
+
+def test_limits_of_a_weibull_threshold_and_jnd():
+    data, fit = fitted("weibull_2afc")
+
+    def weibull(x, location, slope, lapse):
+        return 0.5 - (0.5 - lapse) * np.expm1(-((x / location) ** slope))
+
+    for side in ("lower", "upper"):
+        threshold, jnd = fit.threshold()[side].item(), fit.jnd()[side].item()
+
+        def by_threshold(x, slope, lapse, limit=threshold):
+            return weibull(
+                x, limit / (-np.log(1 - 0.25 / (0.5 - lapse))) ** (1 / slope), slope, lapse
+            )
+
+        def by_jnd(x, slope, lapse, limit=jnd):
+            return weibull(
+                x,
+                2 * limit / (np.log(4) ** (1 / slope) - np.log(4 / 3) ** (1 / slope)),
+                slope,
+                lapse,
+            )
+
+        for chance in (by_threshold, by_jnd):
+            assert lost(fit, data, chance, [2.3, 0.03]) == pytest.approx(CRITICAL, abs=1e-3)
+
+
+def test_limits_where_curves_share_parameters():
+    data, fit = fitted("four_durations_linear_only")
+    steps = data.condition.values - 4
+    for limit in fit.threshold(0.9).loc[4, ["lower", "upper"]]:
+
+        def chance(x, trend, slope, lapse, limit=limit):
+            z = slope * (x - limit - trend * steps) + special.logit(0.4 / (0.5 - lapse))
+            return 0.5 + (0.5 - lapse) * special.expit(z)
+
+        assert lost(fit, data, chance, [0.5, 2, 0.02]) == pytest.approx(CRITICAL, abs=1e-4)
+
+
+def test_limits_with_a_fixed_location_or_slope():
+    _, fit = fitted("normal_plain_probit", location=-0.2)
+    slopes = fit.profile_conf_int().loc["slope"].to_numpy()
+    widths = special.ndtri(0.75) / slopes[::-1]
+    assert_allclose(fit.threshold()[["lower", "upper"]].iloc[0], widths - 0.2, rtol=1e-4)
+    assert_allclose(fit.jnd()[["lower", "upper"]].iloc[0], widths, rtol=1e-4)
+    _, fit = fitted("normal_plain_probit", slope=1.2)
+    assert_allclose(fit.pse()[["lower", "upper"]], fit.profile_conf_int(), rtol=1e-4)
+    assert fit.jnd().lower.item() == fit.jnd().upper.item()
+
+
+def test_no_upper_limit_if_the_curve_may_never_get_there():
+    _, fit = fitted("weibull_2afc")
+    assert fit.profile_conf_int().upper["lapse"] > 0.05
+    table = fit.threshold([0.9, 0.95])
+    assert np.isinf(table.upper).tolist() == [False, True]
+    assert table.lower.is_monotonic_increasing
+    assert fit.threshold(0.96, method="bootstrap", n_boot=100, rng=0).upper.item() == np.inf
+
+
+@pytest.mark.parametrize("p", [0.5, 0.3, 0.99])
+def test_a_threshold_outside_the_range_is_refused(p):
+    with pytest.raises(ValueError, match=r"outside the curve's range.*0\.5 to 0\.98"):
+        fitted("logistic_fixed_asymptotes")[1].threshold(p)
+
+
+@pytest.mark.parametrize("name", ["normal_plain_probit", "four_durations_linear_only"])
+def test_the_methods_agree_on_plentiful_data(name):
+    _, fit = fitted(name)
+    likelihood = fit.threshold()
+    for method in ("wald", "bootstrap"):
+        other = fit.threshold(method=method, n_boot=300, rng=0)
+        assert ((other - likelihood).abs().max(axis=1) < 0.5 * likelihood.se).all()
+
+
+@pytest.mark.parametrize("name", ["normal_four_free", "two_conditions_mean_difference"])
+def test_a_batch_of_refits_equals_single_fits(name):
+    data, fit = fitted(name)
+    rng, trials = np.random.default_rng(0), data.correct + data.wrong
+    responses = [fit.draw_response(rng) for _ in range(4)]
+    *refits, flat = fit.refit_each([*responses, 1.0 * trials.values])
+    assert flat is None
+    for correct, refit in zip(responses, refits, strict=True):
+        new = data.assign(correct=correct, wrong=trials - correct)
+        alone = tg.psychometric(FORMULA, new, **CASES[name]["arguments"]).fit()
+        assert refit.llf == pytest.approx(alone.llf)
+        assert_allclose(refit.params, alone.params, atol=1e-5)
+    assert_allclose(tg.bootstrap(fit, n_boot=100, rng=0).table.se, fit.bse, rtol=0.3)
+
+
+def test_goodness_of_fit():
+    _, good = fitted("normal_plain_probit")
+    _, bad = fitted("normal_four_free", slope=0.3)
+    chi2 = good.goodness_of_fit(method="chi2").iloc[0]
+    assert (chi2.df, chi2.pvalue) == (7, pytest.approx(stats.chi2.sf(good.deviance, 7)))
+    assert good.goodness_of_fit(rng=0).pvalue.item() == pytest.approx(chi2.pvalue, abs=0.1)
+    assert bad.goodness_of_fit(n_boot=199, rng=0).pvalue.item() == 1 / 200
+
+
+@pytest.mark.filterwarnings("ignore:The data cannot identify the slope")
+@pytest.mark.parametrize("seed", range(8))
+def test_limits_of_sparse_data_leave_out_no_well_fitting_curve_beside_them(seed):
+    rng, x = np.random.default_rng(seed), np.linspace(-2, 2, 7)
+    correct = rng.binomial(12, 0.5 + 0.48 * special.expit(4 * x))
+    fit = tg.Psychometric(correct, x, guess=0.5, lapse=0.02, total=12).fit()
+    lower, upper = fit.pse()[["lower", "upper"]].iloc[0]
+    slopes = np.geomspace(0.05, 500, 2000)[:, None]
+
+    def deviance(location):
+        p = 0.5 + 0.48 * special.expit(slopes * (x - location))
+        return 2 * (fit.llf - stats.binom.logpmf(correct, 12, p).sum(axis=1).max())
+
+    assert deviance(lower - 0.01) > CRITICAL > deviance(lower + 0.01)
+    assert deviance(upper + 0.01) > CRITICAL > deviance(upper - 0.01)

@@ -1,0 +1,111 @@
+"""Thresholds and just-noticeable differences, as functions of a curve's four parameters."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from thurstone_glm._types import Array
+from thurstone_glm.models.psychometric.rows import GUESS, LAPSE, LOCATION, SLOPE
+from thurstone_glm.sigmoids import Sigmoid
+
+
+@dataclass
+class Crossing:
+    """Where curves reach `level`: a probability, or if `relative` a value of the sigmoid.
+
+    Curves are rows of four values, (..., 4).
+    """
+
+    sigmoid: Sigmoid
+    level: float
+    relative: bool = False
+    margin: float = 0.0
+
+    def share(self, values: Array) -> Array:
+        """The sigmoid's value there."""
+        guess, span = values[..., GUESS], 1 - values[..., GUESS] - values[..., LAPSE]
+        return self.level + 0 * span if self.relative else (self.level - guess) / span
+
+    def z(self, values: Array) -> Array:
+        """The sigmoid's argument there; infinite for a curve that falls short of the level."""
+        share = self.share(values)
+        inside = (share > 0) & (share < 1)
+        z = self.sigmoid.quantile(np.where(inside, share, 0.5))
+        return np.where(inside, z, np.copysign(np.inf, share - 0.5))
+
+    def z_derivatives(self, values: Array) -> tuple[Array, Array, Array]:
+        """`z`, its gradient (batch, 4) and its Hessian (batch, 4, 4).
+
+        Within `margin` of an asymptote and beyond it, z goes on in a straight line. That
+        spares the maximiser a wall that it could only creep along.
+        """
+        share = self.share(values)
+        inside = np.minimum(np.maximum(share, self.margin), 1 - self.margin)
+        z = self.sigmoid.quantile(inside)
+        gradient, hessian = np.zeros_like(values), np.zeros((len(values), 4, 4))
+        if self.relative:
+            return z, gradient, hessian
+        below, above = self.sigmoid.tails(z)
+        density, bend = self.sigmoid.derivatives(z, below, above)
+        span = 1 - values[:, GUESS] - values[:, LAPSE]
+        rates = np.stack([share - 1, share], axis=1) / (span * density)[:, None]
+        gradient[:, GUESS:] = rates
+        hessian[:, GUESS:, GUESS:] = (rates[:, None] + rates[:, :, None]) / span[:, None, None]
+        hessian -= (bend * (inside == share))[:, None, None] * _outer(gradient, gradient)
+        return z + (share - inside) / density, gradient, hessian
+
+    def __call__(self, values: Array) -> Array:
+        position = self.sigmoid.to_axis(values[..., LOCATION]) + self.z(values) / values[..., SLOPE]
+        return self.sigmoid.from_axis(position)
+
+    def gradient(self, values: Array) -> Array:
+        return self.moved(values, 1)[1]
+
+    def moved(self, values: Array, sign: int) -> tuple[Array, Array, Array]:
+        """Threshold from location, or with `sign` −1 the reverse; with two derivatives."""
+        z, gradient, hessian = self.z_derivatives(values)
+        first, slope = values[:, LOCATION], values[:, SLOPE]
+        step = sign * z / slope
+        gradient = sign * gradient / slope[:, None]
+        gradient[:, SLOPE] = -step / slope
+        hessian = sign * hessian / slope[:, None, None]
+        hessian[:, SLOPE] -= gradient / slope[:, None]
+        hessian[:, :, SLOPE] -= gradient / slope[:, None]
+        if not self.sigmoid.logarithmic:
+            gradient[:, LOCATION] = 1
+            return first + step, gradient, hessian
+        result = first * np.exp(step)
+        gradient[:, LOCATION] = 1 / first
+        hessian += _outer(gradient, gradient)
+        hessian[:, LOCATION, LOCATION] = 0
+        return result, result[:, None] * gradient, result[:, None, None] * hessian
+
+    def intercept(self, values: Array) -> tuple[Array, Array, Array]:
+        """The intercept of z, given the threshold's position; with two derivatives."""
+        z, gradient, hessian = self.z_derivatives(values)
+        gradient[:, LOCATION], gradient[:, SLOPE] = -values[:, SLOPE], -values[:, LOCATION]
+        hessian[:, LOCATION, SLOPE] = hessian[:, SLOPE, LOCATION] = -1
+        return z - values[:, LOCATION] * values[:, SLOPE], gradient, hessian
+
+
+@dataclass
+class Width:
+    """Half the distance between the levels at which the sigmoid is 0.25 and 0.75."""
+
+    sigmoid: Sigmoid
+
+    def _ends(self) -> list[Crossing]:
+        return [Crossing(self.sigmoid, level, relative=True) for level in (0.25, 0.75)]
+
+    def __call__(self, values: Array) -> Array:
+        # On a linear axis the location cancels, and would only cost digits.
+        low, high = (end(values * [self.sigmoid.logarithmic, 1, 1, 1]) for end in self._ends())
+        return np.abs(high - low) / 2
+
+    def gradient(self, values: Array) -> Array:
+        low, high = (end.gradient(values) for end in self._ends())
+        return np.sign(values[:, SLOPE, None]) * (high - low) / 2
+
+
+def _outer(left: Array, right: Array) -> Array:
+    return left[:, :, None] * right[:, None]
