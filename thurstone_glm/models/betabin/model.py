@@ -19,6 +19,7 @@ from thurstone_glm.models.betabin.likelihood import BetaBinomialLikelihood, Outc
 from thurstone_glm.models.betabin.results import BetaBinomialResults
 from thurstone_glm.models.binomial import log_coefficients
 from thurstone_glm.models.glm.solve import pool
+from thurstone_glm.models.sampling import Sampling
 
 
 @dataclass
@@ -32,7 +33,7 @@ class AmongJudges:
         return np.full(len(rows), float(self.judges)), np.full(len(rows), float(self.df))
 
 
-class ThurstoneBetaBinomial:
+class ThurstoneBetaBinomial(Sampling):
     """A beta-binomial model on the d′ scale, from arrays. `betabin` builds one from a formula.
 
     Parameters

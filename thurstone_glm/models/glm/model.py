@@ -19,12 +19,13 @@ from thurstone_glm.fitting.predictor import Predictor
 from thurstone_glm.links import Protocol, link
 from thurstone_glm.models.glm.results import ThurstoneGLMResults, ThurstoneGLMResultsWrapper
 from thurstone_glm.models.glm.solve import pool, solve
+from thurstone_glm.models.sampling import Sampling
 
 # statsmodels keeps patsy's description under the first name in 0.14, the second in 0.15.
 DESIGN_ATTRIBUTES = ("design_info", "model_spec")
 
 
-class ThurstoneGLM(GLM):
+class ThurstoneGLM(Sampling, GLM):
     """A binomial GLM on the d′ scale, from arrays. `glm` builds one from a formula.
 
     Parameters

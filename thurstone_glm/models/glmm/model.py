@@ -18,11 +18,12 @@ from thurstone_glm.fitting.maximise import MAX_ITERATIONS, warn_unless
 from thurstone_glm.links import Protocol, link
 from thurstone_glm.models.glmm.results import ThurstoneGLMMResults
 from thurstone_glm.models.glmm.structure import Structure
+from thurstone_glm.models.sampling import Sampling
 
 METHODS = ("auto", "quadrature", "laplace", "pql")
 
 
-class ThurstoneGLMM:
+class ThurstoneGLMM(Sampling):
     """A Thurstonian mixed model, from arrays. `glmm` builds one from a formula.
 
     Parameters

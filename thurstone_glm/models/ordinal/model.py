@@ -20,13 +20,14 @@ from thurstone_glm.models.ordinal.likelihood import REFERENCE, OrdinalLikelihood
 from thurstone_glm.models.ordinal.reference import DesignFromReference
 from thurstone_glm.models.ordinal.results import OrdinalResults
 from thurstone_glm.models.ordinal.rules import Rule
+from thurstone_glm.models.sampling import Sampling
 
 _NOTHING_DROPPED = pd.Series([], name="reason", dtype=object)
 _MOST_LOG_SCALE_ERROR = 10.0
 
 
 @dataclass(eq=False, repr=False)
-class OrdinalModel:
+class OrdinalModel(Sampling):
     """Ordered answers with a d′ and thresholds, as `samediff`, `dod`, `twoac` and `anota` build.
 
     Attributes

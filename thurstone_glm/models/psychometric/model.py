@@ -25,12 +25,13 @@ from thurstone_glm.models.psychometric.linked import Linked
 from thurstone_glm.models.psychometric.results import PsychometricResults
 from thurstone_glm.models.psychometric.rows import PARAMETERS, positions
 from thurstone_glm.models.psychometric.search import highest_maxima
+from thurstone_glm.models.sampling import Sampling
 from thurstone_glm.sigmoids import get_sigmoid
 
 _NUMBERS_A_BATCH = 50_000
 
 
-class Psychometric:
+class Psychometric(Sampling):
     """Psychometric curves, from arrays. `psychometric` builds them from formulas.
 
     Parameters

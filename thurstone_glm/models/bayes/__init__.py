@@ -1,0 +1,1 @@
+"""Posterior sampling for every model, from its own likelihood."""

@@ -1,0 +1,226 @@
+"""What a posterior offers for checking and comparing models."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from thurstone_glm._checks import check_choice, check_probability, unknown
+from thurstone_glm._types import Array, Seed
+from thurstone_glm.design.groups import Groups
+from thurstone_glm.design.random_design import number_levels
+from thurstone_glm.models.bayes import checks
+from thurstone_glm.models.bayes.hierarchy import Draws, Hierarchy
+from thurstone_glm.models.bayes.table import limits
+
+By = str | Sequence[str] | None
+_STATISTIC_NAMES = {"maxdepth_reached": "reached_max_treedepth"}
+
+
+class Criticism:
+    """Predictive checks, cross-validation and ArviZ, for `PosteriorResults`."""
+
+    model: Any
+    draws: pd.DataFrame
+    chains: int
+    _hierarchy: Hierarchy
+    _draws: Draws
+    _statistics: Mapping[str, Array]
+    _seed: int
+
+    def _rng(self, rng: Seed) -> np.random.Generator:
+        return np.random.default_rng(self._seed if rng is None else rng)
+
+    def _checked_groups(self, by: By) -> tuple[Groups, pd.Index]:
+        observations = self._hierarchy.observations
+        if by is None:
+            single = observations.trials.max() <= 1
+            groups = observations.exchangeable if single else observations.units
+            return groups, self.model.row_labels[groups.first]
+        design = next(iter(self._hierarchy.fixed.values())).formula.design
+        if design is None or len(design.table) != observations.trials.size:
+            raise ValueError("by= needs a model whose formula covers all the rows; leave it out.")
+        names = [by] if isinstance(by, str) else list(by)
+        for name in names or [None]:
+            if name not in design.table:
+                raise unknown("column of the model", name, design.table)
+        labels, codes = number_levels({name: design.table[name] for name in names})
+        return Groups(codes, np.unique(codes, return_index=True)[1]), labels
+
+    def _replicate(self, groups: Groups, rng: Seed) -> tuple[Array, Array, Array]:
+        observed = np.array(
+            [groups.sum(answers) for answers in self._hierarchy.observations.counts]
+        )
+        return observed, *checks.replicate(self._hierarchy, self._draws, groups, self._rng(rng))
+
+    def predictive_check(
+        self, by: By = None, *, conf_int: float = 0.95, rng: Seed = None
+    ) -> pd.DataFrame:
+        """The numbers correct beside those of studies simulated from the posterior.
+
+        Parameters
+        ----------
+        by : str or list of str, optional
+            Pool the rows by these columns of the model. By default each row is checked, but
+            single trials are pooled with their like, under the first one's label.
+        conf_int : float
+            The probability of the predictive interval.
+        rng : int or numpy.random.Generator, optional
+            By default the simulations follow from the `rng` of ``sample``.
+
+        Returns
+        -------
+        DataFrame
+            ``observed``, ``total``, ``expected``, ``lower``, ``upper``, and ``pvalue``: twice
+            the smaller tail of the simulations. Ordered answers have a row for each answer.
+        """
+        level, (groups, labels) = check_probability("conf_int", conf_int), self._checked_groups(by)
+        observed, simulated, expected = self._replicate(groups, rng)
+        totals, tables = observed.sum(axis=0), {}
+        for answer, name in enumerate(getattr(self.model, "categories", ["correct"])):
+            seen, new = observed[answer], simulated[answer]
+            tails = np.minimum((new <= seen).mean(axis=0), (new >= seen).mean(axis=0))
+            figures = {"observed": seen, "total": totals, "expected": expected[answer].mean(axis=0)}
+            figures |= limits(new, level) | {"pvalue": np.minimum(2 * tails, 1)}
+            tables[name] = pd.DataFrame(figures, labels)
+        return pd.concat(tables, names=["answer"]) if len(tables) > 1 else tables["correct"]
+
+    def goodness_of_fit(self, by: By = None, *, rng: Seed = None) -> pd.DataFrame:
+        """The posterior predictive test of the Freeman–Tukey discrepancy.
+
+        `by` and `rng` are as for `predictive_check`.
+
+        Returns
+        -------
+        DataFrame
+            One row: the mean discrepancy of the data (``statistic``) and of simulated studies
+            (``expected``), and ``pvalue``, which is small if the model fits badly.
+        """
+        observed, simulated, expected = self._replicate(self._checked_groups(by)[0], rng)
+        seen, new = (
+            4 * ((np.sqrt(counts) - np.sqrt(expected)) ** 2).sum(axis=(0, 2))
+            for counts in (observed[:, None], simulated)
+        )
+        figures = {"statistic": seen.mean(), "expected": new.mean(), "pvalue": (new >= seen).mean()}
+        return pd.DataFrame(figures, ["discrepancy"])
+
+    def _left_out(self, unit: str) -> checks.LeftOut:
+        unit = check_choice("unit", unit, ("trial", "row"))
+        found = checks.leave_out(self._hierarchy, self._draws, self.chains, unit)
+        if found.unreliable:
+            remedy = 'Use unit="trial".' if unit == "row" else "Draw more, or simplify the model."
+            warnings.warn(
+                f"LOO is unreliable for {found.unreliable} of {found.copies.sum():.0f} {unit}s, "
+                f"which sway the posterior (high Pareto k). {remedy}",
+                UserWarning,
+                stacklevel=3,
+            )
+        return found
+
+    def loo(self, *, unit: str = "trial") -> pd.Series:
+        """Leave-one-out cross-validation, by Pareto-smoothed importance sampling.
+
+        Parameters
+        ----------
+        unit : {"trial", "row"}
+            What is left out. A trial gives the same figures for counts as for single trials.
+            A row (for `betabin`, a judge's rows in a condition) is what ArviZ would leave out.
+
+        Returns
+        -------
+        Series
+            ``elpd``, the expected log predictive density, which is higher for a better model;
+            its ``se``; ``p_loo``, the effective number of parameters; and ``unreliable``, the
+            number of observations whose weights are large and have a Pareto k above 0.7.
+        """
+        return pd.Series(_figures(self._left_out(unit)))
+
+    def compare(
+        self, *others: "Criticism", names: Sequence[Any] | None = None, unit: str = "trial"
+    ) -> pd.DataFrame:
+        """Rank this and other posteriors of the same rows by `loo`, the best first.
+
+        Parameters
+        ----------
+        *others : PosteriorResults
+        names : list, optional
+            A label for each model, this one first. By default they are numbered from 0.
+        unit : {"trial", "row"}
+            As for `loo`.
+
+        Returns
+        -------
+        DataFrame
+            The figures of `loo`, each ``difference`` from the best, and its ``difference_se``.
+        """
+        if not others or not all(isinstance(other, Criticism) for other in others):
+            raise ValueError("Compare with the results of .sample(), as in one.compare(other).")
+        models, own = [self, *others], self._hierarchy.observations
+        labels = range(len(models)) if names is None else names
+        if len(labels) != len(models) or isinstance(names, str):
+            raise ValueError(f"names needs a label for each of the {len(models)} models.")
+        for theirs in (other._hierarchy.observations for other in others):
+            if not (
+                np.array_equal(own.counts, theirs.counts)
+                and np.array_equal(own.weights, theirs.weights)
+            ):
+                raise ValueError("The models are of different rows; fit all to the same table.")
+            if unit == "row" and not np.array_equal(own.units.codes, theirs.units.codes):
+                raise ValueError('The models pool the rows differently; use unit="trial".')
+        found = [model._left_out(unit) for model in models]
+        table = pd.DataFrame(map(_figures, found), pd.Index(labels, name="model"))
+        best = found[table["elpd"].argmax()]
+        table[["difference", "difference_se"]] = [one.total(one.elpd - best.elpd) for one in found]
+        return table.sort_values("elpd", ascending=False)
+
+    def to_arviz(self, *, rng: Seed = None) -> Any:
+        """The posterior for ArviZ: an ``InferenceData``, or from ArviZ 1 on a ``DataTree``.
+
+        Its groups are ``posterior`` (the summary's parameters and the random effects),
+        ``sample_stats``, ``log_likelihood``, ``posterior_predictive`` and ``observed_data``.
+        `rng` is as for `predictive_check`.
+        """
+
+        def chained(values: Array, *axes: str) -> tuple[tuple[str, ...], Array]:
+            return ("chain", "draw", *axes), values.reshape(self.chains, -1, *values.shape[1:])
+
+        hierarchy, units = self._hierarchy, self._hierarchy.observations.units
+        labels = {"row": self.model.row_labels[units.first]}
+        posterior = {name: chained(values.to_numpy()) for name, values in self.draws.items()}
+        for term in hierarchy.terms:
+            group, effects = term.random.term.group, term.draws(self._draws).swapaxes(0, 1)
+            axis = f"{group} level" if group in ("chain", "draw", "row", *self.draws) else group
+            labels[axis] = term.random.term.levels
+            for name, values in zip(term.random.effects, effects, strict=True):
+                posterior[f"{name} | {group}"] = chained(values, axis)
+        observed, simulated, _ = self._replicate(units, rng)
+        if hasattr(self.model, "categories"):
+            name, axes, labels["answer"] = (
+                "answers",
+                ["row", "answer"],
+                pd.Index(self.model.categories),
+            )
+            observed, simulated = observed.T, np.moveaxis(simulated, 0, -1)
+        else:
+            name, axes, observed, simulated = "correct", ["row"], observed[0], simulated[0]
+        groups = {
+            # A tree keeps the slash for its paths.
+            "posterior": {key.replace("/", "÷"): value for key, value in posterior.items()},
+            "sample_stats": {
+                _STATISTIC_NAMES.get(key, key): chained(values.ravel())
+                for key, values in self._statistics.items()
+            },
+            "log_likelihood": {
+                name: chained(checks.log_likelihoods(hierarchy, self._draws), "row")
+            },
+            "posterior_predictive": {name: chained(simulated.astype(int), *axes)},
+            "observed_data": {name: (axes, observed.astype(int))},
+        }
+        return checks.to_arviz(groups, labels)
+
+
+def _figures(found: checks.LeftOut) -> dict[str, float]:
+    elpd, error = found.total(found.elpd)
+    return {"elpd": elpd, "se": error, "p_loo": found.effective, "unreliable": found.unreliable}

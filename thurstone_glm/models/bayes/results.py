@@ -1,0 +1,294 @@
+"""What a Bayesian fit reports."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.linalg import block_diag
+
+from thurstone_glm._checks import check_choice, check_probability, unknown
+from thurstone_glm._types import Array
+from thurstone_glm.design.columns import as_frame
+from thurstone_glm.fitting.maximise import Maximum
+from thurstone_glm.fitting.sample import mixing
+from thurstone_glm.fitting.solution import Coordinates, Part, Solution
+from thurstone_glm.models.bayes import checks
+from thurstone_glm.models.bayes.criticism import Criticism
+from thurstone_glm.models.bayes.hierarchy import Draws, Hierarchy, Term
+from thurstone_glm.models.bayes.prediction import EFFECTS, Targets
+from thurstone_glm.models.bayes.table import PosteriorSummary, limits
+from thurstone_glm.models.results import Fitted
+from thurstone_glm.models.summary import Summary
+
+MOST_RHAT = 1.01
+LEAST_ESS_A_CHAIN = 100
+MOST_DIVERGENT_SHARE = 0.002
+_NUMBERS_A_BATCH = 2_000_000
+
+
+class PosteriorResults(Criticism, Fitted):
+    """Draws from a model's posterior. `estimable`, `pairwise` and `dprimes` work on them.
+
+    Attributes
+    ----------
+    draws : DataFrame
+        A row for each chain and draw, and a column for each parameter of the summary.
+    priors : Series
+        The priors in force, by the names under which ``sample`` can replace them.
+    divergences : int
+        How many draws ended a divergent trajectory.
+    converged : bool
+        Whether `faults` finds none.
+    """
+
+    def __init__(
+        self,
+        model: Any,
+        hierarchy: Hierarchy,
+        draws: Draws,
+        statistics: Mapping[str, Array],
+        seed: int,
+    ) -> None:
+        self.model, self._hierarchy, self._draws = model, hierarchy, draws
+        self._statistics, self._seed = statistics, seed
+        self.chains, length = statistics["diverging"].shape
+        self.divergences = int(statistics["diverging"].sum())
+        self.priors = pd.Series(hierarchy.priors, name="prior", dtype=object)
+        coefficients = hierarchy.coefficients(draws)
+        index = pd.MultiIndex.from_product(
+            [range(self.chains), range(length)], names=["chain", "draw"]
+        )
+        others = hierarchy.others(draws)
+        others = {name + " (model)" * (name in coefficients): v for name, v in others.items()}
+        self.draws = pd.DataFrame(coefficients | others, index)
+
+        effects = [
+            f"{effect} | {term.random.term.group} {level}"
+            for term in hierarchy.terms
+            for effect in term.random.effects
+            for level in term.random.term.levels
+        ]
+        every = np.hstack([self.draws.to_numpy(), draws.random]).reshape(self.chains, length, -1)
+        ess, rhat = mixing(every)
+        self._mixing = pd.DataFrame({"ess": ess, "rhat": rhat}, [*self.draws, *effects])
+        self.converged = not self.faults()
+        self.solution = self._solve(list(coefficients))
+
+    def _solve(self, names: list[str]) -> Solution:
+        values, blocks = self.draws[names].to_numpy(), self._hierarchy.fixed
+        aliased = block_diag(*(block.formula.predictor.aliased for block in blocks.values()))
+        formulas = [block.formula for block in blocks.values()]
+        ends = np.cumsum([len(formula.names) for formula in formulas]).tolist()
+        return Solution(
+            names,
+            Coordinates(np.eye(len(names)), np.zeros(len(names)), aliased),
+            Maximum(values.mean(axis=0), np.nan),
+            parts={
+                formula.parameter: Part(formula.design, slice(end - len(formula.names), end))
+                for formula, end in zip(formulas, ends, strict=True)
+                if formula.design is not None
+            },
+            link=getattr(self.model, "protocol", None),
+            floored=formulas[0].floored,
+            known_covariance=np.atleast_2d(np.cov(values.T)),
+            default_method="posterior",
+            draws=values,
+        )
+
+    @property
+    def params(self) -> pd.Series:
+        """The posterior means of the formulas' coefficients."""
+        return pd.Series(self.solution.params, self.solution.names)
+
+    @property
+    def bse(self) -> pd.Series:
+        """Their posterior standard deviations."""
+        return self.draws[self.solution.names].std()
+
+    def cov_params(self) -> pd.DataFrame:
+        """Their posterior covariance."""
+        return pd.DataFrame(self.solution.covariance, self.solution.names, self.solution.names)
+
+    def faults(self) -> list[str]:
+        """What the sampler's diagnostics, those of the random effects included, find wrong."""
+        faults, (ess, rhat) = [], (self._mixing[name].dropna() for name in ("ess", "rhat"))
+        if self.divergences > MOST_DIVERGENT_SHARE * len(self.draws):
+            faults.append(
+                f"{self.divergences} of {len(self.draws)} draws diverged, so the figures may be "
+                "biased. Raise target_accept towards 1, or narrow the priors."
+            )
+        if rhat.empty or rhat.max() > MOST_RHAT:
+            worst = "" if rhat.empty else f" (R-hat {rhat.max():.3f} for {rhat.idxmax()!r})"
+            faults.append(f"The chains have not mixed{worst}. Raise draws, or narrow the priors.")
+        if ess.min() < LEAST_ESS_A_CHAIN * self.chains:
+            faults.append(
+                f"The draws of {ess.idxmin()!r} are worth only {ess.min():.0f} independent "
+                "ones, so its figures are rough. Raise draws."
+            )
+        return faults
+
+    def summary(self, conf_int: float = 0.95) -> pd.DataFrame:
+        """The posterior of each parameter. It prints with the priors and the diagnostics.
+
+        Parameters
+        ----------
+        conf_int : float
+            The probability of the equal-tailed intervals.
+
+        Returns
+        -------
+        DataFrame
+            Columns ``mean``, ``sd``, ``lower``, ``upper``, ``ess`` (bulk) and ``rhat``.
+        """
+        level, values = check_probability("conf_int", conf_int), self.draws.to_numpy()
+        figures = {"mean": values.mean(axis=0), "sd": values.std(axis=0, ddof=1)}
+        figures |= limits(values, level)
+        figures |= {
+            name: column.to_numpy()[: values.shape[1]] for name, column in self._mixing.items()
+        }
+        table = PosteriorSummary(figures, self.draws.columns)
+        facts = {
+            "Trials": int(self._hierarchy.observations.trials.sum()),
+            "Draws": f"{self.chains} × {len(values) // self.chains}",
+            "Divergences": self.divergences,
+            "Intervals": f"{100 * level:g}%, equal-tailed",
+        }
+        table.page = Summary(self._title(), facts, {}, self.notes() + self.faults())
+        table.priors = self.priors.to_dict()
+        return table
+
+    def _title(self) -> str:
+        return f"Bayesian fit on the d′ scale ({self.model.protocol.name})"
+
+    def __repr__(self) -> str:
+        return repr(self.summary())
+
+    def _repr_html_(self) -> str:
+        return self.summary()._repr_html_()
+
+    def _terms(self, parameter: str | None, group: str | None) -> tuple[str, list[Term]]:
+        parameter = parameter or next(iter(self._hierarchy.fixed))
+        if parameter not in self._hierarchy.fixed:
+            raise unknown("parameter", parameter, self._hierarchy.fixed)
+        terms = [term for term in self._hierarchy.terms if term.parameter == parameter]
+        groups = list(dict.fromkeys(term.random.term.group for term in terms))
+        if group is not None and group not in groups:
+            raise unknown(f"group of {parameter}:", group, groups)
+        return parameter, [t for t in terms if t.random.term.group == (group or groups[0])]
+
+    def effect_draws(self, parameter: str | None = None, group: str | None = None) -> pd.DataFrame:
+        """Draws of a formula's effects, for the population and for each member of a group.
+
+        A member's effect is the coefficient of that name, if there is one, plus the member's
+        random effect. Slopes and rates are on the log10 and logit scales that their names show.
+
+        Parameters
+        ----------
+        parameter : str, optional
+            "location", "slope", "guess" or "lapse"; by default the model's first formula.
+        group : str, optional
+            Such as "observer"; by default that of the formula's first random term.
+
+        Returns
+        -------
+        DataFrame
+            Rows as in `draws`. The columns have the levels ``effect`` and ``member``; an
+            effect's first member is "population".
+        """
+        parameter, terms = self._terms(parameter, group)
+        block = self._hierarchy.fixed[parameter]
+        fixed = block.on_scale(self._draws.fixed[:, self._hierarchy.columns[parameter]])
+        effects = {
+            block.formula.scale.prefix + name: [("population", values)]
+            for name, values in zip(block.formula.names, fixed.T, strict=True)
+        }
+        for term in terms:
+            for name, values in zip(
+                term.random.effects, term.draws(self._draws).swapaxes(0, 1), strict=True
+            ):
+                members = effects.setdefault(name, [("population", np.zeros(len(values)))])
+                members += zip(term.random.term.levels, members[0][1] + values.T, strict=True)
+        labels = [(name, label) for name, members in effects.items() for label, _ in members]
+        columns = [values for members in effects.values() for _, values in members]
+        index = pd.MultiIndex.from_tuples(labels, names=["effect", "member"])
+        return pd.DataFrame(np.column_stack(columns), self.draws.index, index)
+
+    def effects(
+        self, parameter: str | None = None, group: str | None = None, *, conf_int: float = 0.95
+    ) -> pd.DataFrame:
+        """The ``mean``, ``sd``, ``lower`` and ``upper`` of each column of `effect_draws`."""
+        draws, level = self.effect_draws(parameter, group), check_probability("conf_int", conf_int)
+        figures = {"mean": draws.mean().to_numpy(), "sd": draws.std().to_numpy()}
+        return pd.DataFrame(figures | limits(draws.to_numpy(), level), draws.columns)
+
+    def predict(
+        self,
+        data: Any = None,
+        *,
+        effects: str = "known",
+        offset: Any = None,
+        conf_int: float | None = None,
+    ) -> pd.Series | pd.DataFrame:
+        """The posterior mean probability of a correct answer, or of a success.
+
+        Parameters
+        ----------
+        data : DataFrame or array_like, optional
+            New rows, in the form that the model's maximum-likelihood results take; by default
+            those fitted.
+        effects : {"known", "population", "median"}
+            "known" uses each group's own effects, and a new member's where a row gives no
+            group. "population" always takes a new member. "median" sets the effects to 0.
+        offset : str or array_like, optional
+            The new rows' offset of d′.
+        conf_int : float, optional
+            Return a DataFrame of ``mean``, ``lower`` and ``upper``, with this probability.
+        """
+        level = None if conf_int is None else check_probability("conf_int", conf_int)
+        targets, index = self._targets(data, check_choice("effects", effects, EFFECTS), offset)
+        alike = targets.alike()
+        parts = []
+        batches = len(alike.first) * len(self.draws) // _NUMBERS_A_BATCH + 1
+        for rows in np.array_split(alike.first, batches):
+            some = targets.take(rows)
+            draws = self._chance(
+                some.predictors(self._hierarchy, self._draws, self._seed), some.extra
+            )
+            parts.append(
+                pd.DataFrame({"mean": draws.mean(axis=0)} | (limits(draws, level) if level else {}))
+            )
+        table = pd.concat(parts).iloc[alike.codes].set_axis(index)
+        return table if level else table["mean"].rename(None)
+
+    def _targets(self, data: Any, effects: str, offset: Any) -> tuple[Targets, pd.Index]:
+        hierarchy = self._hierarchy
+        if data is None:
+            labels, formula = self.model.row_labels, hierarchy.fixed["dprime"].formula
+            return Targets.fitted(
+                hierarchy, effects, formula.offset + np.zeros(len(labels))
+            ), labels
+        arrays = self.model.design is None
+        table = pd.DataFrame(data) if arrays else as_frame(data)
+        if arrays and np.ndim(data) == 1 and len(self.params) > 1:
+            table = table.T.reset_index(drop=True)
+        if isinstance(offset, str):
+            if offset not in table:
+                raise unknown("column", offset, table)
+            offset = table[offset]
+        offset = np.asarray(0 if offset is None else offset, dtype=float) + np.zeros(len(table))
+        if arrays:
+            return Targets.of_matrices(hierarchy, {"dprime": table}, effects, offset), table.index
+        return Targets.of(hierarchy, table, effects, offset), table.index
+
+    def _chance(self, eta: Array, extra: Array) -> Array:
+        return 1 - self.model.protocol.complement(eta[:, 0] + extra)
+
+    def draw_response(self, rng: np.random.Generator) -> Array:
+        one = self._draws.take(rng.integers(len(self.draws), size=1))
+        batch = next(checks.batches(self._hierarchy, one))
+        counts = self._hierarchy.observations.simulate(*batch, rng)[:, 0]
+        return counts.T if hasattr(self.model, "categories") else counts[0]
+
+    def refit_each(self, responses: Sequence[Array]) -> list[Fitted | None]:
+        raise ValueError("A posterior is not refitted; use the results of .fit(), or its draws.")

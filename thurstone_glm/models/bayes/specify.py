@@ -1,0 +1,172 @@
+"""Each model as formulas and observations, with default priors scaled to its data."""
+
+from collections.abc import Sequence
+from functools import singledispatch
+from typing import Any
+
+import numpy as np
+
+from thurstone_glm._types import Array
+from thurstone_glm.design.groups import Groups, group_rows
+from thurstone_glm.design.random_design import RandomDesign
+from thurstone_glm.design.rows import Rows
+from thurstone_glm.links import ThurstoneLink
+from thurstone_glm.models.bayes.effects import Defaults, Formula
+from thurstone_glm.models.bayes.observations import (
+    Curves,
+    Discriminations,
+    Observations,
+    Replicates,
+)
+from thurstone_glm.models.bayes.ordinal import Ratings
+from thurstone_glm.models.bayes.scales import LN10, Log10, Logit, Scale
+from thurstone_glm.models.betabin.model import ThurstoneBetaBinomial
+from thurstone_glm.models.glm.model import ThurstoneGLM
+from thurstone_glm.models.glm.solve import pool
+from thurstone_glm.models.glmm.model import ThurstoneGLMM
+from thurstone_glm.models.ordinal.model import OrdinalModel
+from thurstone_glm.models.psychometric.model import Psychometric
+from thurstone_glm.models.psychometric.rows import ZERO_POSITION, positions
+
+Specification = tuple[list[Formula], Observations]
+_CLEAR_TREND = 4.0  # standard errors
+
+
+@singledispatch
+def specify(model: Any) -> Specification:
+    """The formula of each of the model's parameters, and its likelihood."""
+    raise NotImplementedError
+
+
+@specify.register
+def _(model: ThurstoneGLM) -> Specification:
+    rows = model._rows
+    formula = _dprime(model.protocol, rows)
+    counts = formula.cells, (rows.correct, rows.wrong), model.iweights
+    return [formula], Discriminations(model.protocol, *counts)
+
+
+@specify.register
+def _(model: ThurstoneBetaBinomial) -> Specification:
+    counts = model.cells, (model.rows.correct, model.rows.wrong)
+    return [_dprime(model.protocol, model.rows)], Replicates(
+        model.likelihood(), model.units, *counts
+    )
+
+
+@specify.register
+def _(model: ThurstoneGLMM) -> Specification:
+    formulas, rows = [_dprime(model.protocol, model.rows, model.terms)], model.rows
+    return formulas, Discriminations(model.protocol, _cells(formulas), (rows.correct, rows.wrong))
+
+
+@specify.register
+def _(model: Psychometric) -> Specification:
+    position, formulas = positions(model.sigmoid, model.stimulus), []
+    for name, exog in model.exog.items():
+        alike = group_rows(exog.T[::-1], len(exog))
+        random = model.random_terms.get(name, ())
+        terms = [RandomDesign.of(term, model.study) for term in random] if model.study else []
+        formulas.append(
+            Formula(
+                name,
+                *_curve_defaults(model, name, position),
+                *pool(exog[alike.first], alike, None),
+                model.exog_names[name],
+                exog,
+                model.designs.get(name),
+                terms,
+            )
+        )
+    for formula in formulas:
+        if formula.parameter == "slope":
+            formula.scale = Log10(_direction(model, position, formula, _cells(formulas)))
+    scales = {formula.parameter: formula.scale for formula in formulas}
+    counts = _cells(formulas, position), (model.correct, model.wrong)
+    return formulas, Curves(model.sigmoid, position, scales, model.fixed, *counts)
+
+
+@specify.register
+def _(model: OrdinalModel) -> Specification:
+    design, floored = model.design, model.rule.folded
+    # The reference's rows borrow the first cell, whose d′ the likelihood ignores for them.
+    codes = np.maximum(model.cells, 0)
+    formula = Formula(
+        "dprime",
+        Scale(),
+        _dprime_defaults(floored, random=False),
+        model.predictor,
+        Groups(codes, np.unique(codes, return_index=True)[1]),
+        ["dprime"] if design is None else design.columns,
+        np.ones((codes.size, 1)) if design is None else design.cells[codes],
+        design,
+        floored=floored,
+    )
+    return [formula], Ratings(model)
+
+
+def _dprime(link: ThurstoneLink, rows: Rows, terms: Sequence[RandomDesign] = ()) -> Formula:
+    floored, offset = not link.signed, rows.extras.get("offset", 0.0)
+    return Formula(
+        "dprime",
+        Scale(),
+        _dprime_defaults(floored, bool(terms)),
+        *pool(rows.cells, rows.groups, rows.extras.get("offset")),
+        rows.columns,
+        rows.exog,
+        rows.design,
+        terms,
+        offset,
+        floored,
+    )
+
+
+def _dprime_defaults(floored: bool, random: bool) -> Defaults:
+    # With random effects a condition's η is its median judge's, which may lie below the floor.
+    return Defaults(1.0 * floored, 3.0, 2.0, 4.0 if floored and not random else None)
+
+
+def _cells(formulas: Sequence[Formula], *others: Array) -> Groups:
+    """The rows that are alike in every formula, and in `others`."""
+    columns = [*others, *(formula.cells.codes for formula in formulas)]
+    for term in (term for formula in formulas for term in formula.terms):
+        columns += [term.codes, *term.matrix.T]
+    return group_rows(columns, len(columns[0]))
+
+
+def _curve_defaults(model: Psychometric, name: str, position: Array) -> tuple[Scale, Defaults]:
+    if name == "guess":
+        return Logit(), Defaults(-1.5, 2.0, 1.0)
+    if name == "lapse":
+        return Logit(), Defaults(-3.5, 1.25, 1.0)
+    levels = position[position > ZERO_POSITION]
+    if not levels.size or not np.ptp(levels):
+        raise ValueError(
+            "The data cannot identify the curve, nor set the scale of its priors: there are too "
+            "few distinct stimulus levels. Add levels."
+        )
+    centre, span = float(levels.min() + levels.max()) / 2, float(np.ptp(levels))
+    if name == "slope":
+        # The typical curve rises from 25% to 75% over a sixth of the levels' range.
+        width = np.ptp(model.sigmoid.quantile(np.array([0.25, 0.75])))
+        return Log10(), Defaults(float(np.log10(6 * width / span)), 0.75, 0.5)
+    if model.sigmoid.logarithmic:
+        return Log10(), Defaults(centre / LN10, span / LN10, span / LN10 / 2)
+    return Scale(), Defaults(centre, span, span / 2)
+
+
+def _direction(model: Psychometric, position: Array, slope: Formula, curves: Groups) -> float:
+    """−1 if the responses clearly fall with the stimulus within the curves, and otherwise 1."""
+    trials, codes = model.correct + model.wrong, curves.codes
+    ranks = np.unique(position, return_inverse=True)[1]
+    ranks = ranks - (curves.sum(trials * ranks) / curves.sum(trials))[codes]
+    rates = (curves.sum(model.correct) / curves.sum(trials))[codes]
+    scores = slope.cells.sum(ranks * model.correct)
+    variances = slope.cells.sum(ranks**2 * trials * rates * (1 - rates)) + 1e-9
+    trends = scores / np.sqrt(variances)
+    if trends.max() > _CLEAR_TREND and trends.min() < -_CLEAR_TREND:
+        raise ValueError(
+            "Some curves rise and others fall, but .sample() gives all slopes one sign. Reverse "
+            "the stimulus or the response in the falling conditions, or sample them separately."
+        )
+    return -1.0 if scores.sum() / np.sqrt(variances.sum()) < -2 else 1.0

@@ -1,0 +1,57 @@
+"""The Bayesian fit that every model offers."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from thurstone_glm._types import Seed
+
+if TYPE_CHECKING:
+    from thurstone_glm.models.bayes.results import PosteriorResults
+
+
+class Sampling:
+    """Gives a model its `sample` method."""
+
+    def sample(
+        self,
+        draws: int = 1000,
+        chains: int = 4,
+        rng: Seed = None,
+        priors: Mapping[str, Any] | None = None,
+        *,
+        tune: int = 150,
+        target_accept: float = 0.85,
+        n_jobs: int = 1,
+        progress: bool = True,
+    ) -> "PosteriorResults":
+        """Draw from the posterior by NUTS. This needs ``pip install "thurstone_glm[bayes]"``.
+
+        Parameters
+        ----------
+        draws : int
+            How many draws to keep from each chain.
+        chains : int
+            How many chains to run.
+        rng : int or numpy.random.Generator, optional
+            The source of randomness. The same seed gives the same draws.
+        priors : dict, optional
+            Continuous scipy.stats distributions in place of the defaults, by the names that
+            the summary prints, such as ``{"sd(Intercept | judge)": stats.halfnorm(0, 1)}``.
+        tune : int
+            The length of each chain's warm-up, which follows two short shared ones.
+        target_accept : float
+            Raise it towards 1 for smaller steps and fewer divergences.
+        n_jobs : int
+            How many processes run the chains; -1 uses all cores. The draws do not depend on it.
+        progress : bool
+            Whether to show a progress bar, which appears if the run takes over a second.
+
+        Returns
+        -------
+        PosteriorResults
+            Its ``summary()`` has the estimates, the priors and the sampler's diagnostics.
+        """
+        from thurstone_glm.models.bayes.run import Settings, sample
+
+        settings = Settings.checked(draws, chains, tune, target_accept, n_jobs, progress)
+        return sample(self, settings, rng, priors)
