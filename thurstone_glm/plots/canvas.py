@@ -94,3 +94,8 @@ def log_axis(axis: Any, low: float, high: float) -> None:
 
 def _plain_number(value: float, _position: int) -> str:
     return f"{value:g}"
+
+
+def dashes(number: int) -> str:
+    """A line style for each series, so that they differ in greyscale too."""
+    return ("-", "--", "-.", ":")[number % 4]

@@ -9,6 +9,9 @@ from matplotlib.axes import Axes
 
 from thurstone_glm._types import Array
 from thurstone_glm.design.margins import Names
+from thurstone_glm.inference.compare import Comparison
+from thurstone_glm.inference.criterion import CriterionResult
+from thurstone_glm.inference.discrim import DiscrimResult
 from thurstone_glm.inference.dprimes import dprimes as dprime_table
 from thurstone_glm.inference.solutions import solution_of
 from thurstone_glm.plots import canvas
@@ -33,7 +36,7 @@ def dprimes(
     Parameters
     ----------
     table_or_fit : results or DataFrame
-        A fit, a table from `tg.dprimes`, or the result of `tg.discrim`.
+        A fit, a table from `tg.dprimes`, or the result of `tg.discrim`, `tg.compare` or the like.
     by : str or list of str, optional
         As for `tg.dprimes`. The last of several factors is shown by colour, if it has few levels.
     limit : float, optional
@@ -58,10 +61,10 @@ def dprimes(
     'd′, with 95% interval'
     """
     label = "d′"
-    if isinstance(table_or_fit, pd.DataFrame) or hasattr(table_or_fit, "to_frame"):
+    if isinstance(table_or_fit, pd.DataFrame | DiscrimResult | CriterionResult | Comparison):
         if by is not None or options:
             raise ValueError("by= and the options of tg.dprimes need a fit, not a table.")
-        table, level = _table(table_or_fit, "dprime"), getattr(table_or_fit, "conf_int", None)
+        table, level = _table(table_or_fit, "dprime"), vars(table_or_fit).get("conf_int")
     else:
         table, level = dprime_table(table_or_fit, by, **options), options.get("conf_int", 0.95)
         if (reference := options.get("reference")) is not None:
@@ -157,7 +160,7 @@ def judges(
     column = table.columns[0]
     floored = _floored(table) if column == "dprime" else None
     ax, ladder = forest(table, column, ax, sort=True, floored=floored)
-    if ladder.count == 1 and np.isfinite(median := table[column].median()):
+    if ladder.n_series == 1 and np.isfinite(median := table[column].median()):
         ax.axvline(median, linestyle="--", label="median judge", gid="median", **canvas.GUIDE)
     label = "d′" if reference is None else f"d′ from {canvas.literal(reference)}"
     if column == "dprime":
@@ -169,7 +172,14 @@ def judges(
 
 
 def _table(given: Any, column: str) -> pd.DataFrame:
-    table = given.to_frame() if hasattr(type(given), "to_frame") else given
+    table = given
+    if isinstance(given, Comparison):
+        table = given.studies()
+    elif isinstance(given, DiscrimResult) and np.ndim(given.total):
+        table = given.to_frame()
+    elif isinstance(given, DiscrimResult | CriterionResult):
+        figures = {name: getattr(given, name) for name in ("dprime", "se", "lower", "upper")}
+        table = pd.DataFrame(figures, [""])
     if not isinstance(table, pd.DataFrame) or column not in table:
         source = "tg.dprimes" if column == "dprime" else "tg.estimable or tg.pairwise"
         raise ValueError(f"Expected a table with the column {column!r}, as from {source}.")
@@ -190,8 +200,8 @@ def _zone(limit: float | None, signed: bool) -> list[float]:
     return [-float(limit) if signed else 0.0, float(limit)]
 
 
-def _with_interval(label: str, level: Any) -> str:
-    return f"{label}, with {canvas.percent(level)} interval" if isinstance(level, Real) else label
+def _with_interval(label: str, level: float | None) -> str:
+    return f"{label}, with {canvas.percent(level)} interval" if level else label
 
 
 def _finish(ax: Axes, label: str, title: str, zone: list[float]) -> None:

@@ -35,9 +35,10 @@ def forest(
     floored = np.zeros(len(table), bool) if floored is None else floored
     size = 3.5 if ladder.crowded else 6
     estimate, lower, upper = np.clip(figures, left, right)
-    for series, colour in enumerate(canvas.colours(ladder.count)):
+    for series, colour in enumerate(canvas.colours(ladder.n_series)):
         own, y = ladder.series == series, ladder.heights
-        ax.hlines(y[own], lower[own], upper[own], colour, linewidth=size / 4, gid="interval")
+        line: dict[str, Any] = {"linewidth": size / 4, "alpha": 0.45 if ladder.crowded else 1}
+        ax.hlines(y[own], lower[own], upper[own], colour, gid="interval", **line)
         style: dict[str, Any] = {"color": colour, "linestyle": "", "markersize": size, "zorder": 3}
         shape, edge = canvas.marker(series), {"clip_on": False, "in_layout": False}
         kinds: list[tuple[str, Array, Array, dict[str, Any]]] = [
@@ -57,9 +58,11 @@ def forest(
             chosen = chosen & own
             if kind == "estimate" or chosen.any():
                 label = ladder.label(series) if kind == "estimate" else None
-                larger = {"markersize": 1.4 * size} if kind in ("infinite", "unbounded") else {}
-                ax.plot(x[chosen], y[chosen], gid=kind, label=label, **style | look | larger)
-    _explain(ax, figures, floored, "0.3" if ladder.count > 1 else canvas.colours(1)[0])
+                larger: dict[str, Any] = (
+                    {"markersize": 1.4 * size} if kind in ("infinite", "unbounded") else {}
+                )
+                ax.plot(x[chosen], y[chosen], gid=kind, label=label, **{**style, **look, **larger})
+    _explain(ax, figures, floored, "0.3" if ladder.n_series > 1 else canvas.colours(1)[0])
     return ax, ladder
 
 

@@ -47,7 +47,7 @@ class Ladder(NamedTuple):
         return cls(rungs, rung + (series - (count - 1) / 2) * 0.7 / count, series, names)
 
     @property
-    def count(self) -> int:
+    def n_series(self) -> int:
         """The number of series."""
         return 1 if self.names is None else len(self.names)
 
@@ -66,7 +66,9 @@ class Ladder(NamedTuple):
     def axes(self, ax: Axes | None, pitch: float = 0.26) -> Axes:
         """`ax`, or new axes with `pitch` inches a rung, with the rungs labelled from the top."""
         labels = [_shorten(canvas.literal(rung)) for rung in self.rungs]
-        pitch = max(0.125 if self.crowded else pitch, 0.55 * pitch * self.count * (self.count > 1))
+        pitch = max(
+            0.125 if self.crowded else pitch, 0.55 * pitch * self.n_series * (self.n_series > 1)
+        )
         height = min(1.0 + max(pitch * len(labels), min(0.4 * len(labels), 2.0), 0.8), _TALLEST)
         new = canvas.axes(ax, 5.6 + 0.07 * max(map(len, labels)), height)
         new.set_ylim(len(labels) - 0.4, -0.6)
