@@ -14,6 +14,7 @@ _ROOT_TOLERANCE = 1e-4  # a last Newton step squares this error
 _INNER_TOLERANCE = 1e-9
 _MOST_STEPS = 60
 _MOST_BRANCHES = 8
+_RIVAL_ITERATIONS = 40
 _FAR = 300.0  # in working units: a limit beyond this does not exist
 
 
@@ -101,6 +102,8 @@ class _Walk:
         self.far = _FAR * np.maximum(np.linalg.norm(gradients[:, 0], axis=1), scales)
         self.strength = quantity.stiffness / scales**2
         self.inside, self.outside = np.zeros(len(roots)), np.full(len(roots), np.inf)
+        # How far the climb that set `outside` had to jump, and whether it is being repeated.
+        self.jumps, self.retrying = np.zeros(len(roots)), np.zeros(len(roots), dtype=bool)
         self.inside_points, self.points = peak.points.copy(), peak.points.copy()
         self.aims = self.goals * scales
         self.limits = np.full(len(roots), np.nan)
@@ -121,7 +124,30 @@ class _Walk:
             maxima = maximise(
                 likelihood, self.points[members], restriction, tolerance=_INNER_TOLERANCE
             )
+            _, _, slope, root, newton = self._read(members, maxima, restriction)
+            # An outside point whose branch could not lead back to the inside one may be too low.
+            astray = (root > self.goals[members]) & ~((newton > self.inside[members]) & (slope > 0))
+            doubtful = np.flatnonzero(astray | self.retrying[members] | ~maxima.converged)
+            if doubtful.size:
+                parts = likelihood.take(doubtful), maxima.take(doubtful), restriction.take(doubtful)
+                for field, better in zip(
+                    maxima, search(*parts, maxiter=_RIVAL_ITERATIONS), strict=True
+                ):
+                    field[doubtful] = better
             members = members[~self._step(members, maxima, restriction)]
+
+    def _read(self, members: Array, maxima: Maxima, restriction: Restriction) -> tuple[Array, ...]:
+        """The quantity, its distance, the profile's slope and root there, and Newton's limit."""
+        reached = restriction.quantity(maxima.points)[0][:, 0]
+        distance = self.signs[members] * (reached - self.estimates[members])
+        gap = self.aims[members] - distance
+        slope = self.strength[members] * gap
+        root = np.sqrt(
+            2 * np.maximum(self.peak.values[members] - maxima.values - slope * gap / 2, 0)
+        )
+        with np.errstate(all="ignore"):
+            newton = distance + (self.goals[members] - root) * root / slope
+        return reached, distance, slope, root, newton
 
     def _step(self, members: Array, maxima: Maxima, restriction: Restriction) -> Array:
         """Record these points of the profile, aim the next, and say which members are done."""
@@ -129,11 +155,7 @@ class _Walk:
             array[members]
             for array in (self.signs, self.goals, self.aims, self.scales, self.strength)
         )
-        reached = restriction.quantity(maxima.points)[0][:, 0]
-        distance = sign * (reached - self.estimates[members])
-        slope = strength * (aim - distance)
-        lost = self.peak.values[members] - maxima.values - slope * (aim - distance) / 2
-        root = np.sqrt(2 * np.maximum(lost, 0))
+        reached, distance, slope, root, newton = self._read(members, maxima, restriction)
         # Only a bound resists the penalty this hard.
         blocked = slope * scale > 1e3
         within = root < goal
@@ -141,20 +163,28 @@ class _Walk:
         self.inside_points[members[within]] = maxima.points[within]
         self.outside[members[~within]] = distance[~within]
         low, high = self.inside[members], self.outside[members]
+        self.jumps[members[~within]] = (high - low)[~within]
 
-        with np.errstate(all="ignore"):
-            newton = distance + (goal - root) * root / slope
-        # A profile has no jumps, so an end that the bracket closes on lay on a lower branch.
-        false_end = within & ~(newton < high) & (high - low < 0.05 * np.maximum(scale, low))
-        high = self.outside[members] = np.where(false_end, np.inf, high)
         sound = ~blocked & (slope > 0) & (root > 1e-3) & (newton > low) & (newton < high)
         stride = np.where(sound, newton, (low + high) / 2)
-        stride = np.where(
-            np.isinf(high), np.minimum(stride, np.where(false_end, 1.2, 5) * aim), stride
-        )
+        stride = np.where(np.isinf(high), np.minimum(stride, 5 * aim), stride)
         found = ~blocked & (np.abs(root - goal) < max(_ROOT_TOLERANCE, self.peak.likelihood.noise))
         endless = within & ~blocked & ~found & (distance > self.far[members])
-        done = found | endless | (within & blocked) | (high - low < 1e-9 * scale)
+        # A profile that does not fall as it nears the outside point either has a cliff there,
+        # or that point was on a lower branch. Climbing to it again from nearby tells which.
+        unexplained = within & ~sound & ~found & np.isfinite(high)
+        retry = unexplained & (high - low < 0.3 * self.jumps[members])
+        cliff = unexplained & ~retry & (high - low < 3 * (aim - distance) + 1e-4 * scale)
+        done = (
+            found
+            | endless
+            | cliff
+            | (within & blocked)
+            | (~retry & (high - low < np.where(sound, 1e-9, 1e-5) * scale))
+        )
+        self.retrying[members] = retry = retry & ~done
+        self.outside[members[retry]] = np.inf
+        stride = np.where(retry, high, stride)
 
         limit = np.where(found & sound, reached + sign * (newton - distance), reached)
         self.limits[members] = np.where(endless, sign * np.inf, limit)

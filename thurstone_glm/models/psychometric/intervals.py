@@ -46,18 +46,17 @@ def likelihood_limits(
     """Profile-likelihood limits, (curves, 2)."""
     design, point = linked.layout.design, solution.maximum.point
     limits = np.repeat(quantity(linked.layout.values(point))[:, None], 2, axis=1)
+    varies = np.count_nonzero(design, axis=2) > 0
     if isinstance(quantity, Crossing):
-        direct = design[:, LOCATION].any(axis=1)
-        rest: Array = ~direct & design.any(axis=(1, 2))
+        direct = varies[:, LOCATION]
+        rest = ~direct & varies.max(axis=1)
         if direct.any():
             curves = np.flatnonzero(direct)
             limits[direct] = threshold_limits(
                 linked, point, quantity, curves, errors[direct], conf_int
             )
     else:
-        rest = design[:, SLOPE].any(axis=1) | (
-            linked.sigmoid.logarithmic & design[:, LOCATION].any(axis=1)
-        )
+        rest = varies[:, SLOPE] | (varies[:, LOCATION] & linked.sigmoid.logarithmic)
         if not linked.sigmoid.logarithmic and rest.any():
             limits[rest] = _from_slope_limits(solution, linked, quantity, rest, conf_int)
             return limits

@@ -98,7 +98,7 @@ class Linked(Likelihood):
         with np.errstate(all="ignore"):
             pull = np.abs(self.evaluate(point[None]).gradient[0])
         pulled = (pull > 1e-3) & (point > self.lower) & (point < self.upper)
-        curves: Array = self.layout.design[:, :, pulled].any(axis=(1, 2))
+        curves = np.count_nonzero(self.layout.design[:, :, pulled], axis=(1, 2)) > 0
         if 1 < curves.sum() <= 4:
             return np.vstack([curves, np.arange(curves.size) == np.flatnonzero(curves)[:, None]])
         return curves[None]

@@ -164,7 +164,7 @@ def _asymptote_may_reach(problem: ByThreshold, points: Array, floor: Array, uppe
     """
     each, kinds = np.arange(len(points)), np.where(upper, LAPSE, GUESS)
     rows, level = problem.rows[each, kinds], problem.crossing.level
-    possible: Array = rows.any(axis=1) & (not problem.crossing.relative)
+    possible = (np.count_nonzero(rows, axis=1) > 0) & (not problem.crossing.relative)
     members = np.flatnonzero(possible)
     if members.size:
         targets = np.where(upper, 1 - level, level) - problem.offset[each, kinds]
