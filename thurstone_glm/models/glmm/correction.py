@@ -13,45 +13,69 @@ from scipy.linalg import block_diag
 
 from thurstone_glm._types import Array
 from thurstone_glm.models.glmm.laplace import MatchedMoments
-from thurstone_glm.models.glmm.panel import MarginalLikelihood, dots
+from thurstone_glm.models.glmm.panel import SMALL_SD, MarginalLikelihood, dots
 from thurstone_glm.models.glmm.quadrature import Quadrature
+
+_NEGLIGIBLE_SHIFT = 0.01  # in standard errors
+
+
+class _Error:
+    """The exact integral less matched moments, for one grouping's main effect alone."""
+
+    def __init__(self, rough: MatchedMoments, near: Array, means: Array, grouping: int) -> None:
+        panel, predictor = rough.panel, rough.panel.predictor
+        own, (lines, columns) = np.flatnonzero(panel.owner == grouping), panel.free
+        _, sds, directions = np.linalg.svd(panel.root(near)[own])
+        self.sd, main = sds[0], directions[0]
+        held = dots(panel.loadings(near), means - np.outer(means @ main, main))
+        basis, offset = predictor.matrix[panel.cell], predictor.offset[panel.cell] + held
+        alone = replace(
+            panel,
+            predictor=replace(predictor, basis=basis, offset=offset),
+            cell=np.arange(held.size),
+            effects=panel.effects[:, own],
+            codes=(panel.codes[grouping],),
+            owner=np.zeros(1, dtype=int),
+            free=(np.arange(own.size), np.zeros(own.size, dtype=int)),
+        )
+        self._to_alone = block_diag(np.eye(predictor.size), (lines == own[:, None]) * main[columns])
+        self._exact, self.matched = Quadrature(alone), MatchedMoments(alone, rough.curves)
+
+    def at(self, point: Array) -> tuple[float, Array]:
+        alone = self._to_alone @ point
+        right, wrong = self._exact.at(alone), self.matched.at(alone)
+        value = right[0] - wrong[0] if wrong[0] > -np.inf else -np.inf
+        return value, (right[1] - wrong[1]) @ self._to_alone
 
 
 class Corrected(MarginalLikelihood):
     """`rough` with its error put back, as it is around the point `near`."""
 
     exact_curvature = False
-    noise = 1e-3
 
     def __init__(self, rough: MatchedMoments, near: Array) -> None:
         super().__init__(rough.panel)
-        panel, root = rough.panel, rough.panel.root(near)
-        means, size = rough.moments(near)[0], panel.predictor.size
-        lines, columns = panel.free
-        predictor = panel.predictor
-        basis, offset = predictor.matrix[panel.cell], predictor.offset[panel.cell]
-        self._rough = rough
-        self._parts = []
-        for grouping, codes in enumerate(panel.codes):
-            own = np.flatnonzero(panel.owner == grouping)
-            main = np.linalg.svd(root[own])[2][0]
-            held = dots(panel.effects @ root, means - np.outer(means @ main, main))
-            alone = replace(
-                panel,
-                cell=np.arange(held.size),
-                predictor=replace(predictor, basis=basis, offset=offset + held),
-                effects=panel.effects[:, own],
-                codes=(codes,),
-                owner=np.zeros(1, dtype=int),
-                free=(np.arange(own.size), np.zeros(own.size, dtype=int)),
-            )
-            to_alone = block_diag(np.eye(size), (lines == own[:, None]) * main[columns])
-            self._parts.append((to_alone, Quadrature(alone), MatchedMoments(alone)))
+        means, covariance = rough.moments(near)[0], np.linalg.inv(rough.at(near)[2])
+        self._rough, self._errors, self._constant = rough, [], 0.0
+        for grouping in range(len(rough.panel.codes)):
+            error = _Error(rough, near, means, grouping)
+            value, gradient = error.at(near)
+            # An error that is flat at a variance of 0 may not stay so along a profile.
+            if error.sd > SMALL_SD and shift(gradient, covariance) < _NEGLIGIBLE_SHIFT:
+                self._constant += value
+            else:
+                self._errors.append(error)
 
     def at(self, point: Array) -> tuple[float, Array, Array]:
         value, gradient, curvature = self._rough.at(point)
-        for to_alone, exact, matched in self._parts:
-            right, wrong = exact.at(to_alone @ point), matched.at(to_alone @ point)
-            value += right[0] - wrong[0]
-            gradient += (right[1] - wrong[1]) @ to_alone
-        return value, gradient, curvature
+        self.noise = max(1e-3, self._rough.noise)
+        for error in self._errors:
+            change, slopes = error.at(point)
+            value, gradient = value + change, gradient + slopes
+            self.noise = max(self.noise, error.matched.noise)
+        return value + self._constant, gradient, curvature
+
+
+def shift(gradient: Array, covariance: Array) -> float:
+    """The most standard errors by which this gradient would move a parameter."""
+    return np.abs(covariance @ gradient / np.sqrt(np.diag(covariance))).max()

@@ -67,7 +67,9 @@ def share_above(
 
 def _stuck(solution: Solution, fixed: Array) -> Array:
     """Which functions of the fixed effects have no standard error."""
-    return Boundary(solution.undetermined[: fixed.shape[1]]).loadings(fixed).any(axis=1)
+    return (
+        np.count_nonzero(Boundary(solution.undetermined[: fixed.shape[1]]).loadings(fixed), 1) > 0
+    )
 
 
 def _fixed(model: Any, solution: Solution) -> Array:

@@ -14,13 +14,17 @@ from scipy.special import xlogy
 
 from thurstone_glm._types import Array
 from thurstone_glm.links import ThurstoneLink
+from thurstone_glm.models.binomial import has_kink, link_extremes
 
 DEPTH = 17.0  # pieces this far below the peak of the log integrand are dropped
 WIDTH = 4.0  # the widest piece, in standard deviations of the sharpest possible peak
 STEEPEST = 16.0  # the most that the log integrand may fall along the top piece
 MOST_SPLITS = 6
 ROWS_AT_ONCE = 2048
-MOST_KINKS = 24  # among more rows than this, each kink is too slight to need its own cut
+# Among more rows than this, each kink is too slight to need its own cut. A step in the
+# curvature, as the unsigned protocols have, matters far less than a step in the slope.
+MOST_KINKS = 8
+MOST_SHARP_KINKS = 96
 
 _ROOTS, _WEIGHTS = np.polynomial.legendre.leggauss(8)
 _FRACTIONS = (_ROOTS + 1) / 2
@@ -35,15 +39,17 @@ class Shape(NamedTuple):
     bottom: float  # wrong answers tell nothing below this η
     top: float  # correct answers tell nothing above it
     jump: Array  # the steps in the two slopes at η = 0
+    most_kinks: int
 
 
 @cache
 def shape_of(link: ThurstoneLink) -> Shape:
-    bottom, top = link.dprime(np.array([1, 1e12 - 1]), 1e12)
+    bottom, top = link_extremes(link)
     second = link.log_probabilities(np.linspace(bottom, top, 200))[2]
-    sharp = link.directional and not link.signed
+    sharp = has_kink(link)
     jump = link.log_probabilities(np.zeros(1), 1)[1, :, 0] if sharp else np.zeros(2)
-    return Shape(-second.min(axis=1), np.abs(second).max(), bottom + 1e-9, top, jump)
+    most_kinks = MOST_SHARP_KINKS if sharp else MOST_KINKS
+    return Shape(-second.min(axis=1), np.abs(second).max(), bottom + 1e-9, top, jump, most_kinks)
 
 
 def row_terms(link: ThurstoneLink, eta: Array, correct: Array, wrong: Array, order: int) -> Array:
@@ -191,22 +197,6 @@ class Posterior:
         return steps[:, :, None] * kinks[:, :, None] ** np.arange(3)
 
 
-def smoothed_rows(
-    link: ThurstoneLink, mean: Array, sd: Array, correct: Array, wrong: Array
-) -> Array:
-    """The log of each row's likelihood averaged over a normal η, its slope and its concavity."""
-    results = np.empty((3, mean.size))
-    for start in range(0, mean.size, ROWS_AT_ONCE):
-        part = slice(start, start + ROWS_AT_ONCE)
-        columns = (values[part, None] for values in (mean, sd, correct, wrong))
-        posterior = Posterior(Integrands(link, *columns), order=1)
-        slopes = posterior.terms[1][:, 0]
-        first = posterior.mean(slopes)
-        second = posterior.mean((first[posterior.owner, None] - slopes) * posterior.t)
-        results[:, part] = posterior.log_integral, first, second / sd[part]
-    return results
-
-
 def _first_cuts(integrands: Integrands) -> Array:
     """Cuts at the kinks and at even steps, out to where the prior alone rules t out."""
     link, centre, _, correct, wrong = integrands
@@ -218,16 +208,16 @@ def _first_cuts(integrands: Integrands) -> Array:
     if link.signed:
         return cuts
     kinks = np.clip(integrands.kinks(), -reach, reach)
-    if kinks.shape[1] > MOST_KINKS:
-        kinks = _chosen_kinks(kinks, trials * (np.abs(kinks) < reach))
+    if kinks.shape[1] > (most_kinks := shape_of(link).most_kinks):
+        kinks = _chosen_kinks(kinks, trials * (np.abs(kinks) < reach), most_kinks)
     return np.sort(np.hstack([cuts, kinks]), axis=1)
 
 
-def _chosen_kinks(kinks: Array, trials: Array) -> Array:
+def _chosen_kinks(kinks: Array, trials: Array, count: int) -> Array:
     """The kinks at even steps through the trials, which miss no row with many of them."""
     order = np.argsort(kinks, axis=1)
     passed = np.cumsum(np.take_along_axis(trials, order, axis=1), axis=1)
-    steps = 0.5 + (passed[:, -1:] - 1) * np.linspace(0, 1, MOST_KINKS)
+    steps = 0.5 + (passed[:, -1:] - 1) * np.linspace(0, 1, count)
     chosen = (passed[:, None, :] < steps[:, :, None]).sum(axis=2)
     chosen = np.take_along_axis(order, np.minimum(chosen, order.shape[1] - 1), axis=1)
     return np.take_along_axis(kinks, chosen, axis=1)

@@ -7,16 +7,20 @@ the posterior mean and variance of η (expectation propagation).
 """
 
 from abc import abstractmethod
+from collections import deque
 from typing import NamedTuple
 
 import numpy as np
 
 from thurstone_glm._types import Array
-from thurstone_glm.models.glmm.integral import row_terms, smoothed_rows
+from thurstone_glm.models.glmm.integral import row_terms
 from thurstone_glm.models.glmm.panel import MarginalLikelihood, Panel, dots
+from thurstone_glm.models.glmm.smoothing import smoothed_rows
 from thurstone_glm.models.glmm.sparse import Layout, Precision
 
-MOST_STEPS = 200
+MOST_STEPS = 60
+WIDEST = 4.0  # no variance is allowed past this multiple of the prior's
+FARTHEST = 50.0  # nor any effect past this many of its standard deviations
 
 
 class Normal(NamedTuple):
@@ -115,51 +119,84 @@ class Laplace(NormalApproximation):
         return by_fixed + pull, by_loading
 
 
+class _Mixer:
+    """Anderson's acceleration of a fixed-point iteration, restarted when the error grows."""
+
+    def __init__(self) -> None:
+        self._history: deque[tuple[Array, Array]] = deque(maxlen=4)
+        self._damping, self._last = 1.0, np.inf
+
+    def step(self, state: Array, plain: Array, error: Array) -> Array:
+        size = error @ error
+        if size > self._last:
+            self._damping = max(0.7 * self._damping, 0.2)
+        if size > self._last or np.abs(error).max() > 0.3:
+            self._history.clear()
+        step, self._last = self._damping * plain, size
+        target = state + step
+        if self._history:
+            targets, errors = map(np.array, zip(*self._history, strict=True))
+            errors = error - errors
+            shares = np.linalg.lstsq(errors @ errors.T, errors @ error, rcond=1e-12)[0]
+            step = step - np.tensordot(shares, target - targets, 1)
+        self._history.append((target, error))
+        return step
+
+
 class MatchedMoments(NormalApproximation):
-    """Expectation propagation. A row's normal curve is exp(shift·η − weight·η²/2)."""
+    """Expectation propagation. A row's normal curve is exp(shift·η − weight·η²/2).
 
-    noise = 1e-4
+    A point at which the curves do not settle gets the value −inf, so the maximiser backs off.
+    """
 
-    def __init__(self, panel: Panel) -> None:
+    def __init__(self, panel: Panel, curves: Array | None = None) -> None:
         super().__init__(panel)
-        self._curves = np.zeros((2, panel.cell.size))
+        self.curves = np.zeros((2, panel.cell.size)) if curves is None else curves
 
     def posterior(self, fixed: Array, loadings: Array) -> Normal:
-        curves, step = np.zeros(self._curves.shape), self._curves
-        panel, prior = self.panel, dots(loadings, loadings)
-        damping, last = 1.0, np.inf
+        panel, widest = self.panel, WIDEST * dots(loadings, loadings) + 1e-13
+        curves, step = np.zeros(self.curves.shape), self.curves
+        mixer = _Mixer()
         for _ in range(MOST_STEPS):
-            shift, weight = curves + step
-            try:
-                precision = Precision(self.layout, loadings, weight)
-            except np.linalg.LinAlgError:
+            while (normal := self._proper(fixed, loadings, curves + step)) is None:
                 step = step / 2
-                continue
             curves = curves + step
-            mean, covariance = precision.solve(shift - weight * fixed), precision.covariances()
-            eta = fixed + dots(loadings, mean)
-            variance = np.einsum("ri,rij,rj->r", loadings, covariance, loadings) + 1e-14
-            slope = shift - weight * eta
+            eta = fixed + dots(loadings, normal.mean)
+            variance = dots(loadings, normal.with_eta()) + 1e-14
             # Each row's η as the other rows alone would have it.
-            kept = np.maximum(1 - weight * variance, variance / (4 * prior + 1e-13))
-            others = variance / kept
-            log_integral, first, second = smoothed_rows(
-                panel.link, eta - others * slope, np.sqrt(others), panel.correct, panel.wrong
+            others = 1 / np.maximum(1 / variance - curves[1], 1 / widest)
+            centre = eta - others * normal.slope
+            logs, slope, bend = smoothed_rows(
+                panel.link, centre, np.sqrt(others), panel.correct, panel.wrong
             )
-            new_weight = second / (1 - others * second)
-            new_eta = eta + others * (first - slope)
-            step = np.stack([first + new_weight * new_eta, new_weight]) - curves
-            change = max(
-                np.abs(step[1] * (variance + 1e-3)).max(),
-                np.abs((step[0] - step[1] * eta) * np.sqrt(variance + 1e-3)).max(),
-            )
-            if change < 1e-6:
+            weight = bend / (1 - others * bend)
+            step = np.stack([slope + weight * (centre + others * slope), weight]) - curves
+            scale = np.sqrt(variance + 1e-3)
+            error = np.append(step[1] * scale**2, (step[0] - step[1] * eta) * scale)
+            change = np.abs(error).max()
+            if not 1e-5 < change < np.inf:
                 break
-            damping = max(damping / 2, 0.1) if change > last else min(1.0, 1.2 * damping)
-            step, last = step * damping, change
-        self._curves = curves
-        value = (log_integral + (others * slope**2 - np.log(kept)) / 2).sum()
-        value -= (self.layout.squared_length(mean) + precision.log_determinant) / 2
+            step = mixer.step(curves, step, error)
+        if not change < 1e-2:
+            return normal._replace(value=-np.inf)
+        # The gradient assumes that the curves are at rest and that no variance was cut down.
+        self.noise = 0.02 if change > 1e-4 or (others > 0.999 * widest).any() else 1e-4
+        self.curves = curves
+        rows = logs + (others * normal.slope**2 + np.log(others / variance)) / 2
+        return normal._replace(value=normal.value + rows.sum())
+
+    def _proper(self, fixed: Array, loadings: Array, curves: Array) -> Normal | None:
+        """The posterior under these curves, unless negative weights blow it up."""
+        shift, weight = curves
+        try:
+            precision = Precision(self.layout, loadings, weight)
+        except np.linalg.LinAlgError:
+            return None
+        mean, covariance = precision.solve(shift - weight * fixed), precision.covariances()
+        if covariance.max() > WIDEST or np.abs(mean).max() > FARTHEST:
+            return None
+        value = -(self.layout.squared_length(mean) + precision.log_determinant) / 2
+        slope = shift - weight * (fixed + dots(loadings, mean))
         return Normal(value, precision, mean, covariance, slope)
 
 

@@ -10,14 +10,22 @@ from thurstone_glm._types import Array
 from thurstone_glm.fitting.boundary import Boundary, settle
 from thurstone_glm.fitting.maximise import MAX_ITERATIONS, Maximum, find_maximum, maximise
 from thurstone_glm.models.binomial import link_extremes
-from thurstone_glm.models.glmm.correction import Corrected
+from thurstone_glm.models.glmm.correction import Corrected, shift
 from thurstone_glm.models.glmm.laplace import Laplace, MatchedMoments, normal_approximation
-from thurstone_glm.models.glmm.panel import LARGEST_SD, SMALL_SD, MarginalLikelihood, Panel
-from thurstone_glm.models.glmm.quadrature import Quadrature, is_affordable
+from thurstone_glm.models.glmm.panel import FIRST_SD, SMALL_SD, MarginalLikelihood, Panel
+from thurstone_glm.models.glmm.quadrature import (
+    OUTER_ERROR,
+    Quadrature,
+    checked_quadrature,
+    is_affordable,
+    nesting,
+)
 
 TIE = 1e-6  # in log-likelihood; the quadrature's own error is smaller
 HARMLESS_SHIFT = 0.1  # in standard errors
 MOST_FLOOR_TRIALS = 6
+WIDEST_START = 5.0
+MOST_DOUBLINGS = 2  # of the quadrature's outer nodes
 
 
 class MixedMaximum(NamedTuple):
@@ -30,12 +38,17 @@ class MixedMaximum(NamedTuple):
 def likelihood_of(panel: Panel, method: str, near: Array) -> MarginalLikelihood:
     """The likelihood by "quadrature" or "laplace", for use around the point `near`."""
     if method == "quadrature":
-        return Quadrature(panel)
+        return checked_quadrature(panel, near, MOST_DOUBLINGS)
     return Laplace(panel) if panel.link.signed else Corrected(MatchedMoments(panel), near)
 
 
 def fit_panel(panel: Panel, method: str, maxiter: int = MAX_ITERATIONS) -> MixedMaximum:
     """Maximise by "quadrature", "laplace" or, for "auto", whichever the panel calls for."""
+    if method == "quadrature" and nesting(panel) is None:
+        raise ValueError(
+            "Quadrature integrates up to three effects of one group, or of a group and a single "
+            'effect nested in it. Use method="auto" or "laplace" for this model.'
+        )
     likelihood: MarginalLikelihood
     if panel.owner.size == 1 and (method != "laplace" or not panel.link.signed):
         # For one effect, corrected moments are the quadrature itself.
@@ -50,49 +63,71 @@ def _from_rough_fit(
     panel: Panel, method: str, maxiter: int
 ) -> tuple[str, MarginalLikelihood, Maximum]:
     """Search with a normal approximation, then climb the better likelihood, if any."""
-    wanted = method == "quadrature" or (method == "auto" and is_affordable(panel))
-    exact = Quadrature(panel) if wanted else None
     rough = normal_approximation(panel)
+    if not panel.link.signed and np.isfinite(rough.at(scouted := _scout(panel))[0]):
+        rough.start = scouted
     maximum = find_maximum(rough, maxiter=maxiter)
-    start = maximum.point.copy()
+    start, better = maximum.point.copy(), None
+    if method == "quadrature" or (method == "auto" and is_affordable(panel)):
+        # Kinks that spoil the outer rule are no trouble to the corrected approximation.
+        optional = method == "auto" and not panel.link.signed
+        better = checked_quadrature(panel, start, 0 if optional else MOST_DOUBLINGS)
+        if optional and better.noise > 2 * OUTER_ERROR:
+            better = None
     if isinstance(rough, MatchedMoments):
-        better = exact or Corrected(rough, start)
-    elif exact is None or (method == "auto" and _shift(exact, start) < HARMLESS_SHIFT):
+        likelihood = better or Corrected(rough, start)
+    elif better is None or (method == "auto" and _distance_to_top(better, start) < HARMLESS_SHIFT):
         return "laplace", rough, maximum
     else:
-        better = exact
-    small = panel.diagonal[np.abs(start[panel.diagonal]) < SMALL_SD]
-    start[small] = 3 * SMALL_SD
-    return "quadrature" if exact else "laplace", better, _climb(better, start, maxiter)
+        likelihood = better
+    start[panel.diagonal[np.abs(start[panel.diagonal]) < SMALL_SD]] = 3 * SMALL_SD
+    return "quadrature" if better else "laplace", likelihood, _climb(likelihood, start, maxiter)
 
 
-def _shift(likelihood: MarginalLikelihood, point: Array) -> float:
+def _scout(panel: Panel) -> Array:
+    """A start from each grouping's first effect alone, where a global search is cheap."""
+    firsts = np.unique(panel.owner, return_index=True)[1]
+    alone = [find_maximum(Quadrature(panel.keeping(effect))) for effect in firsts[:, None]]
+    best = int(np.argmax([maximum.value for maximum in alone]))
+    sds = np.abs([maximum.point[-1] for maximum in alone])
+    start = np.pad(alone[best].point[:-1], (0, panel.free[0].size))
+    start[panel.diagonal] = FIRST_SD / 2
+    start[panel.diagonal[firsts]] = np.clip(sds, FIRST_SD / 2, FIRST_SD)
+    start[panel.diagonal[firsts[best]]] = max(sds[best], FIRST_SD / 2)
+    return start / max(1, start[panel.diagonal].max() / WIDEST_START)
+
+
+def _distance_to_top(likelihood: MarginalLikelihood, point: Array) -> float:
     """How many standard errors the parameters lie from this likelihood's maximum, at most."""
     _, gradient, curvature = likelihood.at(point)
     values, vectors = np.linalg.eigh(curvature)
     if values[0] < -1e-3:
         return np.inf
-    covariance = (vectors / np.maximum(values, 1e-6)) @ vectors.T
-    return np.abs(covariance @ gradient / np.sqrt(np.diag(covariance))).max()
+    return shift(gradient, (vectors / np.maximum(values, 1e-6)) @ vectors.T)
 
 
 def _climb(likelihood: MarginalLikelihood, start: Array, maxiter: int = MAX_ITERATIONS) -> Maximum:
-    point, value, converged, iterations = maximise(likelihood, start[None], maxiter=maxiter)
+    point, value, converged, iterations = maximise(
+        likelihood,
+        start[None],
+        maxiter=maxiter,
+        tolerance=1e-10 if likelihood.exact_curvature else 1e-5,
+    )
     return Maximum(point[0], float(value[0]), bool(converged[0]), int(iterations[0]))
 
 
 def _settle(likelihood: MarginalLikelihood, maximum: Maximum) -> tuple[Maximum, Boundary]:
     """Apply the conventions for variances of 0, and for results at chance or at 100%."""
-    panel, size = likelihood.panel, likelihood.panel.predictor.size
+    panel = likelihood.panel
     pooled, boundary = panel.pooled
     if maximum.value < pooled.value + TIE:
-        maximum = pooled._replace(iterations=maximum.iterations)
-    elif np.abs(maximum.point[size:]).max() >= LARGEST_SD:
-        outwards = maximum.point[:, None] / np.linalg.norm(maximum.point)
-        return maximum, Boundary(outwards, np.ones((1, 1)), np.ones(1, dtype=bool))
+        arrived = maximum.converged or maximum.value > pooled.value - 1e-4
+        maximum = Maximum(
+            pooled.point, pooled.value, pooled.converged and arrived, maximum.iterations
+        )
     else:
         maximum, boundary = _settle_cells(likelihood, _snap_variances(likelihood, maximum))
-    absent = ~panel.root(maximum.point).any(axis=0)[panel.free[1]]
+    absent = np.abs(panel.root(maximum.point)).max(axis=0)[panel.free[1]] == 0
     directions = block_diag(boundary.directions, np.eye(absent.size)[:, absent])
     cone = np.zeros((len(boundary.cone), directions.shape[1]))
     cone[:, : boundary.cone.shape[1]] = boundary.cone

@@ -1,24 +1,27 @@
 """A mixed model's data in working form, and what its likelihoods have in common."""
 
 from abc import abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from thurstone_glm._types import Array
+from thurstone_glm.design.groups import group_rows
 from thurstone_glm.fitting.boundary import Boundary
 from thurstone_glm.fitting.likelihood import Evaluation, Likelihood
 from thurstone_glm.fitting.maximise import Maximum
 from thurstone_glm.fitting.predictor import Predictor
 from thurstone_glm.links import ThurstoneLink
-from thurstone_glm.models.binomial import BinomialLikelihood
+from thurstone_glm.models.binomial import BinomialLikelihood, has_kink
 
 # Groups that differ by more than this either guess or never miss; the sd is as good as infinite.
 LARGEST_SD = 100.0
 SMALL_SD = 0.03
 FIRST_SD = 0.7
 MOST_CELL_RIVALS = 6
+_KINK_WIDTHS = (3e-2, 1e-3, 3e-5, 1e-6)
 
 
 @dataclass(frozen=True)
@@ -48,6 +51,25 @@ class Panel:
     def loadings(self, point: Array) -> Array:
         """ZΛ."""
         return self.effects @ self.root(point)
+
+    def keeping(self, effects: Array) -> "Panel":
+        """The panel with only these of its effects, which are given in order."""
+        kept = np.isin(self.free, effects).all(axis=0)
+        lines, columns = (np.searchsorted(effects, index[kept]) for index in self.free)
+        used, owner = np.unique(self.owner[effects], return_inverse=True)
+        matrix, codes = self.effects[:, effects], [self.codes[grouping] for grouping in used]
+        alike = group_rows([self.cell, *codes, *matrix.T], self.cell.size)
+        return Panel(
+            self.link,
+            alike.sum(self.correct),
+            alike.sum(self.wrong),
+            self.predictor,
+            self.cell[alike.first],
+            matrix[alike.first],
+            tuple(levels[alike.first] for levels in codes),
+            owner,
+            (lines, columns),
+        )
 
     def by_cell(self, values: Array) -> Array:
         return np.bincount(self.cell, values)
@@ -80,13 +102,14 @@ def dots(first: Array, second: Array) -> Array:
 class MarginalLikelihood(Likelihood):
     """A likelihood with the random effects integrated out, less the binomial coefficients."""
 
-    noise = 0.0
+    noise = 0.0  # a plain attribute, so that instances can set it
 
     def __init__(self, panel: Panel) -> None:
         self.panel = panel
         self.upper = np.full(panel.predictor.size + panel.free[0].size, LARGEST_SD)
         self.upper[: panel.predictor.size] = np.inf
         self.lower = -self.upper
+        self.start: Array | None = None
 
     @abstractmethod
     def at(self, point: Array) -> tuple[float, Array, Array]:
@@ -95,36 +118,80 @@ class MarginalLikelihood(Likelihood):
     def evaluate(self, points: Array) -> Evaluation:
         return Evaluation(*map(np.array, zip(*map(self.at, points), strict=True)))
 
+    def information(self, point: Array) -> Array:
+        curvature = self.at(point)[2]
+        if not self.exact_curvature:
+            # Steps of a twentieth of a standard error stand well clear of the inner iteration's.
+            steps = 0.05 / np.sqrt(np.diag(curvature))
+            shifts = np.diag(steps)
+            change = self.evaluate(point - shifts).gradient - self.evaluate(point + shifts).gradient
+            curvature = (change / steps[:, None] + change.T / steps) / 4
+        # An approximation's error can tip a nearly flat direction the wrong way.
+        values, vectors = np.linalg.eigh(curvature)
+        return curvature if values[0] > 0 else (vectors * np.abs(values)) @ vectors.T
+
+    def stages(self) -> Sequence[Likelihood]:
+        if not has_kink(self.panel.link):
+            return (self,)
+        return [_Blurred(self, width) for width in _KINK_WIDTHS]
+
     def starts(self) -> Array:
+        if self.start is not None:
+            return self.start[None]
         start = self.panel.pooled[0].point.copy()
         start[self.panel.diagonal] = FIRST_SD / np.sqrt(self.panel.diagonal.size)
         return start[None]
 
     def rivals(self, point: Array, thorough: bool) -> Array:
-        starts = []
         # The gradient vanishes at a variance of 0 even where that is not the maximum.
-        small = self.panel.diagonal[np.abs(point[self.panel.diagonal]) < SMALL_SD]
-        if small.size:
-            starts.append(point.copy())
-            starts[-1][small] = FIRST_SD / 2
-        if thorough and not self.panel.link.signed:
+        start, diagonal = point.copy(), self.panel.diagonal
+        small = diagonal[np.abs(point[diagonal]) < SMALL_SD]
+        start[small] = FIRST_SD / 2
+        starts = [start] if small.size else []
+        if thorough and diagonal.size == 1 and not self.panel.link.signed:
             starts += self._floor_rivals(point)
         return np.reshape(starts, (-1, point.size))
 
     def _floor_rivals(self, point: Array) -> list[Array]:
         """Starts that read results near chance differently: as guessing, or as a low d′."""
         panel, predictor = self.panel, self.panel.predictor
-        eta = predictor.eta(point)
-        sd = max(np.linalg.norm(panel.root(point)), FIRST_SD)
-        low = np.flatnonzero(eta < 1.5 * sd)
-        if not low.size:
-            return []
-        wider = point.copy()
-        wider[panel.diagonal] = 2.5 * sd / np.sqrt(panel.diagonal.size)
-        wider[: predictor.size] = predictor.nearest(eta[None] - 2 * sd, np.ones((1, eta.size)))
-        starts = [wider]
+        eta, sd, starts = predictor.eta(point), max(abs(point[-1]), FIRST_SD), []
+        if np.average(eta[panel.cell], weights=panel.correct + panel.wrong) < 1.5 * sd:
+            # A few able judges among guessers can look like a weak panel.
+            for wider in [2.5 * sd] + [0.15] * int(abs(point[-1]) < SMALL_SD):
+                lowered = predictor.nearest(eta[None] - 0.8 * wider, np.ones((1, eta.size)))
+                starts.append(np.append(lowered, wider))
         if predictor.saturated and eta.size > 1:
             for cell in np.flatnonzero(eta < 0.5 * sd)[:MOST_CELL_RIVALS]:
                 starts.append(point.copy())
                 starts[-1][cell] = 0.5 if eta[cell] < -sd else -3 * sd
         return starts
+
+
+class _Blurred(Likelihood):
+    """The likelihood with its first sd kept above `width`, since only that smooths a kink."""
+
+    def __init__(self, sharp: MarginalLikelihood, width: float) -> None:
+        self._sharp, self._width = sharp, width
+        self.lower, self.upper = sharp.lower, sharp.upper
+        self.exact_curvature = sharp.exact_curvature
+
+    @property
+    def noise(self) -> float:
+        return self._sharp.noise
+
+    def starts(self) -> Array:
+        return self._sharp.starts()
+
+    def evaluate(self, points: Array) -> Evaluation:
+        place, moved = self._sharp.panel.diagonal[0], points.copy()
+        moved[:, place] = sd = np.copysign(
+            np.hypot(points[:, place], self._width), points[:, place]
+        )
+        value, gradient, curvature = self._sharp.evaluate(moved)
+        rates = np.ones(points.shape)
+        rates[:, place] = points[:, place] / sd
+        curvature *= rates[:, :, None] * rates[:, None, :]
+        bend = -gradient[:, place] * self._width**2 / sd**3
+        curvature[:, place, place] += bend if self.exact_curvature else np.abs(bend)
+        return Evaluation(value, gradient * rates, curvature)

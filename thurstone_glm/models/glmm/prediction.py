@@ -10,7 +10,7 @@ from thurstone_glm._types import Array
 from thurstone_glm.design.columns import as_frame
 from thurstone_glm.design.groups import group_rows
 from thurstone_glm.links import ThurstoneLink
-from thurstone_glm.models.glmm.integral import smoothed_rows
+from thurstone_glm.models.glmm.smoothing import smoothed_rows
 
 
 class NewRows(NamedTuple):

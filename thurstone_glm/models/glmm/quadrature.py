@@ -12,10 +12,11 @@ from typing import NamedTuple
 import numpy as np
 
 from thurstone_glm._types import Array
-from thurstone_glm.models.glmm.integral import ROWS_AT_ONCE, Integrands, Posterior
+from thurstone_glm.models.glmm.integral import ROWS_AT_ONCE, Integrands, Posterior, shape_of
 from thurstone_glm.models.glmm.laplace import normal_approximation
 from thurstone_glm.models.glmm.panel import MarginalLikelihood, Panel, parents
 
+OUTER_ERROR = 2e-3  # in log-likelihood, that the outer rule is held to
 AFFORDABLE_ROWS = 8000  # rows × outer nodes
 # Gauss–Hermite nodes along each outer effect, by their number: (signed, floored) links.
 OUTER_NODES = {0: (1, 1), 1: (11, 17), 2: (7, 11)}
@@ -43,34 +44,33 @@ def nesting(panel: Panel) -> tuple[int, int] | None:
     return None
 
 
+def outer_nodes(panel: Panel) -> int:
+    """The nodes along each outer effect that usually suffice."""
+    return OUTER_NODES[panel.owner.size - 1][not panel.link.signed]
+
+
 def is_affordable(panel: Panel) -> bool:
     """Whether quadrature is possible, and quick enough for profiling."""
     if nesting(panel) is None:
         return False
-    count = panel.owner.size - 1
-    return panel.cell.size * OUTER_NODES[count][not panel.link.signed] ** count <= AFFORDABLE_ROWS
+    return panel.cell.size * outer_nodes(panel) ** (panel.owner.size - 1) <= AFFORDABLE_ROWS
 
 
 class Quadrature(MarginalLikelihood):
-    def __init__(self, panel: Panel) -> None:
+    def __init__(self, panel: Panel, nodes: int = 0) -> None:
         super().__init__(panel)
         groupings = nesting(panel)
-        if groupings is None:
-            raise ValueError(
-                "Quadrature integrates up to three effects of one group, or of a group and a "
-                'single effect nested in it. Use method="auto" or "laplace" for this model.'
-            )
+        assert groupings is not None
         inner, outer = groupings
         self._inner = panel.owner == inner
         count = panel.owner.size - 1
-        roots, weights = np.polynomial.hermite_e.hermegauss(
-            OUTER_NODES[count][not panel.link.signed]
-        )
+        roots, weights = np.polynomial.hermite_e.hermegauss(nodes or outer_nodes(panel))
         grid = np.array(list(product(range(roots.size), repeat=count)), dtype=int)
         self._roots = roots[grid]
         self._log_weights = (np.log(weights / weights.sum()) + roots**2 / 2)[grid].sum(axis=1)
         self._guide = normal_approximation(panel) if count else None
-        self.noise = 1e-3 if count and not panel.link.signed else 1e-6
+        crowded = np.bincount(panel.codes[inner]).max() > shape_of(panel.link).most_kinks
+        self.noise = OUTER_ERROR if count else 1e-4 if crowded and not panel.link.signed else 1e-6
         blocks = _padded(panel, panel.codes[inner], panel.codes[outer])
         distinct = (_distinct(panel, block) for block in blocks)
         self._blocks = list(_in_parts(distinct, ROWS_AT_ONCE // len(grid)))
@@ -155,6 +155,21 @@ class Quadrature(MarginalLikelihood):
         means = weights[:, None, :] @ gradients
         spread = ((gradients - means) * np.sqrt(counted)[:, :, None]).reshape(-1, len(hessian))
         return block.copies @ values, block.copies @ means[:, 0], hessian + spread.T @ spread
+
+
+def checked_quadrature(panel: Panel, near: Array, doublings: int) -> Quadrature:
+    """Quadrature with enough outer nodes at `near`, or with its error as its `noise`."""
+    nodes = outer_nodes(panel)
+    quadrature = Quadrature(panel)
+    while panel.owner.size > 1:
+        # An even rule's nodes lie between those of an odd one.
+        error = abs(quadrature.at(near)[0] - Quadrature(panel, nodes - 1).at(near)[0])
+        quadrature.noise = max(OUTER_ERROR, error)
+        nodes, doublings = 2 * nodes + 1, doublings - (panel.owner.size - 1)
+        if error < OUTER_ERROR or doublings < 0:
+            break
+        quadrature = Quadrature(panel, nodes)
+    return quadrature
 
 
 def _axes_along_the_data(loadings: Array, trials: Array) -> Array:

@@ -1,6 +1,6 @@
 """A fitted mixed model."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -17,6 +17,7 @@ from thurstone_glm.models.glmm.panel import LARGEST_SD, dots
 from thurstone_glm.models.glmm.posterior_effects import Effects
 from thurstone_glm.models.glmm.pql import fit_quasi
 from thurstone_glm.models.glmm.small_sample import SmallSample
+from thurstone_glm.models.glmm.solution import FlooredSolution, MixedSolution
 from thurstone_glm.models.results import Results
 from thurstone_glm.models.summary import Summary
 
@@ -60,12 +61,31 @@ class ThurstoneGLMMResults(Results):
         }
         if method != "pql":
             method, likelihood, maximum, boundary = fit_panel(panel, method, maxiter)
-            return cls(model, Solution(*names, maximum, likelihood, boundary, **facts), method)
+            own_dprimes = facts["floored"] and panel.predictor.saturated and not shift.any()
+            kind = FlooredSolution if own_dprimes else MixedSolution
+            return cls(model, kind(*names, maximum, likelihood, boundary, **facts), method)
         quasi = fit_quasi(panel, maxiter)
         facts |= {"known_covariance": quasi.covariance, "default_method": "wald"}
         results = cls(model, Solution(*names, quasi.maximum, **facts), method)
         results.scale, results._standardised = quasi.scale**2, quasi.mean
         return results
+
+    @property
+    def _linear(self) -> Solution:
+        """The solution for the coefficients themselves, which the floor does not bind."""
+        solution = self.solution
+        return solution.linear if isinstance(solution, FlooredSolution) else solution
+
+    @property
+    def bse(self) -> pd.Series:
+        """Standard errors, by observed information; NaN where an estimate is infinite."""
+        return Results(self.model, self._linear).bse
+
+    def coefficients(self, names: Iterable[str] | None = None) -> pd.DataFrame:
+        return Results(self.model, self._linear).coefficients(names)
+
+    def profile_conf_int(self, conf_int: float = 0.95) -> pd.DataFrame:
+        return Results(self.model, self._linear).profile_conf_int(conf_int)
 
     @property
     def fe_params(self) -> pd.Series:
@@ -74,7 +94,7 @@ class ThurstoneGLMMResults(Results):
 
     @property
     def bse_fe(self) -> pd.Series:
-        """Their standard errors, by observed information; the same as `bse`."""
+        """Their standard errors; the same as `bse`."""
         return self.bse
 
     @cached_property
@@ -132,8 +152,8 @@ class ThurstoneGLMMResults(Results):
         structure, maximum = self.model.structure, self.solution.maximum
         unbounded = np.abs(structure.panel.root(maximum.point)) >= LARGEST_SD
         unbounded = np.abs(structure.to_effects) @ unbounded.any(axis=1) > 0
-        table = self._labels.assign(sd=np.where(unbounded, np.inf, np.hypot.reduce(self._root, 1)))
-        table["sd"] = table["sd"].abs()
+        sd = np.where(unbounded, np.inf, np.linalg.norm(self._root, axis=1))
+        table = self._labels.assign(sd=sd)
         if conf_int is not None and self.method != "pql":
             level = check_probability("conf_int", conf_int)
             table[["lower", "upper"]] = [
@@ -189,7 +209,7 @@ class ThurstoneGLMMResults(Results):
         """
         self._need_likelihood()
         model = self.model
-        return pooling.compare_pooling(model.protocol, model.rows, model.terms, self.solution)
+        return pooling.compare_pooling(model.protocol, model.rows, model.terms, self._linear)
 
     def _need_likelihood(self) -> None:
         if self.method == "pql":
@@ -224,9 +244,7 @@ class ThurstoneGLMMResults(Results):
             and ``pd``.
         """
         level = check_probability("conf_int", conf_int)
-        return individuals.individual_dprimes(
-            self.model, self.solution, by, group, reference, level
-        )
+        return individuals.individual_dprimes(self.model, self._linear, by, group, reference, level)
 
     def share_discriminating(
         self,
@@ -311,6 +329,30 @@ class ThurstoneGLMMResults(Results):
 
     def refit(self, response: Array) -> "ThurstoneGLMMResults":
         return self.model.with_response(response * 1.0).fit(self.method)
+
+    def comparable_with(self, other: Any) -> "ThurstoneGLMMResults":
+        """This fit, by Laplace's method if `other` was, so that the error largely cancels."""
+        differ = self.method == "quadrature" and getattr(other, "method", None) == "laplace"
+        return self.model.fit("laplace") if differ else self
+
+    def notes(self) -> list[str]:
+        notes, components = super().notes(), self.variance_components(None)
+        if (components["sd"] == 0).any():
+            notes.append("An sd of 0 means that those groups differ no more than chance explains.")
+        if np.isinf(components["sd"]).any():
+            notes.append(
+                "An sd is infinite: each group seems either to guess or never to miss, so the "
+                "coefficients have no scale. Use share_discriminating() and predict()."
+            )
+        return notes
+
+    def boundary_note(self) -> str:
+        if self.bse.notna().all():
+            return ""
+        return (
+            "Results at chance or at 100% in every group have no standard error; tg.dprimes "
+            "gives their likelihood intervals."
+        )
 
     def summary(self) -> Summary:
         """The fit, laid out for reading."""

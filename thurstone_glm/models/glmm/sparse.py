@@ -103,7 +103,8 @@ class Precision:
             )
             front = np.concatenate([front, mixed.reshape(shape)], axis=2)
             squares = _swap(crossed) * weights[:, None, None] * crossed
-            dense.flat += np.bincount(layout.dense_pairs.ravel(), squares.ravel(), dense.size)
+            sums = np.bincount(layout.dense_pairs.ravel(), squares.ravel(), dense.size)
+            dense += sums.reshape(size, size)
 
         self.log_determinant = 0.0
         # For each tier: the inverse pivots, and the regressions on the chain and dense parts.

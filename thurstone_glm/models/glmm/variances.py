@@ -27,7 +27,7 @@ def _leading(structure: Structure, point: Array, effect: int) -> tuple[Panel, Ar
     turn = np.eye(panel.owner.size)
     turn[block, block] = np.linalg.qr(structure.to_effects[effect, block, None], "complete")[0]
     root = panel.root(point)
-    turned = np.linalg.qr((turn.T @ root)[block, block].T, mode="r").T
+    turned = np.linalg.qr((turn.T @ root)[block, block].T)[1].T
     root[block, block] = turned * np.where(np.diag(turned) < 0, -1, 1)
     point = np.append(point[: panel.predictor.size], root[panel.free])
     return replace(panel, effects=panel.effects @ turn), point, first
@@ -50,20 +50,6 @@ def sd_limits(
     return limits * np.linalg.norm(structure.to_effects[effect])
 
 
-def _without(panel: Panel, effect: int) -> Panel:
-    """The panel less an effect whose line of Λ has a single entry."""
-    kept = panel.free[1] != effect
-    lines, columns = (index[kept] - (index[kept] > effect) for index in panel.free)
-    used, owner = np.unique(np.delete(panel.owner, effect), return_inverse=True)
-    return replace(
-        panel,
-        effects=np.delete(panel.effects, effect, axis=1),
-        codes=tuple(panel.codes[grouping] for grouping in used),
-        owner=owner,
-        free=(lines, columns),
-    )
-
-
 def variance_test(
     structure: Structure, method: str, maximum: Maximum, effect: int
 ) -> tuple[float, int, float]:
@@ -72,7 +58,8 @@ def variance_test(
     smaller = structure.panel.pooled[0]
     if panel.owner.size > 1:
         # Both models are fitted by the same method, so that its error largely cancels.
-        smaller = fit_panel(_without(panel, leading), method).maximum
+        others = np.delete(np.arange(panel.owner.size), leading)
+        smaller = fit_panel(panel.keeping(others), method).maximum
     warn_unless(smaller.converged, "The fit without a variance")
     df = int((panel.free[1] == leading).sum())
     statistic = 2 * (maximum.value - smaller.value)
