@@ -1,5 +1,6 @@
 """Adjustments of p-values and confidence levels for a family of comparisons."""
 
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -89,4 +90,9 @@ def _largest_statistic(count: int, correlation: Array | None, df: float) -> Larg
         raise ValueError(
             f"The single-step adjustment needs a {count} × {count} correlation matrix."
         )
-    return LargestStatistic(np.asarray(correlation, dtype=float), df)
+    return _distribution(np.asarray(correlation, dtype=float).tobytes(), count, df)
+
+
+@lru_cache(maxsize=1)  # a table's p-values and its intervals ask in turn
+def _distribution(correlation: bytes, count: int, df: float) -> LargestStatistic:
+    return LargestStatistic(np.frombuffer(correlation).reshape(count, count), df)
