@@ -78,7 +78,7 @@ def settle(
         diverging = np.append(running, np.zeros((~running).sum(), dtype=bool))
         return point, Boundary(np.eye(predictor.size)[:, edge], cone, diverging)
 
-    directions = _unseen_by(np.delete(predictor.basis, edge, axis=0))
+    directions = unseen_by(np.delete(predictor.basis, edge, axis=0))
     if not directions.size:
         return point, interior
     moves = predictor.basis[edge] @ directions
@@ -88,7 +88,7 @@ def settle(
     )
     cone = sides[:, None] * moves
     cone /= np.linalg.norm(cone, axis=1, keepdims=True)
-    diverging = _can_diverge(cone, running)
+    diverging = can_diverge(cone, running)
     wanted = np.where(running & ~diverging, eta[edge], wanted)
 
     # Least squares under inequalities, reduced to least distance (Lawson and Hanson, ch. 23).
@@ -102,7 +102,7 @@ def settle(
     return point, Boundary(directions, cone, diverging)
 
 
-def _unseen_by(rows: Array) -> Array:
+def unseen_by(rows: Array) -> Array:
     """An orthonormal basis of the directions that change none of these cells."""
     if not rows.size:
         return np.eye(rows.shape[1])
@@ -110,7 +110,7 @@ def _unseen_by(rows: Array) -> Array:
     return right[(singular > 1e-8).sum() :].T
 
 
-def _can_diverge(cone: Array, candidates: Array) -> Array:
+def can_diverge(cone: Array, candidates: Array) -> Array:
     """Which candidate rows can be positive while no row of `cone` is negative."""
     found = np.zeros(len(cone), dtype=bool)
     demands = np.append(np.zeros(len(cone)), 1)

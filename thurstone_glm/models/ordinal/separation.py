@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from thurstone_glm._types import Array
-from thurstone_glm.fitting.boundary import AT_FLOOR, Boundary, _can_diverge, _unseen_by
+from thurstone_glm.fitting.boundary import AT_FLOOR, Boundary, can_diverge, unseen_by
 from thurstone_glm.fitting.cells import CellLikelihood
 from thurstone_glm.fitting.maximise import Maximum, maximise
 from thurstone_glm.fitting.restriction import Linear, Restriction
@@ -30,7 +30,7 @@ def settle_separation(
     at_floor = (predictor.eta(point) < AT_FLOOR) & likelihood.floored
     # A log scale is the one parameter with an upper bound, and is no part of any edge.
     identity, scale = np.eye(point.size), np.isfinite(likelihood.upper)
-    directions = _unseen_by(np.vstack([edges.rows[~out], identity[scale]]))
+    directions = unseen_by(np.vstack([edges.rows[~out], identity[scale]]))
     if not directions.size:
         return maximum, floor
     directions[np.abs(directions) < 1e-12] = 0
@@ -42,7 +42,7 @@ def settle_separation(
     cone, running = cone[lengths > 1e-7] / lengths[lengths > 1e-7, None], running[lengths > 1e-7]
     distinct = np.unique(np.column_stack([cone.round(10), running]), axis=0, return_index=True)[1]
     cone, running = cone[distinct], running[distinct]
-    boundary = Boundary(directions, cone, _can_diverge(cone, running))
+    boundary = Boundary(directions, cone, can_diverge(cone, running))
 
     loose = np.flatnonzero(boundary.loadings(cells).any(axis=1) & ~at_floor)
     if predictor.saturated and (loose := loose[boundary.infinite(cells[loose]) == 0]).size:
