@@ -5,6 +5,7 @@ from thurstone_glm.plots.estimates import contrasts, dprimes, judges
 from thurstone_glm.plots.likelihood import profile
 from thurstone_glm.plots.natural import fit
 from thurstone_glm.plots.planning import power, sequential
+from thurstone_glm.plots.posterior import predictive_check, violins
 from thurstone_glm.plots.ratings import roc
 from thurstone_glm.plots.theory import distributions, protocols
 
@@ -15,10 +16,12 @@ __all__ = [
     "fit",
     "judges",
     "power",
+    "predictive_check",
     "profile",
     "protocols",
     "roc",
     "sequential",
     "staircase",
     "staircase_posterior",
+    "violins",
 ]

@@ -17,6 +17,7 @@ from thurstone_glm.inference.solutions import solution_of
 from thurstone_glm.plots import canvas
 from thurstone_glm.plots.forest import forest
 from thurstone_glm.plots.panel import judge_table
+from thurstone_glm.plots.posterior import violins
 
 
 def dprimes(
@@ -130,7 +131,8 @@ def judges(
     ----------
     fit : results
         A mixed model gives d′ shrunk towards the panel's. A beta-binomial model gives the d′
-        of each judge's own answers, and a GLM those of the factor `group`.
+        of each judge's own answers, and a GLM those of the factor `group`. A hierarchical
+        posterior gives `violins`.
     by : str or list of str, optional
         Give each judge a d′ for each level of these.
     group : str, optional
@@ -155,7 +157,11 @@ def judges(
     >>> [label.get_text() for label in tg.plots.judges(fit).get_yticklabels()]
     ['c', 'a', 'f', 'd', 'b', 'e']
     """
-    solution_of(fit)
+    sampled = solution_of(fit).draws is not None
+    if sampled and any(getattr(fit.model, name, None) for name in ("terms", "random_terms")):
+        if by is not None or reference is not None:
+            raise ValueError("A posterior shows its judges' effects; leave out by= and reference=.")
+        return violins(fit, group=group, conf_int=conf_int, ax=ax)
     table = judge_table(fit, by, group, reference, conf_int)
     column = table.columns[0]
     floored = _floored(table) if column == "dprime" else None

@@ -14,6 +14,7 @@ from thurstone_glm.design.groups import group_rows
 from thurstone_glm.plots import canvas
 
 MANY_ROWS = 40
+SPREAD = 0.8  # the share of a rung that its series take up
 _MOST_SERIES = 6
 _TALLEST = 40.0  # inches
 _LONGEST_LABEL = 48
@@ -44,7 +45,7 @@ class Ladder(NamedTuple):
             order = np.argsort(-sums / np.bincount(rung), kind="stable")
             rung, rungs = np.argsort(order)[rung], rungs[order]
         count = series.max() + 1
-        return cls(rungs, rung + (series - (count - 1) / 2) * 0.7 / count, series, names)
+        return cls(rungs, rung + (series - (count - 1) / 2) * SPREAD / count, series, names)
 
     @property
     def n_series(self) -> int:
@@ -77,6 +78,9 @@ class Ladder(NamedTuple):
         new.tick_params("y", length=0, labelsize=size)
         new.yaxis.set_major_locator(_AsManyAsFit(len(labels), size))
         new.yaxis.set_major_formatter(_Names(labels))
+        if self.n_series > 1:
+            between, across = np.arange(0.5, len(labels) - 1), new.get_yaxis_transform()
+            new.hlines(between, 0, 1, "0.88", linewidth=0.6, transform=across, zorder=0.5)
         if self.crowded:
             new.grid(axis="x", color="0.92")
             new.set_axisbelow(True)

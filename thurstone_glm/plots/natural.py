@@ -10,11 +10,14 @@ from thurstone_glm._checks import unknown
 from thurstone_glm.design.groups import group_rows
 from thurstone_glm.inference.compare import Comparison
 from thurstone_glm.inference.solutions import own_results
+from thurstone_glm.models.bayes.curves import PosteriorCurves
+from thurstone_glm.models.bayes.ordinal import PosteriorRatings
 from thurstone_glm.models.ordinal.likelihood import REFERENCE
 from thurstone_glm.models.ordinal.results import OrdinalResults
 from thurstone_glm.models.psychometric.results import PsychometricResults
 from thurstone_glm.plots import canvas, ratings, regression, sigmoid_curves
 from thurstone_glm.plots.estimates import dprimes
+from thurstone_glm.plots.posterior import violins
 from thurstone_glm.plots.theory import distributions
 
 _MOST_CELLS = 24
@@ -30,7 +33,8 @@ def fit(fit: Any, *, ax: Axes | None = None, **options: Any) -> Axes:
     pointwise bands for up to six curves, and so does a psychometric fit. A-not-A has no d′
     without ``reference=``, and then shows the probability of a positive answer. A protocol with
     a criterion gives `distributions` for one d′, `roc` for ratings of up to 12 conditions, and
-    otherwise its d′.
+    otherwise its d′. A posterior is drawn as its model's fit is; hierarchical psychometric curves
+    are the median observer's, over each observer's own.
 
     Parameters
     ----------
@@ -68,10 +72,16 @@ def fit(fit: Any, *, ax: Axes | None = None, **options: Any) -> Axes:
 def _choose(results: Any, options: dict[str, Any]) -> Choice:
     if isinstance(results, PsychometricResults):
         return sigmoid_curves.fitted_curves, results
+    if isinstance(results, PosteriorCurves):
+        return sigmoid_curves.posterior_curves, results
     if isinstance(results, Comparison) or _ONLY_FOR_DPRIMES & set(options):
         return dprimes, results
     if isinstance(results, OrdinalResults):
         return _for_ordinal(results, options), results
+    if isinstance(results, PosteriorRatings):
+        if ratings.covariates(results, options.get("at")):
+            return ratings.trend, results
+        return (dprimes if results.solution.parts else violins), results
     if not hasattr(results, "solution"):
         raise ValueError(
             "Only a Thurstonian or psychometric fit has a plot. For the coefficients of another, "

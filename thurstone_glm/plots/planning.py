@@ -73,7 +73,8 @@ def power(
         raise ValueError(
             "A curve needs several values of n or of the effect, such as range(10, 200)."
         )
-    tables = [exact.power(one, trials[:, None], **dict(options, **{scale: effects})) for one in links]
+    options[scale] = effects
+    tables = [exact.power(one, trials[:, None], **options) for one in links]
     line = None if target is None else check_probability("target", target)
     symbol = {"dprime": "d′"}.get(scale, scale) if along_trials else "n"
     names, settings = [title(one) for one in links], [f"{symbol} = {one:g}" for one in others]

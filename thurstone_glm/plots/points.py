@@ -42,6 +42,7 @@ class Curve(NamedTuple):
     p: Array
     band: Array | None  # (points, 2)
     points: Points
+    expected: Points | None = None  # where the curve is not the mean of the data's judges
 
 
 def draw_curves(ax: Axes, curves: Sequence[Curve], title: str) -> None:
@@ -58,8 +59,14 @@ def draw_curves(ax: Axes, curves: Sequence[Curve], title: str) -> None:
         area = (6 + 30 * total / most) / (4 if crowded else 1)
         look: dict[str, Any] = {"edgecolors": "white", "linewidths": 0.4, "zorder": 3}
         ax.scatter(x, correct / total, area, color=colour, marker=shape, gid="data", **look)
+        if curve.expected is not None:
+            x, correct, total = curve.expected
+            ax.plot(x, correct / total, ":", color=colour, linewidth=1.2, gid="expected")
         if label:
             ax.plot([], [], color=colour, marker=shape, markersize=5, label=label)
+    if curves[0].expected is not None:
+        ax.plot([], [], color="0.3", label="median judge")
+        ax.plot([], [], ":", color="0.3", linewidth=1.2, label="mean of the judges")
     low = min(0.0, ax.dataLim.y0) if ax.dataLim.y0 < 0.15 else ax.dataLim.y0 - 0.04
     ax.set_ylim(low - 0.025, 1.025)
     canvas.legend(ax, title, beside=len(curves) > 4)

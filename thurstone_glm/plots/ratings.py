@@ -10,6 +10,7 @@ from thurstone_glm._checks import check_choice
 from thurstone_glm.design import margins
 from thurstone_glm.inference.dprimes import dprimes
 from thurstone_glm.models.ordinal.results import OrdinalResults
+from thurstone_glm.models.results import Fitted
 from thurstone_glm.plots import canvas
 from thurstone_glm.plots.points import MOST_BANDS
 
@@ -73,7 +74,7 @@ def roc(fit: OrdinalResults, *, scale: str = "probability", ax: Axes | None = No
     return ax
 
 
-def covariates(fit: OrdinalResults, at: dict[str, Any] | None) -> list[str]:
+def covariates(fit: Fitted, at: dict[str, Any] | None) -> list[str]:
     """The numeric variables of the fit's formula that `at` does not hold."""
     if "dprime" not in fit.solution.parts:
         return []
@@ -82,7 +83,7 @@ def covariates(fit: OrdinalResults, at: dict[str, Any] | None) -> list[str]:
 
 
 def trend(
-    fit: OrdinalResults,
+    fit: Fitted,
     ax: Axes | None,
     *,
     x: str | None = None,

@@ -28,13 +28,15 @@ class Regression:
     def __init__(self, fit: Any) -> None:
         self.solution, model = fit.solution, fit.model
         self.link, self.part = self.solution.link, self.solution.parts.get("dprime")
-        self.mixed = bool(getattr(model, "terms", None))
-        self.correct, self.total = (
-            self.solution.responses[:, 0],
-            self.solution.responses.sum(axis=1),
-        )
+        # With random effects, the data follow the judges' mean rather than the median judge.
+        self.fitted = np.asarray(fit.predict()) if getattr(model, "terms", None) else None
         rows = getattr(model, "rows", None)
-        offset = model.offset if rows is None else rows.extras.get("offset")
+        if rows is None:
+            self.total, offset = model.n_trials * model.iweights, model.offset
+            self.correct = model.endog * self.total
+        else:
+            self.total, offset = rows.correct + rows.wrong, rows.extras.get("offset")
+            self.correct = rows.correct
         self.offset = np.broadcast_to(0.0 if offset is None else offset, self.total.shape)
         self.matrix = np.asarray((rows or model).exog)
         if self.part is not None:
@@ -145,7 +147,11 @@ def curves(
             regression, rows, offset, method, level if len(cells) <= MOST_BANDS else None
         )
         points = Points.of(levels[own], regression.correct[own], regression.total[own])
-        drawn.append(Curve(name, grid, p, band, points))
+        expected = None
+        if regression.fitted is not None:
+            total = regression.total[own]
+            expected = Points.of(levels[own], regression.fitted[own] * total, total)
+        drawn.append(Curve(name, grid, p, band, points, expected))
     ax = canvas.axes(ax)
     if logarithmic:
         canvas.log_axis(ax.xaxis, levels.min(), levels.max())
@@ -212,5 +218,4 @@ def _finish(ax: Axes, regression: Regression, drawn: list[Curve], title: str, la
     if not regression.link.needs_reference:
         ax.axhline(regression.link.chance, linestyle="--", gid="chance", **canvas.GUIDE)
     draw_curves(ax, drawn, title)
-    whose = "\n(curve: the median judge)" if regression.mixed else ""
-    ax.set(xlabel=label, ylabel=regression.outcome + whose)
+    ax.set(xlabel=label, ylabel=regression.outcome)

@@ -11,6 +11,7 @@ from scipy.special import ndtri
 from thurstone_glm._checks import check_probability, unknown
 from thurstone_glm._types import Array
 from thurstone_glm.design.margins import match_level
+from thurstone_glm.models.bayes.curves import PosteriorCurves
 from thurstone_glm.models.psychometric.rows import GUESS, LAPSE, PARAMETERS, SLOPE, positions
 from thurstone_glm.plots import canvas
 from thurstone_glm.plots.points import MOST_BANDS, Curve, Points, draw_curves, level_grid
@@ -29,20 +30,79 @@ def fitted_curves(
     """A curve for each condition, or for those that `at` picks."""
     model, table = fit.model, fit.curves()
     level = None if conf_int is None else check_probability("conf_int", conf_int)
-    chosen, names = choose(table.index, at)
-    grid, drawn = stimulus_grid(model), []
+    chosen, names = _choose(table.index, at)
+    grid, drawn = _stimulus_grid(model), []
     for number, name in zip(chosen, names, strict=True):
         values, own = table.to_numpy()[number], model.condition_rows.codes == number
         band = None
         if level and len(chosen) <= MOST_BANDS and not fit.steps[number]:
             band = _band(model.sigmoid, grid, values, _covariance(fit, own.argmax()), level)
         drawn.append(
-            Curve(name, grid, probability(model.sigmoid, grid, values), band, data(model, own))
+            Curve(name, grid, _probability(model.sigmoid, grid, values), band, _data(model, own))
         )
-    return finish(ax, model, drawn, names)
+    return _finish(ax, model, drawn, names)
 
 
-def choose(conditions: pd.Index, at: Mapping[str, Any] | None) -> tuple[Array, pd.Index]:
+def posterior_curves(
+    fit: PosteriorCurves,
+    ax: Axes | None,
+    *,
+    at: Mapping[str, Any] | None = None,
+    conf_int: float | None = 0.95,
+) -> Axes:
+    """The median observer's curves over the observers' own, or those of the one that `at` picks."""
+    model = fit.model
+    level = None if conf_int is None else check_probability("conf_int", conf_int)
+    terms = [term for terms in model.random_terms.values() for term in terms]
+    picked = next((term.group for term in terms if set(term.factors) <= set(at or ())), None)
+    draws, index = fit._values(picked)
+    chosen, names = _choose(index, at)
+    codes = model.condition_rows.codes if picked is None else _codes(model, index)
+    grid, drawn, crowd = _stimulus_grid(model), [], bool(terms) and picked is None
+    for number, name in zip(chosen, names, strict=True):
+        p, band = _probability(model.sigmoid, grid, draws[:, number]), None
+        if level and len(chosen) <= MOST_BANDS:
+            band = np.quantile(p, [(1 - level) / 2, (1 + level) / 2], axis=0).T
+        # Pooled over observers who differ, the data would be shallower than any of them.
+        points = _data(model, (codes == number) & (not crowd))
+        drawn.append(Curve(name, grid, np.median(p, axis=0), band, points))
+    ax = _finish(ax, model, drawn, names)
+    if crowd:
+        _draw_members(ax, fit, terms[0].group, chosen)
+        ax.set_ylim(bottom=-0.025)
+        canvas.legend(ax, canvas.heading(names.names) * (len(drawn) > 1), beside=len(drawn) > 4)
+    return ax
+
+
+def _codes(model: Any, index: pd.Index) -> Array:
+    """Which of these labels each row of the data has."""
+    rows = pd.MultiIndex.from_frame(model.study.frame[list(index.names)])
+    return index.get_indexer(rows if index.nlevels > 1 else rows.get_level_values(0))
+
+
+def _draw_members(ax: Axes, fit: PosteriorCurves, group: str, conditions: Array) -> None:
+    """Each member's curve and data, faintly, in the colour of its condition."""
+    model, table = fit.model, fit.curves(group)
+    grid, codes = _stimulus_grid(model), _codes(model, table.index)
+    for condition, colour in zip(conditions, canvas.colours(len(conditions)), strict=True):
+        look: dict[str, Any] = {"color": colour, "alpha": 0.45, "zorder": 1.5}
+        for member in np.unique(codes[model.condition_rows.codes == condition]):
+            p = _probability(model.sigmoid, grid, table.to_numpy()[member])
+            x, correct, total = _data(model, codes == member)
+            ax.plot(grid, p, linewidth=0.6, gid="member", **look)
+            ax.plot(x, correct / total, ".", markersize=4, gid="member data", **look)
+    ax.plot(
+        [],
+        [],
+        ".-",
+        color="0.5",
+        linewidth=0.6,
+        markersize=4,
+        label=f"each {canvas.literal(group)}",
+    )
+
+
+def _choose(conditions: pd.Index, at: Mapping[str, Any] | None) -> tuple[Array, pd.Index]:
     """The positions of the conditions that `at` picks, and what still tells them apart."""
     kept, fixed = np.ones(len(conditions), bool), []
     for name, values in (at or {}).items():
@@ -59,21 +119,21 @@ def choose(conditions: pd.Index, at: Mapping[str, Any] | None) -> tuple[Array, p
     return np.flatnonzero(kept), names.droplevel(fixed) if len(fixed) < names.nlevels else names
 
 
-def is_logarithmic(model: Any) -> bool:
+def _is_logarithmic(model: Any) -> bool:
     return model.sigmoid.logarithmic and 0 < 4 * model.stimulus.min() <= model.stimulus.max()
 
 
-def stimulus_grid(model: Any) -> Array:
-    return level_grid(model.stimulus, is_logarithmic(model), _POINTS)
+def _stimulus_grid(model: Any) -> Array:
+    return level_grid(model.stimulus, _is_logarithmic(model), _POINTS)
 
 
-def data(model: Any, own: Array) -> Points:
+def _data(model: Any, own: Array) -> Points:
     return Points.of(model.stimulus[own], model.correct[own], (model.correct + model.wrong)[own])
 
 
-def finish(ax: Axes | None, model: Any, drawn: list[Curve], names: pd.Index) -> Axes:
+def _finish(ax: Axes | None, model: Any, drawn: list[Curve], names: pd.Index) -> Axes:
     ax = canvas.axes(ax)
-    if is_logarithmic(model):
+    if _is_logarithmic(model):
         canvas.log_axis(ax.xaxis, model.stimulus.min(), model.stimulus.max())
     if guess := model.fixed.get("guess"):
         ax.axhline(guess, linestyle="--", gid="chance", **canvas.GUIDE)
@@ -85,7 +145,7 @@ def finish(ax: Axes | None, model: Any, drawn: list[Curve], names: pd.Index) -> 
     return ax
 
 
-def probability(sigmoid: Sigmoid, x: Array, values: Array) -> Array:
+def _probability(sigmoid: Sigmoid, x: Array, values: Array) -> Array:
     """The curves whose four parameters lie along the last axis of `values`."""
     location, slope, guess, lapse = np.moveaxis(values[..., None], -2, 0)
     # A step's slope is infinite.
