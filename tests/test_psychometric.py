@@ -146,7 +146,7 @@ def test_finds_the_steep_maximum_beyond_the_shallow_one():
 
 
 def test_a_lapse_on_its_boundary():
-    fit = fit_case("logistic_lapse_on_boundary")
+    fit = fit_case("logistic_lapse_on_boundary").model.fit(small_sample=False)
     assert fit.params["lapse"] == 0
     assert fit.bse.isna().tolist() == [False, False, True]
     lower, upper = fit.profile_conf_int().loc["lapse"]

@@ -14,7 +14,9 @@ CRITICAL = stats.chi2.ppf(0.95, 1)
 
 def fitted(name, **changes):
     data = pd.DataFrame(CASES[name]["data"])
-    return data, tg.psychometric(FORMULA, data, **CASES[name]["arguments"] | changes).fit()
+    return data, tg.psychometric(FORMULA, data, **CASES[name]["arguments"] | changes).fit(
+        small_sample=False
+    )
 
 
 def lost(fit, data, chance, start):
@@ -135,6 +137,17 @@ def test_a_batch_of_refits_equals_single_fits(name):
     assert_allclose(tg.bootstrap(fit, n_boot=100, rng=0).table.se, fit.bse, rtol=0.3)
 
 
+def test_few_trials_widen_the_intervals_and_many_do_not():
+    x, correct = np.linspace(-2, 2, 5), np.array([1, 2, 5, 8, 9])
+    for times, factor in ((1, 1.14), (3, 1)):
+        fit = tg.Psychometric(times * correct, x, total=10 * times).fit()
+        limits = fit.pse()[["lower", "upper"]].iloc[0]
+        assert_allclose(limits, fit.profile_conf_int().loc["location"], atol=1e-6)
+        held = tg.Psychometric(times * correct, x, location=limits.upper, total=10 * times).fit()
+        assert 2 * (fit.llf - held.llf) == pytest.approx(factor * CRITICAL, rel=0.015)
+        assert tg.estimable(fit, [1, 0], beta0=limits.upper).pvalue.item() == pytest.approx(0.05)
+
+
 def test_goodness_of_fit():
     _, good = fitted("normal_plain_probit")
     _, bad = fitted("normal_four_free", slope=0.3)
@@ -149,7 +162,7 @@ def test_goodness_of_fit():
 def test_limits_of_sparse_data_leave_out_no_well_fitting_curve_beside_them(seed):
     rng, x = np.random.default_rng(seed), np.linspace(-2, 2, 7)
     correct = rng.binomial(12, 0.5 + 0.48 * special.expit(4 * x))
-    fit = tg.Psychometric(correct, x, guess=0.5, lapse=0.02, total=12).fit()
+    fit = tg.Psychometric(correct, x, guess=0.5, lapse=0.02, total=12).fit(small_sample=False)
     lower, upper = fit.pse()[["lower", "upper"]].iloc[0]
     slopes = np.geomspace(0.05, 500, 2000)[:, None]
 

@@ -84,7 +84,7 @@ def scenarios():
     for task in TASKS:
         for trials in (24, 48, 96, 200, 800):
             trial = partial(constant_stimuli, task, trials)
-            yield Scenario("threshold, constant stimuli", f"{task}, {trials} trials", trial, 120)
+            yield Scenario("threshold, constant stimuli", f"{task}, {trials} trials", trial, 100)
     for task in ("yes/no", "2-AFC"):
         for trials in (48, 200):
             trial = partial(staircase, task, trials)

@@ -1,11 +1,10 @@
 """Standard errors and intervals of a quantity that each curve has."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtri
+from scipy.special import ndtr, ndtri
 
 from thurstone_glm._types import Array
 from thurstone_glm.fitting.restriction import Smooth
@@ -13,6 +12,7 @@ from thurstone_glm.fitting.solution import Solution
 from thurstone_glm.models.psychometric.linked import Linked
 from thurstone_glm.models.psychometric.quantities import Crossing, Width
 from thurstone_glm.models.psychometric.rows import LOCATION, SLOPE
+from thurstone_glm.models.psychometric.small_sample import SmallSample
 from thurstone_glm.models.psychometric.thresholds import own_slope_limits, threshold_limits
 from thurstone_glm.models.resampling import Bootstrap
 
@@ -46,6 +46,7 @@ def likelihood_limits(
     """Profile-likelihood limits, (curves, 2)."""
     design, point = linked.layout.design, solution.maximum.point
     limits = np.repeat(quantity(linked.layout.values(point))[:, None], 2, axis=1)
+    roots = _roots(solution, linked, conf_int)
     varies = np.count_nonzero(design, axis=2) > 0
     if isinstance(quantity, Crossing):
         direct = varies[:, LOCATION]
@@ -53,7 +54,7 @@ def likelihood_limits(
         if direct.any():
             curves = np.flatnonzero(direct)
             limits[direct] = threshold_limits(
-                linked, point, quantity, curves, errors[direct], conf_int
+                linked, point, quantity, curves, errors[direct], roots
             )
     else:
         rest = varies[:, SLOPE] | (varies[:, LOCATION] & linked.sigmoid.logarithmic)
@@ -61,8 +62,16 @@ def likelihood_limits(
             limits[rest] = _from_slope_limits(solution, linked, quantity, rest, conf_int)
             return limits
     if rest.any():
-        limits[rest] = _smooth_limits(solution, linked, quantity, np.flatnonzero(rest), conf_int)
+        limits[rest] = _smooth_limits(
+            solution, linked, quantity, np.flatnonzero(rest), 2 * ndtr(roots[rest]) - 1
+        )
     return limits
+
+
+def _roots(solution: Solution, linked: Linked, conf_int: float) -> Array:
+    if isinstance(solution.small_sample, SmallSample):
+        return solution.small_sample.roots(conf_int)
+    return np.full(len(linked.layout.design), ndtri((1 + conf_int) / 2))
 
 
 def _from_slope_limits(
@@ -70,7 +79,9 @@ def _from_slope_limits(
 ) -> Array:
     """On a linear axis the width is inversely proportional to the slope."""
     if linked.layout.separable:
-        slopes = own_slope_limits(linked, solution.maximum.point, conf_int)
+        slopes = own_slope_limits(
+            linked, solution.maximum.point, _roots(solution, linked, conf_int)
+        )
     else:
         working, which = np.unique(linked.layout.design[curves, SLOPE], axis=0, return_inverse=True)
         rows = np.linalg.lstsq(solution.coordinates.to_params.T, working.T, rcond=None)[0].T
@@ -81,7 +92,7 @@ def _from_slope_limits(
 
 
 def _smooth_limits(
-    solution: Solution, linked: Linked, quantity: Any, curves: Array, conf_int: float
+    solution: Solution, linked: Linked, quantity: Crossing | Width, curves: Array, conf_int: Array
 ) -> Array:
     layout, logs = linked.layout, linked.sigmoid.logarithmic
 

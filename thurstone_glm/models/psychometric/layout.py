@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -16,6 +17,14 @@ from thurstone_glm.models.psychometric.solo import RATE_UNIT, STEEPEST, rate_cei
 from thurstone_glm.sigmoids import Sigmoid
 
 _SPARSE_FROM = 32  # parameters
+
+
+class Matrix(NamedTuple):
+    """A model matrix: its distinct rows, which of them each row is, and its columns' names."""
+
+    cells: Array
+    codes: Array
+    columns: list[str]
 
 
 class Levels:
@@ -97,23 +106,25 @@ class Layout:
 
     @classmethod
     def of(
-        cls, sigmoid: Sigmoid, levels: Levels, parameters: Sequence[float | Array], tied: bool
+        cls, sigmoid: Sigmoid, levels: Levels, parameters: Sequence[float | Matrix], tied: bool
     ) -> "Layout":
         """`parameters` holds, for each of the four, a number or a model matrix over the curves."""
         count = len(levels.sizes)
-        offset = np.tile([0.0 if np.ndim(given) else given for given in parameters], (count, 1))
+        offset = np.tile(
+            [given if isinstance(given, float) else 0.0 for given in parameters], (count, 1)
+        )
         least = offset[0].copy()
         blocks, cells, columns, predictors = {}, {}, [], []
         lower: list[float] = []
         upper: list[float] = []
         for kind, exog in enumerate(parameters):
-            if not isinstance(exog, np.ndarray):
+            if not isinstance(exog, Matrix):
                 continue
-            alike = group_rows(exog.T[::-1], count)
-            predictor = Predictor.of(exog[alike.first])
-            groups = alike.codes if predictor.saturated else np.zeros(count, dtype=int)
+            constant = exog.cells.shape == (1, 1) and exog.cells[0, 0] == 1
+            predictor = Predictor.identity(1) if constant else Predictor.of(exog.cells)
+            groups = exog.codes if predictor.saturated else np.zeros(count, dtype=int)
             centre, unit = _centre_and_unit(kind, sigmoid, levels, groups)
-            basis, size = predictor.matrix[alike.codes], predictor.size
+            basis, size = predictor.matrix[exog.codes], predictor.size
             # The nearest that the formula comes to the centre, in its own working parameters.
             origin = centre if predictor.saturated else predictor.matrix.mean(axis=0) * centre
             offset[:, kind] = basis @ origin
@@ -128,7 +139,7 @@ class Layout:
             blocks[kind] = slice(len(lower), len(lower) + size)
             low, high = -np.inf, np.inf
             if predictor.saturated:
-                cells[kind] = alike.codes
+                cells[kind] = exog.codes
                 if kind in (GUESS, LAPSE):
                     low, high = 0, rate_ceiling(least[GUESS + LAPSE - kind], tied) / RATE_UNIT
                 elif kind == SLOPE:

@@ -20,11 +20,12 @@ from thurstone_glm.fitting.maximise import MAX_ITERATIONS, Maxima, Maximum, warn
 from thurstone_glm.fitting.solution import Part, Solution
 from thurstone_glm.models.psychometric import specification
 from thurstone_glm.models.psychometric.identify import diagnose, too_few_levels
-from thurstone_glm.models.psychometric.layout import Layout, Levels
+from thurstone_glm.models.psychometric.layout import Layout, Levels, Matrix
 from thurstone_glm.models.psychometric.linked import Linked
 from thurstone_glm.models.psychometric.results import PsychometricResults
 from thurstone_glm.models.psychometric.rows import PARAMETERS, positions
 from thurstone_glm.models.psychometric.search import highest_maxima
+from thurstone_glm.models.psychometric.small_sample import SmallSample
 from thurstone_glm.models.sampling import Sampling
 from thurstone_glm.sigmoids import get_sigmoid
 
@@ -94,13 +95,10 @@ class Psychometric(Sampling):
         self.stimulus_name = "stimulus" if rows.columns[0] in ("x1", "const") else rows.columns[0]
         self.row_labels, self.dropped = rows.labels, rows.dropped
         matrices = {
-            name: specification.model_matrix(name, given, endog)
+            name: specification.model_matrix(name, given, endog, rows.kept)
             for name, given in estimated.items()
         }
-        matrices = {name: (exog[rows.kept], columns) for name, (exog, columns) in matrices.items()}
-        alike = group_rows(
-            (column for exog, _ in matrices.values() for column in exog.T), len(rows.labels)
-        )
+        alike = group_rows((matrix.codes for matrix in matrices.values()), len(rows.labels))
         conditions = alike, pd.RangeIndex(len(alike.first), name="condition")
         self._take(rows.correct, rows.wrong, rows.exog[:, 0], matrices, conditions)
 
@@ -141,10 +139,15 @@ class Psychometric(Sampling):
             raise ValueError(
                 f"The stimulus, {model.stimulus_name!r}, must be one column of numbers."
             )
-        model.designs = {
-            name: study.design(side, correct + wrong) for name, (side, _) in split.items()
+        built = {
+            side: study.design(side, correct + wrong)
+            for side in {side for side, _ in split.values()}
         }
-        matrices = {name: (design.matrix, design.columns) for name, design in model.designs.items()}
+        model.designs = {name: built[side] for name, (side, _) in split.items()}
+        matrices = {
+            name: Matrix(design.cells, design.groups.codes, design.columns)
+            for name, design in model.designs.items()
+        }
         conditions = specification.find_conditions(model.designs, study.frame)
         model._take(correct, wrong, stimulus.matrix[:, 0], matrices, conditions)
         return model
@@ -159,41 +162,49 @@ class Psychometric(Sampling):
         correct: Array,
         wrong: Array,
         stimulus: Array,
-        matrices: Mapping[str, tuple[Array, list[str]]],
+        matrices: Mapping[str, Matrix],
         conditions: tuple[Groups, pd.Index],
     ) -> None:
         self.sigmoid.check_levels(repr(self.stimulus_name), stimulus)
         self.correct, self.wrong, self.stimulus = correct, wrong, stimulus
-        self.exog = {name: exog for name, (exog, _) in matrices.items()}
+        self._matrices = matrices
         self.exog_names = {
-            name: specification.coefficient_names(name, columns)
-            for name, (_, columns) in matrices.items()
+            name: specification.coefficient_names(name, matrix.columns)
+            for name, matrix in matrices.items()
         }
         self.condition_rows, self.conditions = conditions
         # Conditions that no formula tells apart are one curve.
-        examples = {name: exog[self.condition_rows.first] for name, exog in self.exog.items()}
-        curves = group_rows(
-            (column for exog in examples.values() for column in exog.T), len(self.conditions)
-        )
+        examples = self.condition_rows.first
+        curves = group_rows((matrix.codes[examples] for matrix in matrices.values()), len(examples))
         self.condition_curves = curves.codes
         self.levels = Levels(
             positions(self.sigmoid, stimulus),
             curves.codes[self.condition_rows.codes],
             correct + wrong,
         )
-        parameters = [
-            examples[name][curves.first] if name in examples else self.fixed.get(name, 0.0)
-            for name in PARAMETERS
-        ]
+        given = self.fixed | {
+            name: matrix._replace(codes=matrix.codes[examples[curves.first]])
+            for name, matrix in matrices.items()
+        }
+        parameters = [given.get(name, 0.0) for name in PARAMETERS]
         self.layout = Layout.of(
-            self.sigmoid, self.levels, parameters, self.symmetric and "lapse" in examples
+            self.sigmoid, self.levels, parameters, self.symmetric and "lapse" in matrices
         )
 
-    def fit(self, *, maxiter: int = MAX_ITERATIONS) -> PsychometricResults:
+    @property
+    def exog(self) -> dict[str, Array]:
+        return {name: matrix.cells[matrix.codes] for name, matrix in self._matrices.items()}
+
+    def fit(
+        self, *, small_sample: bool = True, maxiter: int = MAX_ITERATIONS
+    ) -> PsychometricResults:
         """Find the global maximum of the likelihood; no starting values are needed.
 
         Parameters
         ----------
+        small_sample : bool
+            Widen likelihood intervals, and temper likelihood-ratio tests, for curves with too
+            few trials for the χ² distribution to hold. Estimates are not affected.
         maxiter : int
             The most Newton steps from any start.
 
@@ -206,6 +217,8 @@ class Psychometric(Sampling):
             self.levels.rows.sum(self.correct)[None], check_integer("maxiter", maxiter)
         )
         results = self.results_at(self.correct, Maximum(*(field[0] for field in maxima)))
+        if not small_sample:
+            results.solution.small_sample = None
         warn_unless(results.converged)
         if results.steps.any():
             warnings.warn(results.step_note(), UserWarning, stacklevel=2)
@@ -242,6 +255,7 @@ class Psychometric(Sampling):
             parts={name: Part(design, self.columns(name)) for name, design in self.designs.items()},
             assumptions={"sigmoid": self.sigmoid.name, "stimulus levels": np.sort(self.stimulus)}
             | {f"fixed {name}": value for name, value in self.fixed.items()},
+            small_sample=SmallSample(layout, point),
             responses=np.column_stack([model.correct, model.wrong]),
         )
         return PsychometricResults(model, solution, steps[self.condition_curves])
@@ -278,7 +292,7 @@ class Psychometric(Sampling):
         if short.any():
             raise ValueError(
                 f"The data cannot identify the curve{self.describe(short)}: there are too few "
-                f"distinct stimulus levels to estimate {', '.join(self.exog)}. Add levels, or fix "
+                f"distinct stimulus levels to estimate {', '.join(self.exog_names)}. Add levels, or fix "
                 "or share some parameters."
             )
 
@@ -329,7 +343,7 @@ def psychometric(
     >>> data = {"x": [1, 2, 3, 4, 5], "correct": [21, 24, 31, 37, 39], "wrong": [19, 16, 9, 3, 1]}
     >>> fit = tg.psychometric("correct + wrong ~ x", data, guess=0.5, lapse=0.01).fit()
     >>> fit.threshold(0.75).round(2).to_dict("records")
-    [{'threshold': 2.87, 'se': 0.26, 'lower': 2.33, 'upper': 3.37}]
+    [{'threshold': 2.87, 'se': 0.26, 'lower': 2.3, 'upper': 3.39}]
     """
     parameters = location, slope, guess, lapse, symmetric
     return Psychometric.from_formula(

@@ -73,8 +73,8 @@ def fit_solo(solo: Solo, maxiter: int) -> Maxima:
         return _climb_all(solo, points, maxiter)
     steps = solo.points(steps)
     with np.errstate(all="ignore"):
-        step_values = solo.evaluate(steps).value
-    best = _climb_all(solo, points, maxiter, step_values)
+        step_values, grid_values = solo.evaluate(steps).value, solo.evaluate(points[:, 0]).value
+    best = _climb_all(solo, points, maxiter, np.fmax(step_values, grid_values))
     stepped = step_values > best.values - _GAIN
     best.points[stepped], best.values[stepped] = steps[stepped], step_values[stepped]
     best.converged[stepped] = True

@@ -13,6 +13,7 @@ from thurstone_glm.design import terms
 from thurstone_glm.design.groups import Groups, group_rows
 from thurstone_glm.design.matrix import Design
 from thurstone_glm.design.random_effects import split_random_terms
+from thurstone_glm.models.psychometric.layout import Matrix
 from thurstone_glm.models.psychometric.rows import PARAMETERS
 from thurstone_glm.sigmoids import Sigmoid
 
@@ -74,15 +75,15 @@ def coefficient_names(parameter: str, columns: list[str]) -> list[str]:
     return [f"{parameter}:{column}" for column in columns]
 
 
-def model_matrix(name: str, given: Any, endog: Any) -> tuple[Array, list[str]]:
-    """A parameter's model matrix in the array interface, and its columns' names."""
+def model_matrix(name: str, given: Any, endog: Any, kept: Array) -> Matrix:
+    """The `kept` rows of a parameter's model matrix in the array interface."""
     if isinstance(given, str):
         if given.strip() != "1":
             raise ValueError(
                 f'With arrays, {name} is a number, "1" or a model matrix. '
                 "For formulas use tg.psychometric."
             )
-        return np.ones((len(endog), 1)), ["const"]
+        return Matrix(np.ones((1, 1)), np.zeros(kept.sum(), dtype=int), ["const"])
     labelled = isinstance(given, pd.DataFrame)
     if (
         labelled
@@ -94,7 +95,8 @@ def model_matrix(name: str, given: Any, endog: Any) -> tuple[Array, list[str]]:
     if len(matrix) != len(endog) or not matrix.size or not np.isfinite(matrix).all():
         raise ValueError(f"{name} needs a row of finite numbers for each of {len(endog)} rows.")
     columns = given.columns if labelled else [f"x{k + 1}" for k in range(matrix.shape[1])]
-    return matrix, list(map(str, columns))
+    alike = group_rows(matrix[kept].T[::-1], int(kept.sum()))
+    return Matrix(matrix[kept][alike.first], alike.codes, list(map(str, columns)))
 
 
 def find_conditions(designs: Mapping[str, Design], frame: pd.DataFrame) -> tuple[Groups, pd.Index]:

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy.special import ndtri
 
 from thurstone_glm._types import Array
 from thurstone_glm.fitting import profile
@@ -98,14 +97,14 @@ def _apart(linked: Linked, point: Array, curves: Array) -> tuple[Solo, Array, Ar
     return solo, values, centre, unit
 
 
-def own_slope_limits(linked: Linked, point: Array, conf_int: float) -> Array:
+def own_slope_limits(linked: Linked, point: Array, roots: Array) -> Array:
     """Profile-likelihood limits (curves, 2) of the slopes of curves that share nothing."""
     curves = np.repeat(np.arange(len(linked.layout.design)), 2)
     solo, values, _, unit = _apart(linked, point, curves)
     points = solo.points(values)
     peak = profile.Peak(solo, points, solo.evaluate(points).value)
     rows = Linear(np.tile(solo.mapping[:, SLOPE], (len(curves), 1, 1)))
-    roots = np.tile([-1, 1], len(curves) // 2) * ndtri((1 + conf_int) / 2)
+    roots = np.outer(roots, [-1, 1]).ravel()
     scales = (
         np.maximum(np.abs(values[:, SLOPE]), 0.5) * 3 / np.sqrt(200 + linked.layout.weights[curves])
     )
@@ -113,9 +112,12 @@ def own_slope_limits(linked: Linked, point: Array, conf_int: float) -> Array:
 
 
 def threshold_limits(
-    linked: Linked, point: Array, crossing: Crossing, curves: Array, errors: Array, conf_int: float
+    linked: Linked, point: Array, crossing: Crossing, curves: Array, errors: Array, roots: Array
 ) -> Array:
-    """Profile-likelihood limits (curves, 2), given rough standard errors, which may be NaN."""
+    """Profile-likelihood limits (curves, 2), given rough standard errors, which may be NaN.
+
+    `roots` holds the critical likelihood root of every curve in the model.
+    """
     layout, sigmoid = linked.layout, linked.sigmoid
     curves, errors = np.repeat(curves, 2), np.repeat(errors, 2)
     signs = np.tile([-1, 1], len(curves) // 2)
@@ -138,7 +140,7 @@ def threshold_limits(
         by_threshold = ByThreshold(base, crossing, layout.design[curves], layout.offset[curves])
 
     top = base.evaluate(points if layout.separable else point[None]).value + np.zeros(len(curves))
-    root = ndtri((1 + conf_int) / 2)
+    root = roots[curves]
     endless = _asymptote_may_reach(
         by_threshold, points, top - root**2 / 2, signs * values[:, SLOPE] > 0
     )
@@ -150,7 +152,7 @@ def threshold_limits(
     limits, rest = signs * np.inf, np.flatnonzero(~endless)
     if rest.size:
         peak = profile.Peak(by_threshold.take(rest), points[rest], top[rest])
-        limits[rest] = profile.limits(peak, Linear(rows[rest]), root * signs[rest], scales[rest])
+        limits[rest] = profile.limits(peak, Linear(rows[rest]), (root * signs)[rest], scales[rest])
     limits += by_threshold.offset[:, LOCATION]
     if layout.separable:
         limits = sigmoid.from_axis(centre + unit * limits)
