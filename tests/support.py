@@ -16,7 +16,7 @@ def reference(name):
 
 
 def data_path(name):
-    for folder in (HERE / "data", PUBLIC_DATA):
+    for folder in (HERE / "data", HERE.parent / "examples", PUBLIC_DATA):
         if (folder / name).exists():
             return folder / name
     return pytest.skip(f"{name} has another licence and is not distributed with the project")
