@@ -1,9 +1,11 @@
 """The ``thurstone-glm`` command. Nothing numerical loads until the arguments are understood."""
 
+import gc
 import os
 import sys
 import warnings
-from collections.abc import Sequence
+from argparse import Namespace
+from collections.abc import Callable, Sequence
 from importlib import import_module
 
 from thurstone_glm.cli.messages import in_command_terms, show
@@ -17,10 +19,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         options = parser.parse_args(argv)
         if options.command is None:
             parser.error("Give a command: fit, discrim, power or sample-size")
-        module, function = options.run
         with warnings.catch_warnings(record=True) as raised:
             warnings.simplefilter("default", UserWarning)
-            text = getattr(import_module(f"{__name__}.{module}"), function)(options)
+            text = _load(*options.run)(options)
         for warning in raised:
             _complain("warning", in_command_terms(str(warning.message)))
         show(text, sys.stdout)
@@ -39,6 +40,15 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return 130
     return 0
+
+
+def _load(module: str, function: str) -> Callable[[Namespace], str]:
+    """A command's function. Loading is most of a run, and makes no garbage worth collecting."""
+    gc.disable()
+    try:
+        return getattr(import_module(f"{__name__}.{module}"), function)
+    finally:
+        gc.enable()
 
 
 def _complain(kind: str, message: str) -> int:

@@ -76,7 +76,7 @@ def _weights(text: str, levels: list[Any], factor: str) -> pd.DataFrame:
 
 
 def _scores(levels: list[Any], factor: str) -> list[float]:
-    scores = [cells.natural_order(str(level))[0] for level in levels]
+    scores = [cells.value_of(str(level)) for level in levels]
     if not np.isfinite(scores).all():
         raise ValueError(
             f"A polynomial needs levels that are numbers, but {factor!r} has {listing(levels)}."

@@ -36,10 +36,8 @@ def fit(options: Namespace) -> str:
     factor = next(iter(study.by or design.levels), None)
     if strangers := [name for name in study.by if name not in design.variables]:
         raise ValueError(f"--by {strangers[0]!r} must be among the formula's fixed effects.")
-    if options.formula is not None and (
-        numbers := [name for name in design.variables if name not in design.levels]
-    ):
-        notes.append(f"Treated as numbers: {listing(numbers)}. For a factor, write C(name).")
+    if options.formula is not None:
+        _note_variables(design, notes)
     reference = _reference(design, factor, options, notes) if link.needs_reference else None
     dropped = results.dropped
     if study.sheet.dropped:
@@ -120,6 +118,15 @@ def _note_replicates(study: FileStudy, notes: list[str]) -> None:
                     f"The same {name.casefold()} appears in several rows. If judges differ, these "
                     f"intervals are too narrow: allow for it with --assessor {name.casefold()!r}."
                 )
+
+
+def _note_variables(design: Any, notes: list[str]) -> None:
+    """Say how a formula took the columns that could be numbers or labels."""
+    if numbers := [name for name in design.variables if name not in design.levels]:
+        notes.append(f"Treated as numbers: {listing(numbers)}. For a factor, write C(name).")
+    for name, levels in design.levels.items():
+        if quote(name) in design.uses and all(str(level)[0].isdigit() for level in levels):
+            notes.append(f"{name!r} was treated as a factor, with the levels {listing(levels, 4)}.")
 
 
 def _build(kind: Model, formula: str, study: FileStudy, link: Any, options: Namespace) -> Any:

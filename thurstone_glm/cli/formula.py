@@ -21,6 +21,7 @@ class Formula(NamedTuple):
     predictors: list[str]
     factors: list[str]  # the predictors in a plain C(), and the groups of random terms
     coded: list[str]  # the predictors in any C()
+    computed: list[str]  # those in any other expression, or in a C() with arguments
     groups: list[str]
 
 
@@ -54,6 +55,12 @@ def read_formula(typed: str, sheet: Sheet, made: list[str]) -> Formula:
         list(dict.fromkeys([*(name for used in uses.values() for name in used), *groups])),
         [*(uses[code][0] for code in plain), *groups],
         [name for code in coded for name in uses[code]],
+        [
+            n
+            for code in right
+            if code not in plain and not terms.column_of(code)
+            for n in uses[code]
+        ],
         groups,
     )
 

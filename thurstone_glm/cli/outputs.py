@@ -6,6 +6,7 @@ from pathlib import Path
 
 from thurstone_glm.files.write import check_format, table_files
 from thurstone_glm.report.findings import Findings
+from thurstone_glm.report.wording import analysis_table
 
 
 def check_outputs(options: Namespace) -> None:
@@ -34,7 +35,9 @@ def write_outputs(findings: Findings, options: Namespace) -> list[Path]:
     """Write every file, once all are ready and none is the input."""
     files: dict[Path, bytes] = {}
     for name in options.output:
-        files |= table_files(findings.tables(), Path(name).expanduser())
+        files |= table_files(
+            findings.tables() | {"analysis": analysis_table(findings)}, Path(name).expanduser()
+        )
     if options.report is not None:
         # Only a report needs matplotlib, which is slow to load.
         import matplotlib

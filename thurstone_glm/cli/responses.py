@@ -7,7 +7,7 @@ from difflib import get_close_matches
 
 from thurstone_glm._checks import listing
 from thurstone_glm.files import layouts
-from thurstone_glm.files.names import named_as
+from thurstone_glm.files.names import is_usual_name, named_as
 from thurstone_glm.files.sheet import Sheet
 
 
@@ -59,13 +59,21 @@ def find_layout(
         raise ValueError("With --chosen or --wide, the formula's response is one new name.")
     used = [*predictors, *([total] if isinstance(total, str) else [])]
     taken = {sheet.find(name) for name in used}
+    # In lower case, so that the output does not depend on the header's.
     free = [name for name in sheet.names if name not in taken]
+    free = [
+        name.lower() if is_usual_name(name) and _is_unique(name, sheet) else name for name in free
+    ]
     made = list(response) or [_new_name(used)]
     if options.chosen:
         return Layout(made, total, choice=(options.chosen, options.odd))
     if options.wide:
         columns = options.wide_columns or layouts.wide_columns(sheet, used)
         return Layout(made, total, wide=options.wide, wide_columns=columns)
+    if len(response) == 1 and not sheet.find(response[0]):
+        chosen, odd = _only("chosen", free, "--chosen"), _only("odd", free, "--odd")
+        if chosen and odd:
+            return Layout(made, total, choice=(chosen, odd))
     if response or (options.response and (options.wrong or total is not None)):
         return Layout(list(response) or stated, total)
     if options.response:
@@ -76,6 +84,10 @@ def find_layout(
             raise ValueError("Name the column of correct answers with --correct.")
         return Layout([correct, *stated], total)
     return _guess(options, sheet, free, correct) or _guess_wide(options, sheet, free, made)
+
+
+def _is_unique(name: str, sheet: Sheet) -> bool:
+    return [known.lower() for known in sheet.names].count(name.lower()) == 1
 
 
 def _new_name(used: Sequence[str]) -> str:
@@ -91,7 +103,7 @@ def _only(role: str, names: Sequence[str], option: str) -> str | None:
 
 def _with_trials(sheet: Sheet, correct: str, free: Sequence[str], success: Sequence[str]) -> Layout:
     """A column of answers, or of counts beside the wrong answers or the trials."""
-    others = [name for name in free if name != sheet.require(correct)]
+    others = [name for name in free if name.lower() != sheet.require(correct).lower()]
     if success or sheet.share(correct, _is_count) < 0.5:
         return Layout([correct])
     wrong, total = _only("wrong", others, "--wrong"), _only("total", others, "--total")
@@ -133,16 +145,19 @@ def _guess_wide(options: Namespace, sheet: Sheet, free: list[str], made: list[st
     numbered = layouts.numbered_columns(free)
     if len(varied) == 1 and varied[0] not in numbered:
         return Layout(varied)
-    if len(answers) > 1 and (set(answers) <= set(numbered) or (answers == free and len(free) > 2)):
-        columns = numbered if set(answers) <= set(numbered) else answers
-        # The columns are the judges unless another column is, under that name or nearly.
-        others = [name for name in free if name not in columns]
-        wide = options.assessor
-        if not wide or sheet.find(wide) or named_as("assessor", others):
-            wide = "replicate"
-        elif get_close_matches(wide, others, cutoff=0.7):
-            sheet.require(wide)
-        return Layout(made, wide=wide, wide_columns=columns)
+    columns = numbered if set(answers) <= set(numbered) else answers
+    others = [name for name in free if name not in columns]
+    # The columns stand for a factor that the file lacks, unless that is a slip for one it has.
+    roles = {options.assessor: "assessor"} | dict.fromkeys(options.by, "product")
+    lacking = [
+        name
+        for name, role in roles.items()
+        if name
+        and not (sheet.find(name) or named_as(role, others))
+        and not get_close_matches(name, others, cutoff=0.7)
+    ]
+    if len(answers) > 1 and (columns == numbered or (not others and (lacking or len(free) > 2))):
+        return Layout(made, wide=next(iter(lacking), "replicate"), wide_columns=columns)
     raise ValueError(
         f"Cannot tell which of the columns {listing(sheet.names, 12)} hold the responses. Give "
         "--response; --correct with --wrong or --total; --chosen and --odd; or --wide."

@@ -41,7 +41,7 @@ def read_study(options: Namespace) -> FileStudy:
         decimal=options.decimal,
     )
     made = [options.wide] if options.wide else []
-    formula = Formula("", [], [], [], [], [])
+    formula = Formula("", [], [], [], [], [], [])
     if options.formula is not None:
         formula = read_formula(options.formula, sheet, made)
     # One column has one spelling, whichever option names it.
@@ -52,20 +52,19 @@ def read_study(options: Namespace) -> FileStudy:
 
     typed = [part for name in options.by for part in _split(name, sheet)]
     by = list(dict.fromkeys(map(spell, typed)))
-    assessor = options.assessor and spell(options.assessor)
+    assessor = None if options.assessor is None else spell(options.assessor)
     if options.formula is None and not by:
-        by = named_as(
-            "product", [name for name in sheet.names if name != sheet.find(assessor or "")]
-        )
-        by = by[:1] if len(by) == 1 and not options.chosen else []
+        named = {sheet.find(name or "") for name in (assessor, options.chosen, options.odd)}
+        products = [name for name in named_as("product", sheet.names) if name not in named]
+        by = [spell(products[0].lower())] if len(products) == 1 else []
     if assessor in by:
         raise ValueError(f"{assessor!r} cannot be both --by and --assessor.")
-    labels = [*by, *([assessor] if assessor else []), *formula.factors]
+    labels = [*by, *([] if assessor is None else [assessor]), *formula.factors]
     predictors = list(dict.fromkeys([*labels, *formula.predictors]))
     layout = find_layout(options, sheet, predictors, formula.response)
 
     columns = {
-        name: _predictor(sheet, name, name in labels, name in formula.coded, options.label_case)
+        name: _predictor(sheet, name, name in labels, formula, options.label_case)
         for name in predictors
         if name != layout.wide
     }
@@ -80,13 +79,17 @@ def _split(names: str, sheet: Sheet) -> list[str]:
     return [names] if sheet.find(names) else [name.strip() for name in names.split(",")]
 
 
-def _predictor(sheet: Sheet, name: str, factor: bool, coded: bool, label_case: str | None) -> Any:
+def _predictor(
+    sheet: Sheet, name: str, factor: bool, formula: Formula, label_case: str | None
+) -> Any:
     """A column as labels or as numbers. One slip must not turn a dose into a factor."""
-    if not (factor or named_as("assessor", [name]) or named_as("product", [name])):
+    factor = factor or bool(named_as("assessor", [name]) or named_as("product", [name]))
+    if name in formula.computed or not factor:
         values = sheet.column(name)
-        if values.dtype.kind in "if":
+        if np.asarray(values).dtype.kind in "if":
             return values
-        if values.dtype == object and not coded and sheet.share(name, cells.is_number) > 0.5:
+        mixed = values.dtype == object and sheet.share(name, cells.is_number) > 0.5
+        if mixed and not factor and name not in formula.coded:
             return sheet.numbers(name, f"Correct it, or write C({name}) if these are labels.")
     return _settle_case(sheet, name, sheet.labels(name), label_case)
 
@@ -95,7 +98,7 @@ def _settle_case(sheet: Sheet, name: str, labels: pd.Categorical, label_case: st
     """Labels such as Mint and mint may be one product or two, which only the user knows."""
     alike = defaultdict(list)
     for place, label in enumerate(labels.categories):
-        alike[label.casefold()].append(place)
+        alike[label.casefold().rstrip(".")].append(place)
     clashes = [places for places in alike.values() if len(places) > 1]
     if not clashes or label_case == "keep":
         return labels

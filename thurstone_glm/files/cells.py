@@ -1,5 +1,6 @@
 """What the text of a cell means: a blank, a number, an answer or a label."""
 
+import math
 import re
 import unicodedata
 
@@ -53,15 +54,24 @@ def is_answer(text: str) -> bool:
     return answer_word(text.replace(",", ".")) in ANSWER_WORDS
 
 
+def is_data(text: str) -> bool:
+    """Whether text is a number or an answer."""
+    return is_number(text) or is_answer(text)
+
+
 def to_number(text: str, decimal: str) -> float:
     """The value of text that matches ``NUMBER[decimal]``."""
     return float(text.translate(_TO_PYTHON[decimal]))
 
 
+def value_of(text: str) -> float:
+    """The value of a label that is a number, taking a lone mark as decimal; otherwise NaN."""
+    marks = [mark for mark in NUMBER if NUMBER[mark].fullmatch(text)]
+    return to_number(text, marks[-1 if "," in text else 0]) if marks else math.nan
+
+
 def natural_order(label: str) -> tuple[float, list[str | int]]:
     """A sort key that puts numbers in order before words, and P2 before P10."""
-    value = float("inf")
-    if is_number(label):
-        value = to_number(label, "." if NUMBER["."].fullmatch(label) else ",")
+    value = value_of(label) if is_number(label) else math.inf
     parts = re.split(r"([0-9]{1,18})", label)
     return value, [*(int(part) if at % 2 else part for at, part in enumerate(parts))]

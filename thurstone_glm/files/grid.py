@@ -16,7 +16,7 @@ from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, Shee
 
 from thurstone_glm._checks import listing, unknown
 from thurstone_glm._types import Array
-from thurstone_glm.files.cells import clean, name_key
+from thurstone_glm.files.cells import clean, is_data, name_key
 
 MOST_MEGABYTES = 100
 MOST_CELLS = 50_000_000
@@ -36,12 +36,15 @@ class Grid(NamedTuple):
 
 
 def read_grids(path: Path, sheet: str | None, separator: str | None) -> list[Grid]:
-    """The grid of a text file, or of the named or else every visible worksheet."""
+    """The grid of a text file, or of the named or else every visible worksheet; none if empty."""
     with path.open("rb") as file:
-        _check_size(path.stat().st_size, MOST_MEGABYTES, "is")
+        size = path.stat().st_size
+        _check_size(size, MOST_MEGABYTES, "is")
         # A pipe has no size until it is read.
-        content = file.read(MOST_MEGABYTES * 10**6 + 1)
+        content = file.read(size if path.is_file() else MOST_MEGABYTES * 10**6 + 1)
     _check_size(len(content), MOST_MEGABYTES, "is")
+    if len(content) < 4:
+        return []
     if content.startswith(_WORKBOOK_SIGNATURES):
         return _workbook_grids(content, sheet)
     if sheet is not None:
@@ -95,29 +98,42 @@ def _text_grid(text: str, separator: str | None) -> Grid:
             skipinitialspace=separator != " ",
         ).to_numpy()[1:, :width]
     except pd.errors.ParserError as error:
-        if opened := re.search(r"EOF inside string starting at row (\d+)", str(error)):
-            raise ValueError(
-                f"A quotation mark in line {opened[1]} is never closed. Close or remove it."
-            ) from None
-        raise ValueError(f"Cannot split the file into columns: {error}") from None
+        # pandas counts from 0 in one message and from 1 in the other, and saw an extra line.
+        if place := re.search(r"starting at row (\d+)|in line (\d+)", str(error)):
+            raise _open_quote(place[1] or int(place[2]) - 1) from None
+        raise
     codes, distinct = _factorize(cells)
     lines = np.arange(1, len(codes) + 1)
     if len(codes) < len(widths):
         breaks = np.array([cell.count("\n") for cell in distinct])[codes].sum(axis=1)
         lines += np.cumsum(breaks) - breaks
+        # Two stray marks, such as dittos, would make one cell of the whole rows between them.
+        usual = np.median(widths[widths > 1]) if width > 1 else 0
+        for line, count in zip(lines[breaks > 0], breaks[breaks > 0], strict=True):
+            if (widths[line - 1 : line + count] == usual).all():
+                raise _open_quote(line)
     return Grid(*_cleaned(codes, distinct), lines, separator)
 
 
+def _open_quote(line: Any) -> ValueError:
+    return ValueError(f"A quotation mark in line {line} is never closed. Close or remove it.")
+
+
 def _find_separator(text: str) -> str:
-    """The separator that splits most of the first rows."""
+    """The first separator that splits most of the first rows, and frees their numbers."""
     head = text[:50_000].split("\n")
-    scores = {}
-    for separator in SEPARATORS:
-        rows = islice(csv.reader(head, delimiter=separator, skipinitialspace=True), 200)
-        scores[separator] = sum(len(row) > 1 for row in rows)
-    best = max(scores.values())
-    enough = min(best, max(2, 0.7 * best))
-    return next(mark for mark in SEPARATORS if scores[mark] >= enough) if best else ";"
+    splits = {}
+    for mark in SEPARATORS:
+        rows = islice(csv.reader(head, delimiter=mark, skipinitialspace=True), 200)
+        splits[mark] = [row for row in rows if len(row) > 1]
+    # A title may hold any of them, so the best need not win outright.
+    most = max(map(len, splits.values()))
+    freed = {
+        mark: sum(is_data(cell.strip()) for row in rows[-10:] for cell in row)
+        for mark, rows in splits.items()
+        if len(rows) >= 0.6 * most
+    }
+    return next(mark for mark, count in freed.items() if 2 * count >= max(freed.values()))
 
 
 def _factorize(cells: Array) -> tuple[Array, Array]:
@@ -145,11 +161,11 @@ def _workbook_grids(content: bytes, sheet: str | None) -> list[Grid]:
             titles = [about.name for about in sheets if name_key(about.name) == name_key(sheet)]
             if not titles:
                 raise unknown("sheet", sheet, [about.name for about in sheets])
-        return [_sheet_grid(book.get_sheet_by_name(title)) for title in titles]
+        return [_sheet_grid(book.get_sheet_by_name(t, load_merged_cells=True)) for t in titles]
     except (CalamineError, zipfile.BadZipFile) as error:
         raise ValueError(
             f"Cannot open the file as a workbook ({listing([str(error)])}). Save it again as "
-            "xlsx, without a password."
+            "xlsx, with only the table and no password."
         ) from None
 
 

@@ -29,9 +29,13 @@ def find_header(grid: Grid, rows: Array) -> int:
 
     # A title with separators in it can be as full as the table.
     for at in range(first + 1, min(first + 8, len(rows) - 1)):
+        if (codes[at] == codes[first]).all():
+            break
         likely = rows[at] > rows[at - 1] + 1 or _usual_names(cells[at])
         if likely and fullness[at] >= fullness[at + 1] > 0 and _heads(cells[at], cells[at + 1 :]):
             return at
+        if fullness[at] >= fullness[first] > 1 and any(map(is_number, cells[at])):
+            break
     # And a header is less full than the table if a column has no name.
     above = first - 1
     if first and fullness[above] and not _heads(cells[first], cells[first + 1 :]):

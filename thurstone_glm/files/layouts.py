@@ -67,16 +67,12 @@ def stack(
 
 
 def score_choices(sheet: Sheet, chosen: str, odd: str) -> Array:
-    """1 where the chosen sample is the odd one, 0 where it is not, and NaN if either is blank."""
+    """1 where the chosen sample is the odd one, 0 where it is not, and NaN if either is missing."""
     if sheet.require(chosen) == sheet.require(odd):
         raise ValueError("chosen= and odd= must be different columns.")
     picks, keys = _samples(sheet, chosen), _samples(sheet, odd)
     done = (picks != "") & (keys != "")
-    # NA is a sample's code only if it was ever the odd one and ever chosen.
-    for mark in {*picks[done]} ^ {*keys[done]} | {*picks[done]} & cells.MISSING_MARKS - {"na"}:
-        if cells.is_missing(mark):
-            done &= (picks != mark) & (keys != mark)
-    kinds = [{cells.is_number(code) for code in set(codes[done])} for codes in (picks, keys)]
+    kinds = [{_kind(code) for code in set(codes[done])} for codes in (picks, keys)]
     if done.any() and not kinds[0] & kinds[1]:
         raise ValueError(
             f"Columns {chosen!r} and {odd!r} name the samples differently, as in line "
@@ -88,8 +84,19 @@ def score_choices(sheet: Sheet, chosen: str, odd: str) -> Array:
 def _samples(sheet: Sheet, name: str) -> Array:
     """Samples' codes as they are compared: a spreadsheet may have made 042 into 42 or 42.0."""
     codes, texts = sheet.distinct(name)
-    plain = [re.sub(r"^0*(\d+)([.,]0+)?$", r"\1", text.casefold()) for text in texts]
-    return np.array(plain, dtype=object)[codes]
+    return np.array([_sample_code(text) for text in texts], dtype=object)[codes]
+
+
+def _sample_code(text: str) -> str:
+    value = cells.value_of(text)
+    if value.is_integer():
+        return str(int(value))
+    return "" if cells.is_missing(text) else text.casefold()
+
+
+def _kind(code: str) -> str:
+    """Positions and blinding codes cannot be compared, although both are numbers."""
+    return "word" if not cells.is_number(code) else "position" if len(code) == 1 else "code"
 
 
 def refuse_clash(table: pd.DataFrame, new: Sequence[str]) -> None:

@@ -18,6 +18,7 @@ from thurstone_glm.files.header import find_header
 from thurstone_glm.files.names import named_as
 
 _TOTAL_LABEL = re.compile(r"(grand |overall )?(totals?|sum|summe|gesamt|totaal|totale|all):?")
+_PLAIN_CODE = re.compile(r"[0-9]*")
 _PADDED_CODE = re.compile(r"0[0-9]+|[0-9]{16,}")
 
 
@@ -49,7 +50,7 @@ def open_sheet(
 
 def _is_table(grid: Grid) -> bool:
     """Whether a worksheet is more than a page of notes."""
-    data = np.array([cells.is_number(text) or cells.is_answer(text) for text in grid.texts])
+    data = np.array([cells.is_data(text) for text in grid.texts])
     wide = np.count_nonzero(grid.codes, axis=1) > 1
     return bool(wide.sum() > 1 and (data[grid.codes[wide]].any() or wide.sum() > 10))
 
@@ -109,7 +110,8 @@ class Sheet:
         """The last row, if it is called a total and is one: Total is also a brand."""
         found = np.zeros(len(self.lines), bool)
         last = self.grid.texts[self._codes[-1]]
-        if len(found) > 2 and any(_TOTAL_LABEL.fullmatch(text.casefold()) for text in last):
+        named = [at for at, text in enumerate(last) if _TOTAL_LABEL.fullmatch(text.casefold())]
+        if len(found) > 2 and named and self._codes[-1, named[0]] not in self._codes[:-1, named[0]]:
             for place in np.flatnonzero([cells.is_number(text) for text in last]).tolist():
                 codes, texts = self._distinct(place)
                 values = _values(texts, "," if any("," in text for text in texts) else ".")[codes]
@@ -179,8 +181,11 @@ class Sheet:
         codes, texts = self.distinct(name)
         present = [text for text in texts if not cells.is_missing(text)]
         if all(map(cells.is_number, present)) and (present or not any(texts)):
-            coded = named_as("product", [name]) or _are_codes(present)
-            return self.labels(name) if coded else self.numbers(name)
+            product = named_as("product", [name])
+            if _are_codes(present) or (product and not all(map(_PLAIN_CODE.fullmatch, texts))):
+                return self.labels(name)
+            # As text, product 2 would be lost on patsy, which reads Treatment(2) as a position.
+            return self.labels(name).rename_categories(int) if product else self.numbers(name)
         if present and all(map(cells.is_answer, present)) and not named_as("product", [name]):
             return self.answers(name)
         return np.array([text or None for text in texts], dtype=object)[codes]

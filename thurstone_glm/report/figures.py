@@ -4,7 +4,7 @@ import base64
 import io
 import warnings
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import matplotlib as mpl
 from matplotlib import pyplot
@@ -15,7 +15,7 @@ from thurstone_glm.report import wording
 from thurstone_glm.report.findings import Findings
 
 # Text stays text, so the reader's browser finds a font for any script. The salt fixes the ids.
-_STYLE = {"svg.fonttype": "none", "svg.hashsalt": "thurstone_glm", "text.usetex": False}
+_STYLE: Any = {"svg.fonttype": "none", "svg.hashsalt": "thurstone_glm", "text.usetex": False}
 
 
 class Figure(NamedTuple):

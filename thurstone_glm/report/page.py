@@ -7,7 +7,8 @@ import jinja2
 import pandas as pd
 
 from thurstone_glm.design.study import describe_dropped
-from thurstone_glm.report import figures, wording
+from thurstone_glm.report import wording
+from thurstone_glm.report.figures import draw
 from thurstone_glm.report.findings import Findings
 
 _MOST_DROPPED_LISTED = 500
@@ -41,7 +42,7 @@ def as_page(findings: Findings) -> str:
         wording=wording,
         verdicts=list(zip(names, dprimes["verdict"], findings.reasons, strict=True)),
         tables=tables,
-        figures=figures.draw(findings),
+        figures=draw(findings),
         dropped_summary=describe_dropped(findings.dropped),
         dropped=list(findings.dropped[:_MOST_DROPPED_LISTED].items()),
     )

@@ -4,6 +4,8 @@ import math
 from importlib.metadata import version
 from typing import Any
 
+import pandas as pd
+
 from thurstone_glm._checks import listing
 from thurstone_glm.report.findings import Findings
 
@@ -146,3 +148,17 @@ def methods(findings: Findings) -> str:
         sentences.append(f"{count} row{' was' if count == 1 else 's were'} left out.")
     sentences.append(f"The analysis used thurstone_glm {version('thurstone_glm')}.")
     return " ".join(filter(None, sentences))
+
+
+def analysis_table(findings: Findings) -> pd.DataFrame:
+    """What was done, so that tables which travel alone still say it."""
+    facts = {
+        "file": findings.source,
+        "protocol": findings.link.name,
+        "formula": findings.formula,
+        "model": findings.model,
+        "independence": independence(findings),
+        "remarks": " ".join(remarks(findings)),
+        "methods": methods(findings),
+    }
+    return pd.Series(facts).rename_axis("item").to_frame("value")

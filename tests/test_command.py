@@ -1,0 +1,352 @@
+import json
+import os
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.stats import binom
+from support import data_path
+
+import thurstone_glm as tg
+from thurstone_glm.cli import main
+from thurstone_glm.cli.parser import EXAMPLES, build_parser
+
+EXAMPLE = Path(__file__).parents[1] / "examples" / "simulated_triangle.csv"
+COUNTS = "product,correct,wrong\nA,22,8\nB,8,22\nC,15,15\n"
+
+
+@pytest.fixture
+def run(tmp_path, capsys, monkeypatch):
+    """Run a command on study.csv. It returns the output, or the one line of a refusal."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(arguments, content=None, status=0):
+        if content is not None:
+            text = content.read_text() if isinstance(content, Path) else content
+            Path("study.csv").write_text(text, encoding="utf-8")
+            protocol = "" if "--protocol" in arguments else "--protocol triangle"
+            arguments = f"fit study.csv {protocol} {arguments}"
+        found = main(shlex.split(arguments))
+        out, err = capsys.readouterr()
+        assert found == status, err
+        assert (out, err.count("\n")) == ("", 1) if status else err == ""
+        return " ".join((out or err).split())
+
+    return run
+
+
+@pytest.fixture
+def tables(run):
+    def tables(arguments, content):
+        run(f"{arguments} --output out.json", content)
+        found = json.loads(Path("out.json").read_text())
+        frames = {name: pd.DataFrame(rows) for name, rows in found.items()}
+        return {name: frame.set_index(frame.columns[0]) for name, frame in frames.items()}
+
+    return tables
+
+
+def test_the_common_case_needs_no_formula(run, tables):
+    assert "Trials were treated as independent" in run("--by product", COUNTS)
+    table = tables("--by product", COUNTS)["dprimes"]
+    expected = [[2.696217, 1.774828, 3.687533], [0, 0, 1.216002], [1.466263, 0, 2.357227]]
+    np.testing.assert_allclose(table[["dprime", "lower", "upper"]], expected, atol=1e-5)
+    np.testing.assert_allclose(table["p_difference"], binom.sf([21, 7, 14], 30, 1 / 3))
+
+
+def test_a_saved_sheet_gives_the_clean_output(run):
+    saved = "\ufeffSalt study\n\n PRODUCT ;Correct;WRONG;;\n" + COUNTS[22:].replace(",", " ; ")
+    for options in "", "--by product", "--formula 'correct + wrong ~ product'":
+        assert run(options, saved) == run(options, COUNTS)
+
+
+ANSWERS = {"A": [1, 1, 1, 0], "B": [1, 0, 0]}
+TRIALS = [(product, answer) for product, answers in ANSWERS.items() for answer in answers]
+
+
+def trials(header, wrong, correct):
+    return "\n".join([header, *(f"{product},{[wrong, correct][k]}" for product, k in TRIALS)])
+
+
+@pytest.mark.parametrize(
+    ("options", "content"),
+    [
+        ("", trials("product,response", "Wrong", "RIGHT")),
+        ("", trials("product,correct", "FALSE", "TRUE")),
+        ("", trials("product,day,Treffer", "2,0", "1,1")),
+        ("--success juste", trials("product,response", "faux", "Juste")),
+        ("--response hit --success 2", trials("product,hit", "1", "2")),
+        ("", trials("product,chosen,odd", "342,517", "517,517")),
+        ("", trials("product,answer,odd sample", "A,B", "c,C")),
+        ("--chosen x --odd y", trials("product,x,y", "1,2", "3,3")),
+        ("--chosen x --odd y --formula 'hit ~ product'", trials("product,x,y", "1,2", "3,3")),
+        ("", "product,N correct,Total\nA,3,4\nB,1,3"),
+        ("--correct k --total m", "product,k,m\nA,3,4\nB,1,3"),
+        ("--correct k --wrong m", "product,k,m\nA,3,1\nB,1,2"),
+        ("--formula 'k ~ product' --total m", "product,k,m\nA,3,4\nB,1,3"),
+        ("", "product,J1,J2,J3,J4\nA,1,1,1,0\nB,,1,0,0"),
+        ("", "product,Ann,Bob,Cy,Di\nA,y,y,y,n\nB,y,NA,n,n"),
+        ("", "judge,product,rep 1,rep 2\n1,A,1,1\n2,A,1,0\n1,B,1,\n2,B,0,0"),
+        ("--formula 'correct ~ product'", trials("product,chosen,odd", "1,2", "3,3")),
+        ("", "A,B\n1,1\n1,0\n1,0\n0,"),
+        ("--wide product", "judge,A,B\n1,1,1\n2,1,0\n3,1,0\n4,0,"),
+        ("--wide day --wide-columns x y --total n", "product,n,x,y\nA,2,2,1\nB,3,1,"),
+    ],
+)
+def test_every_layout_gives_the_same_counts(tables, options, content):
+    table = tables(f"--by product {options}", content)["dprimes"]
+    assert table[["correct", "total"]].T.to_dict("list") == {"A": [3, 4], "B": [1, 3]}
+
+
+def test_codes_are_labels_in_natural_order(tables):
+    codes = ["1.1", "1.10", "007", "10", "NA", "P2", "P10"]
+    content = "lot,correct,wrong\n" + "".join(f"{code},20,10\n" for code in codes[::-1])
+    for options in "--by lot", "--formula 'correct + wrong ~ C(lot)'":
+        assert tables(options, content)["dprimes"].index.tolist() == codes
+    numbered = COUNTS.replace("A", "1").replace("B", "2").replace("C", "3")
+    assert len(tables("--formula 'correct + wrong ~ product'", numbered)["coefficients"]) == 3
+
+
+@pytest.mark.parametrize(
+    "formula",
+    [
+        "n correct + n.wrong ~ Größe (µl)",
+        "`N correct` + `n.wrong` ~ `größe (µl)`",
+        'Q("n correct") + n.wrong ~ Q("Größe (µl)")',
+        "n_correct + n.wrong ~ I(Größe (µl) * 1)",
+    ],
+)
+def test_awkward_names_work_in_formulas(tables, formula):
+    content = "Größe (µl);n correct;n.wrong\n0,5;15;15\n1,5;22;8\n"
+    estimates = tables(f"--formula '{formula}'", content)["coefficients"]["estimate"]
+    assert estimates.iloc[1] == pytest.approx(1.229955, abs=1e-5)
+
+
+@pytest.mark.parametrize("name", ["C", "class", "it's", "a ~ b", "dprime", "total", "verdict"])
+def test_any_column_can_be_the_factor(tables, name):
+    table = tables(f'--by "{name}"', COUNTS.replace("product", name))["dprimes"]
+    assert table["dprime"]["A"] == pytest.approx(2.696217, abs=1e-5)
+
+
+def test_numbers_stay_numbers_inside_an_expression(tables):
+    content = "product,correct,wrong\n1,15,15\n2,22,8\n3,15,15\n"
+    found = tables("--formula 'correct + wrong ~ C(product, Treatment(2))'", content)
+    assert found["coefficients"]["estimate"]["Intercept"] == pytest.approx(2.696217, abs=1e-5)
+    doses = content.replace("product", "dose")
+    assert (
+        len(tables("--formula 'correct + wrong ~ np.log(dose)' --by dose", doses)["dprimes"]) == 3
+    )
+
+
+def test_columns_can_be_the_products(tables):
+    content = "judge,A,B\n" + "".join(f"{n % 4},{n % 2},{int(n % 3 > 0)}\n" for n in range(12))
+    table = tables("--protocol 2afc --by product --assessor judge", content)["dprimes"]
+    assert table["correct"].to_dict() == {"A": 6, "B": 8}
+
+
+def test_several_factors_with_an_empty_cell(tables):
+    content = "product,day,correct,wrong\nA,1,22,8\nA,2,15,15\nB,1,8,22\n"
+    table = tables("--by product,day", content)["dprimes"]
+    assert table["day"].tolist() == ["1", "2", "1"]
+    np.testing.assert_allclose(table["dprime"], [2.696217, 1.466263, 0], atol=1e-5)
+
+
+def test_dropped_rows_have_the_files_line_numbers(run, tables):
+    content = f"Title\n\n{COUNTS}\nD,NA,3\n,1,2\nE,0,0\nTotal,46,50\n"
+    assert "See lines 8, 9, 10, 11." in run("", content)
+    assert tables("", content)["dropped"]["reason"].to_dict() == {
+        8: "missing correct",
+        9: "missing product",
+        10: "no trials",
+        11: "totals",
+    }
+
+
+def test_an_assessor_switches_to_a_mixed_model(run, tables):
+    assert "--assessor 'judge'" in run("--by product", EXAMPLE)
+    fit = tg.glmm("response ~ product + (1 | judge)", pd.read_csv(EXAMPLE), "triangle").fit()
+    found = tables("--by product --assessor judge", EXAMPLE)
+    np.testing.assert_allclose(found["dprimes"]["upper"], tg.dprimes(fit)["upper"], atol=1e-4)
+    assert found["judges"]["total"].tolist() == [12] * 24
+    assert found["analysis"]["value"]["model"] == "mixed"
+    assert "not treated as independent" in run("--formula 'response ~ 1 + (1|Judge)'", EXAMPLE)
+
+
+def test_the_beta_binomial_model(tables):
+    study = pd.read_csv(EXAMPLE)
+    fit = tg.betabin("response ~ product", study, "triangle", groups="judge").fit()
+    found = tables("--assessor judge --model beta-binomial", EXAMPLE)
+    assert found["variation"]["gamma"]["judge"] == pytest.approx(fit.gamma, abs=1e-6)
+
+
+def test_columns_can_be_the_assessors(tables):
+    content = "product,J1,J2,J3,J4\n" + "A,1,1,0,1\nA,1,,0,0\nB,0,1,0,1\n"
+    judges = tables("--protocol 2afc --assessor judge", content)["judges"]
+    assert judges["total"].to_dict() == {"J1": 3, "J2": 2, "J3": 3, "J4": 3}
+
+
+def test_judges_with_one_trial_each_are_independent(run):
+    output = run("--assessor judge", "judge,response\n1,yes\n2,no\n3,yes\n")
+    assert "Trials were treated as independent" in output
+    assert "nothing is replicated" in output
+
+
+def test_contrasts(tables):
+    options = "--contrast 'A - B' --contrast 'a=1, C=-1' --contrast helmert --control c"
+    table = tables(options, COUNTS)["contrasts"]
+    assert table.index.tolist() == ["A - B", "A - C", "A - mean(B, C)", "B - C", "A - C", "B - C"]
+    expected = [0.000317, 0.061482, 0.090044, 2 * 0.061482]
+    np.testing.assert_allclose(table["pvalue"].iloc[[0, 1, 3, 4]], expected, atol=1e-5)
+    doses = "dose,correct,wrong\n1,15,15\n2,15,15\n8,22,8\n"
+    trend = tables("--by dose --contrast polynomial --contrast '8 - 1'", doses)["contrasts"]
+    np.testing.assert_allclose(trend["estimate"][["linear", "8 - 1"]], 1.229955, atol=1e-5)
+
+
+def test_labels_that_differ_in_case_need_a_decision(run, tables):
+    content = f"{COUNTS}A,1,1\na,1,1\n"
+    assert "'a' in line 6" in run("", content, status=2)
+    assert tables("--label-case ignore", content)["dprimes"]["total"].tolist() == [34, 30, 30]
+    assert len(tables("--label-case keep", content)["dprimes"]) == 4
+
+
+def test_the_odour_study(run, tables):
+    path = data_path("odour_triangles.csv")
+    output = run("--formula 'response ~ overlap'", path)
+    assert "Intercept 2.513762" in output
+    assert "overlap -0.016523" in output
+    table = tables("--formula 'response ~ C(test)'", path)["dprimes"]
+    assert (len(table), (table["dprime"] == 0).sum()) == (264, 33)
+
+
+def test_a_not_a_is_measured_from_a_reference(run, tables):
+    content = "sample,correct,wrong\nA,43,57\nnot A,58,42\n"
+    assert "reference, 'A', which is the first level" in run("--protocol anota", content)
+    table = tables("--protocol anota --reference 'NOT A'", content)["dprimes"]
+    np.testing.assert_allclose(
+        table.loc["A", ["dprime", "se"]].tolist(), [-0.378268, 0.178407], 1e-5
+    )
+
+
+def test_the_soup_study(tables):
+    found = tables("--protocol anota --formula 'different ~ C(PRODID)'", data_path("soup.csv"))
+    expected = [0.57076625, 0.965317571, 0.540615991, 0.783450647, 1.038876993]
+    np.testing.assert_allclose(found["dprimes"]["dprime"], expected, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("options", "content", "message"),
+    [
+        ("", f"Title\n{COUNTS}D,-1,3", "'correct' has a negative count, -1 in line 6"),
+        ("", f"{COUNTS}D,1,2.5", "'wrong' has a fractional count, 2.5 in line 5"),
+        ("", f"{COUNTS}D,1O,2", "'1O' in line 5"),
+        ("", "correct,total\n3,4\n5,4", "Line 3 has more correct answers"),
+        ("", "correct,total\n1,4\n0,4", "give --total 1"),
+        ("", "response\nyes\nmaybe", "'maybe' in line 3"),
+        ("", "response\nyes\nmaybe", "with --success."),
+        ("", "product,J1,J2\nA,1,0\nB,1,x\nC,0,1", "'x' in line 3 (column 'J2')"),
+        ("", "product,smoker,hit\nA,yes,0\nB,no,1", "Cannot tell which"),
+        ("", "product,correct,wrong\n", "no rows"),
+        ("--protocol triangel", COUNTS, "Did you mean 'triangle'?"),
+        ("--by prodct", COUNTS, "Did you mean 'product'?"),
+        ("--by prodct", "product,J1,J2\nA,1,0\nB,0,1", "Did you mean 'product'?"),
+        ("--assessor ''", COUNTS, "Unknown column ''"),
+        ("--assessor judge", COUNTS, "Unknown column 'judge'"),
+        ("--formula 'correct + wrong ~ prodct'", COUNTS, "Did you mean 'product'?"),
+        ("--formula 'corect + wrong ~ product'", COUNTS, "Did you mean 'correct'?"),
+        ("--formula 'correct + wrong ~ (1 | jdge)'", COUNTS, "Unknown column 'jdge'"),
+        ("--formula 'correct + wrong ~ product +'", COUNTS, "Cannot read the formula"),
+        ("--formula 'correct + wrong ~ C(product'", COUNTS, "closing"),
+        ("--formula 'correct + wrong ~ f(product)'", COUNTS, "'f' is not defined"),
+        ("--formula product", COUNTS, "no response"),
+        ("--formula 'correct + total ~ 1'", "correct,total\n3,4", "--total 'total'"),
+        ("--formula 'k ~ x' --total 9", "k,x\n1,1\n2,2\n3,3mg", "'3mg' in line 4"),
+        ("--formula 'correct + wrong ~ 1' --by product", COUNTS, "fixed effects"),
+        ("--contrast 'A - D'", COUNTS, "Cannot read the contrast"),
+        ("--contrast 'A - 7'", COUNTS, "sum to 0"),
+        ("--contrast polynomial", COUNTS, "levels that are numbers"),
+        ("--contrast pairwise", "correct,wrong\n3,4", "name it with --by"),
+        ("--control D", COUNTS, "Unknown level"),
+        ("--reference A", COUNTS, "--control"),
+        ("--protocol anota", "correct,wrong\n3,4", "compares two samples"),
+        ("--model beta-binomial", COUNTS, "needs --assessor"),
+        ("--limit 0", COUNTS, "limit above chance"),
+        ("--pd0 30", COUNTS, "not a percentage"),
+        ("--alpha 0.95", COUNTS, "--alpha must be below 0.5"),
+        ("--conf-int 95", COUNTS, "--conf-int must be"),
+        ("--output out.txt", COUNTS, ".csv, .xlsx or .json"),
+        ("--output nowhere/out.csv", COUNTS, "no folder"),
+        ("--report out.pdf", COUNTS, ".html"),
+        ("--colour red", COUNTS, "unrecognized arguments"),
+        ("fit absent.csv --protocol triangle", None, "No such file or directory: 'absent.csv'"),
+        ("fit study.csv", None, "--protocol"),
+        ("", None, "Give a command"),
+        ("discrim 16 15 --protocol triangle", None, "more than total"),
+        ("discrim 10 --protocol triangle", None, "Give TOTAL once"),
+        ("discrim 10 15 --protocol anota", None, "thurstone-glm fit"),
+        ("power 0 --protocol triangle --dprime 1", None, "at least 1"),
+        ("sample-size --protocol triangle --dprime 1 --power 0.04", None, "above alpha"),
+        ("sample-size --protocol triangle --dprime 1 --dprime0 2", None, "No sample size"),
+        ("sample-size --protocol triangle --dprime 0.001", None, "10,000,000"),
+    ],
+)
+def test_bad_input_gets_one_line(run, options, content, message):
+    assert message in run(options, content, status=2)
+
+
+def test_the_input_is_never_overwritten(run):
+    run("", COUNTS)
+    os.link("study.csv", "link.html")
+    for options in "-o study.csv", "-o ./study.csv", "--report link.html":
+        assert "overwrite the input" in run(options, COUNTS, status=2)
+    Path("study.csv").rename("out-contrasts.csv")
+    beside = "fit out-contrasts.csv --protocol triangle --control A -o out.csv"
+    assert "overwrite the input" in run(beside, status=2)
+    assert Path("out-contrasts.csv").read_text() == COUNTS
+    assert not Path("out.csv").exists()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "expected"),
+    [
+        ("discrim 10 15", ["2.321", "p = 0.008504", "critical count is 9"]),
+        ("discrim --correct 190 --total 200", ["8.887e-77"]),
+        ("power 300 --dprime 0.9", ["300 trials: 0.7738"]),
+        ("power --n 5 --pd 0 --pd0 0.1 --test similarity", ["0.0000", "No result"]),
+        ("sample-size --dprime 0.9", ["0.8: 318", "is 297"]),
+        ("sample-size --dprime 0 --limit 1 --test similarity", ["is 206", "at most"]),
+    ],
+)
+def test_single_tests_and_plans(run, arguments, expected):
+    output = run(f"{arguments} --protocol triangle")
+    assert all(text in output for text in expected), output
+
+
+def test_the_examples_in_the_help_parse(capsys):
+    for command, examples in EXAMPLES.items():
+        for example in examples:
+            assert build_parser().parse_args([command, *shlex.split(example)]).command == command
+        with pytest.raises(SystemExit, match="0"):
+            main([command, "--help"])
+        text = capsys.readouterr().out
+        assert text.isascii()
+        assert examples[0] in text
+
+
+def test_help_loads_nothing_numerical():
+    command = [sys.executable, "-X", "importtime", "-m", "thurstone_glm", "--help"]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert "examples:" in done.stdout
+    assert "numpy" not in done.stderr
+
+
+def test_a_plain_console_can_show_the_output(tmp_path):
+    (tmp_path / "study.csv").write_text(COUNTS.replace("A", "茶"), encoding="utf-8")
+    command = [sys.executable, "-m", "thurstone_glm", "fit", "study.csv", "--protocol", "triangle"]
+    environment = os.environ | {"PYTHONIOENCODING": "ascii"}
+    done = subprocess.run(command, capture_output=True, cwd=tmp_path, env=environment, check=True)
+    assert b"d', with 95%" in done.stdout
+    assert done.stderr == b""
