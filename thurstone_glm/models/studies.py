@@ -1,5 +1,6 @@
 """Binomial studies, each under a protocol of its own."""
 
+import copy
 from collections.abc import Sequence
 
 import numpy as np
@@ -59,7 +60,10 @@ class Studies(Likelihood):
     def take(self, members: Array) -> Likelihood:
         if self.kinds.ndim == 1:
             return self
-        return Studies(self.links, self.kinds[members], self.correct[members], self.wrong[members])
+        part = copy.copy(self)
+        for name in ("kinds", "correct", "wrong"):
+            setattr(part, name, getattr(self, name)[members])
+        return part
 
     def isolate(self, columns: Array) -> Likelihood | None:
         # The members of a batch share their bounds.

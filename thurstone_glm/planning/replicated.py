@@ -97,12 +97,13 @@ def replicated_power(
         raise ValueError("The limit must be at or above chance.")
     limit = float(analysed(null))
     rejects = partial(_rejects, analysed, corrected, test, limit, check_probability("alpha", alpha))
-    draw = partial(simulate_discrim, sd=sd, gamma=gamma, **effect)
+    truth: dict[str, Any] = effect | {"sd": sd, "gamma": gamma}
     count, source = check_integer("n_sims", n_sims), np.random.default_rng(rng)
 
     def power(panel: int, trials: int) -> float:
         def work(generator: np.random.Generator, panels: int) -> Array:
-            return rejects(draw(curve, trials, size=(panels, panel), rng=generator), trials)
+            correct = simulate_discrim(curve, trials, size=(panels, panel), rng=generator, **truth)
+            return rejects(correct, trials)
 
         chunk = max(1, min(_PANELS_A_BATCH, 1_000_000 // max(panel, trials**2)))
         return float(np.mean(map_seeded(work, count, rng=source, n_jobs=n_jobs, chunk=chunk)))

@@ -6,9 +6,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from thurstone_glm._checks import check_integer
 from thurstone_glm._types import Array
+from thurstone_glm.design.columns import as_frame
 from thurstone_glm.design.groups import Groups, group_rows
 from thurstone_glm.design.rows import Rows
 from thurstone_glm.design.terms import caller_names
@@ -50,6 +52,8 @@ class ThurstoneBetaBinomial(Sampling):
 
     Attributes
     ----------
+    groups : Groups
+        Each row's judge; ``group_labels`` holds their names.
     units : Groups
         The rows that share one draw of the beta variable: a judge's, in one condition.
 
@@ -120,9 +124,12 @@ class ThurstoneBetaBinomial(Sampling):
         self.predictor, self.cells = pool(rows.cells, rows.groups, rows.extras.get("offset"))
         count = len(rows.correct)
         self.units = self.groups = Groups(np.arange(count), np.arange(count))
+        self.group_labels = rows.labels
         if labels:
             self.groups = group_rows(labels, count)
             self.units = group_rows([self.groups.codes, self.cells.codes], count)
+            named = [pd.Index(column)[self.groups.first] for column in labels]
+            self.group_labels = named[0] if len(named) == 1 else pd.MultiIndex.from_arrays(named)
         self._check_replication(grouped=bool(labels))
 
     def _check_replication(self, grouped: bool) -> None:
@@ -206,7 +213,9 @@ def _group_columns(groups: Any, data: Any) -> Sequence[str]:
     if isinstance(groups, str):
         return [groups]
     if isinstance(groups, list | tuple) and groups and isinstance(groups[0], str):
-        return groups if groups[0] in data else []
+        table = as_frame(data)
+        labels = len(groups) == len(table) and not set(groups) <= set(table.columns)
+        return [] if labels else groups
     return []
 
 

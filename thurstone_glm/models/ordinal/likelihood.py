@@ -100,7 +100,8 @@ class OrdinalLikelihood(CellLikelihood):
     @cached_property
     def guesses(self) -> CellGuesses:  # type: ignore[override]
         dprimes, weights = self._guessed
-        return CellGuesses(dprimes[0], weights[0], dprimes[0] > 0)
+        # Whether a cell is above chance depends on the thresholds, so any may be.
+        return CellGuesses(dprimes[0], weights[0], np.ones_like(self.rising))
 
     def _standardise(self, dprimes: Array, extras: Array) -> tuple[Array, Array | float]:
         """The edges as standard scores (batch, edges, answers), and 1 over their sd."""
@@ -170,9 +171,6 @@ class OrdinalLikelihood(CellLikelihood):
         nothing = np.empty((0, 0))
         fixed = Predictor(np.empty((cells, 0)), np.full(cells, dprime), nothing, nothing, nothing)
         return copy.copy(self).use(fixed)
-
-    def might_give_up(self, value: float) -> Array:
-        return np.ones_like(self.rising)
 
     def rivals(self, point: Array, thorough: bool) -> Array:
         if not (self.floored and self.predictor.saturated):

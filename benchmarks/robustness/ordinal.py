@@ -1,0 +1,75 @@
+"""Random studies with a criterion, often with empty cells, against a general optimiser."""
+
+import numpy as np
+import pandas as pd
+from scipy import optimize, special
+
+import thurstone_glm as tg
+
+STUDIES = 500
+TOLERANCE = 1e-4
+
+
+def probabilities(protocol, dprimes, steps, scales=1.0):
+    """Each row's probability of each answer, straight from the protocol's definition."""
+    d = dprimes[:, None]
+    if protocol == "anota":
+        below = special.ndtr((np.cumsum(steps) - d) / np.reshape(scales, (-1, 1)))
+    elif protocol == "twoac":
+        below = special.ndtr((steps * [-1, 1] - d) / np.sqrt(2))
+    else:
+        cuts, d = np.cumsum(steps), np.maximum(d, 0)
+        below = special.ndtr((cuts - d) / np.sqrt(2)) - special.ndtr((-cuts - d) / np.sqrt(2))
+    return np.maximum(np.diff(below, prepend=0, append=1), 0)
+
+
+def independent(protocol, counts, exog, steps, unequal, rng):
+    """The best log-likelihood of many starts. The reference's rows of `exog` are 0."""
+    size, tested = exog.shape[1], exog.any(axis=1)
+
+    def loss(point):
+        scales = np.exp(point[-1] * tested * unequal)
+        shares = probabilities(protocol, exog @ point[:size], point[size:-1], scales)
+        return -special.xlogy(counts, shares + 1e-300).sum()
+
+    bounds = [(-40, 40)] * size + [(-40 * (protocol == "anota"), 40)]
+    bounds += [(0, 40)] * (steps - 1) + [(-4, 4)]
+    coefficients = rng.normal(np.eye(size)[0], 1.2, (10, size))
+    starts = np.column_stack([coefficients, rng.uniform(0.2, 1.5, (10, steps)), np.zeros(10)])
+    orders = special.gammaln(counts.sum(axis=1) + 1).sum() - special.gammaln(counts + 1).sum()
+    return orders - min(optimize.minimize(loss, start, bounds=bounds).fun for start in starts)
+
+
+def shortfall(rng):
+    protocol = rng.choice(["samediff", "dod", "twoac", "anota"])
+    steps = 1 if protocol in ("samediff", "twoac") else rng.integers(1, 6)
+    rows = rng.choice([5, 7, 13])
+    table = pd.DataFrame(
+        {"product": np.arange(rows) % rng.integers(2, 4), "x": rng.normal(size=rows)}
+    )
+    tested = (np.arange(rows) > 0) | (protocol == "twoac")
+    dprimes = rng.choice([-0.5, 0, 0.5, 1, 2, 5], 3)[table["product"]]
+    dprimes = (dprimes + rng.choice([0, 1]) * table["x"].to_numpy()) * tested
+    shares = probabilities(protocol, dprimes, rng.exponential(rng.choice([0.5, 1.5]), steps))
+    counts = rng.multinomial(rng.choice([3, 10, 40]), shares)
+    answers = [f"answer{number}" for number in range(counts.shape[1])]
+    table[answers], table["pair"] = counts, np.where(tested, "different", "same")
+
+    options = {} if protocol == "twoac" else {"reference": "same"}
+    unequal = protocol == "anota" and steps > 1 and rng.random() < 0.5
+    if unequal:
+        options["variance"] = "unequal"
+    terms = rng.choice(["1", "C(product)", "x", "C(product) + x"])
+    model = getattr(tg, protocol)(f"{' + '.join(answers)} ~ {terms}", table, **options)
+    try:
+        fit = model.fit()
+    except ValueError as error:
+        if "overlap" not in str(error):
+            raise
+        return None
+    for found in (fit.thresholds(), tg.dprimes(fit).rename(columns={"dprime": "estimate"})):
+        assert (found["lower"] <= found["estimate"] + 1e-5).all(), found
+        assert (found["upper"] >= found["estimate"] - 1e-5).all(), found
+    exog = np.zeros((rows, len(fit.params)))
+    exog[tested] = model.design.matrix
+    return independent(protocol, counts, exog, steps, unequal, rng) - fit.llf

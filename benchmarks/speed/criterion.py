@@ -1,0 +1,150 @@
+"""Same-different, 2-AC, degree of difference, A-not-A, compare, and their planning."""
+
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+import thurstone_glm as tg
+from benchmarks.speed.links import senspy_call
+from benchmarks.timing import Job, Python, R
+
+
+def vector(values):
+    return f"c({', '.join(map(repr, values))})"
+
+
+def with_limits(function, *arguments):
+    return lambda: function(*arguments).lower
+
+
+def peers(call, function, *arguments, **options):
+    return {"sensR": R("sensR", call), "sensPy": senspy_call(function, *arguments, **options)}
+
+
+def single_tests():
+    for times in (1, 10):
+        four = [times * count for count in (33, 27, 11, 49)]
+        call = f"samediff({', '.join(map(str, four))})"
+        size = f"{sum(four)} trials"
+        yield Job(
+            "samediff", "arrays", size, partial(tg.samediff, *four), peers(call, "samediff", *four)
+        )
+        summary = {"sensR": R("sensR", f"summary({call})")}
+        yield Job(
+            "samediff summary", "arrays", size, lambda c=four: tg.samediff(*c).estimates(), summary
+        )
+        three = [times * count for count in (26, 12, 82)]
+        others = peers(f"twoAC({vector(three)})", "twoac", three)
+        yield Job("twoac", "arrays", size, with_limits(tg.twoac, three), others)
+    for categories in (4, 9):
+        same, different = tg.simulate_criterion(
+            "dod", 120, dprime=1.5, categories=categories, rng=0
+        ).tolist()
+        others = peers(f"dod({vector(same)}, {vector(different)})", "dod", same, different)
+        yield Job(
+            "dod", "arrays", f"{categories} ratings", with_limits(tg.dod, same, different), others
+        )
+    counts = 58, 100, 43, 100
+    yield Job(
+        "anota",
+        "arrays",
+        "200 trials",
+        partial(tg.anota, *counts),
+        peers(f"AnotA{counts}", "anota", *counts),
+    )
+    profiled = {"sensR": R("sensR", f"confint(AnotA{counts})")}
+    yield Job(
+        "anota likelihood limits", "arrays", "200 trials", with_limits(tg.anota, *counts), profiled
+    )
+
+
+def comparisons():
+    for times in (1, 10):
+        studies = (
+            [45, 43, 54, 38] * times,
+            [55, 85, 66, 80] * times,
+            ["threeAFC", "triangle"] * 2 * times,
+        )
+        call, size = f"dprime_compare({', '.join(map(vector, studies))})", f"{4 * times} studies"
+        yield Job(
+            "compare",
+            "arrays",
+            size,
+            partial(tg.compare, *studies),
+            peers(call, "dprime_compare", *studies),
+        )
+        if times == 1:
+
+            def prepare(studies=studies):
+                import senspy
+
+                return lambda: senspy.posthoc(senspy.dprime_compare(*studies))
+
+            others = {"sensR": R("sensR", f"posthoc({call})"), "sensPy": Python("senspy", prepare)}
+            yield Job(
+                "compare and pairwise p-values",
+                "arrays",
+                size,
+                lambda s=studies: tg.compare(*s).pairwise(conf_int=None),
+                others,
+            )
+
+
+def regressions():
+    rng = np.random.default_rng(0)
+    for rows in (200, 2000, 20_000):
+        table = pd.DataFrame(
+            {"product": rng.choice(["ref", "A", "B", "C"], rows), "x": rng.normal(size=rows)}
+        )
+        percepts = rng.normal((table["product"] != "ref") * (1.5 + 0.3 * table["x"]), 1.3)
+        table["rating"] = np.digitize(percepts, [-0.5, 0.3, 1, 1.7, 2.5])
+        table["size"] = np.digitize(np.abs(percepts), [0.6, 1.3, 2.2])
+        for terms in ("product", "product + x"):
+            clm = R("ordinal", f'clm(ordered(rating) ~ {terms}, data = d, link = "probit")', table)
+            yield Job(
+                f"anota ratings ~ {terms}",
+                "formula",
+                f"{rows:,} trials",
+                lambda t=table, f=terms: tg.anota(f"rating ~ {f}", t).fit().bse,
+                {"ordinal": clm},
+            )
+        yield Job(
+            "dod ~ product + x",
+            "formula",
+            f"{rows:,} trials",
+            lambda t=table: tg.dod("size ~ product + x", t, reference="ref").fit().bse,
+        )
+
+
+def planning():
+    for n in (100, 1000):
+        ours = partial(tg.criterion_power, "samediff", n, dprime=1, tau=1, n_sims=1000, rng=0)
+        others = peers(f"samediffPwr(1000, 1, 1, {n}, {n})", "samediff_power", 1000, 1, 1, n, n)
+        yield Job("samediff power", "arrays", f"1,000 runs of {n} + {n}", ours, others, limit=0.15)
+    ours = partial(tg.criterion_power, "twoac", 50, dprime=0.7, tau=0.5)
+    yield Job(
+        "twoac power",
+        "arrays",
+        "exact, 50 trials",
+        ours,
+        peers("twoACpwr(0.5, 0.7, 50)", "twoac_power", 0.5, 0.7, 50),
+    )
+    ours = partial(tg.criterion_power, "dod", 100, dprime=1, tau="power", n_sims=200, rng=0)
+    others = peers("dodPwr(1, sample.size = 100, nsim = 200)", "dod_power", 1, nsim=200)
+    yield Job("dod power", "arrays", "200 runs of 100 + 100", ours, others)
+    for method, theirs in {"equal": "equi.prob", "power": "LR.max", "precision": "se.min"}.items():
+        call = f'optimal_tau(1, ncat = 4, method = "{theirs}")'
+        others = peers(call, "optimal_tau", 1, ncat=4, method=theirs.replace(".", "_"))
+        yield Job(
+            f"optimal_tau, {method}",
+            "arrays",
+            "4 ratings",
+            partial(tg.optimal_tau, "dod", 1, method=method),
+            others,
+        )
+
+
+def jobs():
+    for group in (single_tests, comparisons, regressions, planning):
+        yield from group()

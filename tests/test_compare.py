@@ -1,0 +1,89 @@
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from scipy import stats
+from support import reference
+
+import thurstone_glm as tg
+
+MIXED = [45, 43, 54, 38], [55, 85, 66, 80], ["3afc", "triangle"] * 2
+
+
+@pytest.mark.parametrize("case", reference("sensr")["compare"])
+def test_matches_sensr(case):
+    result = tg.compare(case["correct"], case["total"], case["protocol"])
+    expected = [case[name] for name in ("common_dprime", "statistic", "pvalue")]
+    assert_allclose([result.dprime, result.statistic, result.pvalue], expected, atol=1e-5)
+
+
+def test_follow_up_matches_sensr():
+    result = tg.compare(*MIXED, dprime0=1.4)
+    assert_allclose([result.se, result.dprime_pvalue], [0.1282, 0.05595], atol=5e-5)
+    pvalues = [0.5214, 1, 0.2965, 0.5045, 0.6917, 0.2782]
+    assert_allclose(result.pairwise(adjust=None)["pvalue"], pvalues, atol=5e-5)
+    assert tg.estimable(result, [1, -1, 0, 0])["pvalue"].item() == pytest.approx(0.5214, abs=5e-5)
+
+
+@pytest.mark.parametrize("protocol", ["triangle", "2afc"])
+@pytest.mark.parametrize("correct", [[8, 15, 30], [0, 5, 10], [30, 30, 30], [0, 0, 0], [22, 15, 8]])
+def test_one_protocol_is_the_glm(correct, protocol):
+    result = tg.compare(pd.Series(correct, list("ABC")), 30, protocol)
+    data = {"correct": correct, "study": list("ABC")}
+    one, each = (tg.glm(f"correct ~ {t}", data, protocol, total=30).fit() for t in ("1", "study"))
+    common = [result.dprime, result.se, result.lower, result.upper]
+    assert_allclose(common, tg.dprimes(one).iloc[0, :4], atol=1e-5)
+    assert result.statistic == pytest.approx(2 * (each.llf - one.llf), abs=1e-7)
+    assert_allclose(result.studies().iloc[:, 3:], tg.dprimes(each).iloc[:, :4], atol=1e-5)
+    for options in ({}, {"control": "B", "adjust": "bonferroni"}):
+        expected = tg.pairwise(each, "study", **options)
+        pd.testing.assert_frame_equal(result.pairwise(**options), expected, atol=1e-4)
+    assert result.letters().tolist() == tg.letters(each, "study")["letters"].tolist()
+
+
+def test_the_common_dprime_is_the_global_maximum():
+    rng, grid = np.random.default_rng(0), np.linspace(0, 8, 1601)
+    for _ in range(40):
+        protocols = ["triangle", *rng.choice(["2afc", "duotrio", "tetrad", "hexad", "3afc"], 2)]
+        total = rng.choice([5, 30, 300], 3)
+        correct = rng.binomial(total, rng.uniform(0.1, 0.9, 3))
+        result = tg.compare(correct, total, protocols)
+        pc = np.array([tg.link(name).inverse([result.dprime, *grid]) for name in protocols])
+        values = stats.binom.logpmf(correct, total, pc.T).sum(axis=1)
+        assert values[0] >= values.max() - 1e-8
+        inside = grid[values[1:] > values[0] - stats.chi2.ppf(0.95, 1) / 2]
+        assert_allclose([result.lower, result.upper], inside[[0, -1]], atol=0.006)
+        assert result.pairwise()["pvalue"].between(0, 1).all()
+
+
+def test_signs():
+    studies = [5, 8], 30, ["2afc", "triangle"]
+    signed, floored = tg.compare(*studies), tg.compare(*studies, signed=False)
+    assert signed.dprime == floored.dprime == floored.statistic == 0
+    assert signed.dprime_pvalue == 1
+    assert signed.studies()["dprime"].iloc[0] < 0 < signed.statistic
+    assert tg.compare([5, 4], 30, ["2afc", "3afc"]).dprime < 0
+
+
+def test_prints_and_pickles():
+    result = pickle.loads(pickle.dumps(tg.compare(*MIXED, labels=["<a>", "b", "c", "d"])))
+    assert "not shown to differ" in result.verdict
+    assert "<a>" not in result._repr_html_()
+    assert "pairwise()" in str(tg.compare([8, 15, 30], 30, "triangle"))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (([5], 10, "triangle"), "two or more"),
+        (([5, 12], 10, "triangle"), "in study 2"),
+        (([5, 6], [10, 10, 10], "triangle"), "total needs"),
+        (([5, 6], 10, ["triangle"] * 3), "protocol needs"),
+        (([5, 6], 10, ["triangle", "anota"]), "tg.anota"),
+    ],
+)
+def test_refusals(arguments, message):
+    with pytest.raises(ValueError, match=message):
+        tg.compare(*arguments)

@@ -1,0 +1,348 @@
+import itertools
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from scipy import optimize, special, stats
+from support import dataset, reference
+
+import thurstone_glm as tg
+
+SENSR = reference("sensr")
+INF = np.inf
+HALF_CHI = stats.chi2.ppf(0.95, 1) / 2
+RATINGS = {"hits": [10, 20, 30, 40], "false_alarms": [35, 30, 25, 10]}
+
+
+def assert_matches(result, case):
+    for name in case.keys() & {"dprime", "se", "lower", "upper", "pvalue", "tau"}:
+        assert_allclose(getattr(result, name), case[name], rtol=1e-4, err_msg=name)
+
+
+@pytest.mark.parametrize("case", SENSR["samediff"])
+def test_samediff_matches_sensr(case):
+    assert_matches(tg.samediff(*case["counts"]), case)
+
+
+@pytest.mark.parametrize("case", SENSR["twoac"])
+def test_twoac_matches_sensr(case):
+    assert_matches(tg.twoac(case["counts"]), case)
+
+
+@pytest.mark.parametrize("case", SENSR["dod"])
+def test_dod_matches_sensr(case):
+    assert_matches(tg.dod(case["same"], case["different"]), case)
+
+
+def test_other_figures_of_sensr():
+    table = tg.samediff(8, 5, 4, 9).estimates()
+    assert_allclose(table, [[1.885, 0.7035, 0, 3.2062], [1.2296, 0.349, 0.6379, 1.9925]], atol=1e-3)
+    counts = [40, 31, 23, 26], [35, 19, 29, 37]
+    assert_matches(tg.dod(*counts), {"lower": 0, "upper": 1.452134})
+    assert_matches(tg.dod(*counts, statistic="pearson"), {"pvalue": 0.02906691})
+    assert_matches(tg.dod(*counts, statistic="wald"), {"pvalue": 0.0002463887})
+    assert_matches(tg.dod(*counts, test="similarity", dprime0=1.5), {"pvalue": 0.01464559})
+    assert_allclose(tg.auc(1, 0.2).iloc[0, [0, 2, 3]], [0.7602499, 0.6663753, 0.8375129], 1e-6)
+
+
+def test_anota_from_counts():
+    result = tg.anota(58, 100, 43, 100)
+    figures = {"dprime": 0.3782676, "se": 0.1784065, "lower": 0.0293913, "upper": 0.7289068}
+    assert_matches(result, figures | {"pvalue": 0.02371745})
+    hit, alarm = special.ndtri([0.58, 0.43])
+    assert_allclose([result.criterion, result.tau], [-(hit + alarm) / 2, -alarm])
+    g = stats.chi2_contingency([[58, 42], [43, 57]], False, "log-likelihood")
+    assert tg.anota(58, 100, 43, 100, statistic="likelihood").pvalue == pytest.approx(g.pvalue / 2)
+
+
+def test_anota_without_false_alarms():
+    result = tg.anota(10, 20, 0, 20)
+    assert result.dprime == result.upper == result.criterion == INF
+    assert np.isnan(result.se)
+    assert result.pvalue == pytest.approx(stats.fisher_exact([[10, 10], [0, 20]], "greater")[1])
+
+    def loss(tau):
+        return -stats.binom.logpmf([10, 0], 20, special.ndtr([result.lower - tau, -tau])).sum()
+
+    assert result.llf + optimize.minimize_scalar(loss, (0, 2)).fun == pytest.approx(HALF_CHI, 1e-5)
+
+
+@pytest.mark.parametrize(
+    ("call", "dprime", "tau", "finite_limits"),
+    [
+        (lambda: tg.samediff(10, 0, 10, 0), 0, INF, [True, False]),
+        (lambda: tg.samediff(0, 10, 0, 10), 0, 0, [True, False]),
+        (lambda: tg.samediff(10, 0, 5, 5), INF, INF, [True, False]),
+        (lambda: tg.samediff(5, 5, 0, 10), INF, 0.953873, [True, False]),
+        (lambda: tg.samediff(0, 10, 10, 0), 0, 0.953873, [True, True]),
+        (lambda: tg.twoac([0, 5, 0]), 0, INF, [False, False]),
+        (lambda: tg.twoac([5, 5, 0]), -INF, INF, [False, True]),
+        (lambda: tg.twoac([5, 0, 15]), 0.953873, 0, [True, True]),
+        (lambda: tg.anota(0, 20, 10, 20), -INF, 0, [False, True]),
+        (lambda: tg.anota(20, 20, 20, 20), 0, -INF, [False, False]),
+        (lambda: tg.dod([0, 5, 5, 0], [0, 0, 5, 5]), INF, [0, 0.953873, INF], [True, False]),
+    ],
+)
+def test_empty_cells(call, dprime, tau, finite_limits):
+    result = call()
+    assert_allclose([result.dprime, *np.ravel(result.tau)], [dprime, *np.ravel(tau)], atol=1e-5)
+    assert np.isfinite([result.lower, result.upper]).tolist() == finite_limits
+    assert dprime != 0 or result.pvalue == 1
+    assert "products" in str(result)
+
+
+def test_every_small_same_different_table_reaches_its_closed_form():
+    for same, different in itertools.product(range(5), repeat=2):
+        result = tg.samediff(same, 4 - same, different, 4 - different)
+        rates = [same / 4, different / 4] if same > different else (same + different) / 8
+        best = stats.binom.logpmf([same, different], 4, rates).sum()
+        assert result.llf == pytest.approx(best, abs=1e-7)
+        assert (result.dprime > 0) == (result.pvalue < 1) == (same > different)
+
+
+@pytest.mark.parametrize("place", range(4))
+def test_an_unused_rating_changes_nothing(place):
+    counts = np.array([[20, 12, 8], [9, 14, 17]])
+    for analyse in (tg.dod, lambda low, high: tg.anota(high, low)):
+        full, gappy = analyse(*counts), analyse(*np.insert(counts, place, 0, axis=1))
+        kept = np.delete(gappy.estimates().to_numpy(), min(place, 2) + 1, axis=0)
+        assert_allclose(kept[:, :2], full.estimates().iloc[:, :2], atol=2e-5)
+        assert_allclose([gappy.lower, gappy.upper], [full.lower, full.upper], atol=2e-5)
+        assert gappy.pvalue == pytest.approx(full.pvalue, rel=1e-5)
+
+
+def test_tests_agree_with_the_limits():
+    for analyse in (
+        lambda **options: tg.samediff(40, 10, 22, 28, **options),
+        lambda **options: tg.dod([30, 15, 5], [12, 18, 20], **options),
+        lambda **options: tg.anota(35, 50, 15, 50, **options),
+        lambda **options: tg.twoac([10, 12, 28], alternative=None, **options),
+    ):
+        result = analyse(conf_int=0.9)
+        assert analyse(dprime0=result.lower).pvalue == pytest.approx(0.05, abs=1e-6)
+        assert analyse(test="similarity", dprime0=result.upper).pvalue == pytest.approx(
+            0.05, abs=1e-6
+        )
+
+
+def test_twoac_similarity_looks_both_ways():
+    for counts in ([80, 10, 10], [10, 10, 80]):
+        assert tg.twoac(counts, test="similarity", dprime0=0.5).pvalue > 0.99
+    assert (
+        "are similar (|d′| < 0.5)" in tg.twoac([40, 20, 42], test="similarity", dprime0=0.5).verdict
+    )
+
+
+@pytest.fixture(scope="module")
+def ratings():
+    rng = np.random.default_rng(5)
+    table = pd.DataFrame(
+        {"product": rng.choice(["same", "A", "B"], 600), "x": rng.normal(size=600)}
+    )
+    table["day"] = rng.choice(["Mon", "Tue"], 600)
+    dprime = table["product"].map({"same": 0, "A": 1.5, "B": 2.5})
+    table["rating"] = np.digitize(np.abs(rng.normal(dprime, np.sqrt(2))), [0.7, 1.5, 2.5])
+    return table
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda data: tg.dod("rating ~ product + x", data, criteria="day"),
+        lambda data: tg.twoac("np.minimum(rating, 2) ~ product + x", data),
+        lambda data: tg.anota("rating ~ product * x", data, reference="same", variance="unequal"),
+    ],
+)
+def test_derivatives_and_predictions(ratings, build):
+    model = build(ratings)
+    likelihood = model.likelihood()
+    point = likelihood.starts()[0] + 0.05
+    here, nudges = likelihood.evaluate(point[None]), 1e-5 * np.eye(point.size)
+    above, below = likelihood.evaluate(point + nudges), likelihood.evaluate(point - nudges)
+    assert_allclose(here.gradient[0], (above.value - below.value) / 2e-5, atol=1e-5)
+    assert_allclose(here.curvature[0], (below.gradient - above.gradient) / 2e-5, atol=1e-4)
+    fit = pickle.loads(pickle.dumps(model.fit()))
+    assert special.xlogy(model.counts, fit.predict(ratings).to_numpy()).sum() == pytest.approx(
+        fit.llf
+    )
+    assert_allclose(
+        fit.simulate(100, rng=0).T.groupby("category").mean().T.mean(),
+        fit.predict().mean(),
+        atol=0.01,
+    )
+    assert fit.refit(model.counts).llf == fit.llf
+
+
+def test_rows_counts_codings_and_words_change_nothing(ratings):
+    expected = tg.dprimes(tg.dod("rating ~ product", ratings).fit())
+    assert expected.loc["same", "dprime"] == 0
+    counts = pd.crosstab(ratings["product"], ratings["rating"]).add_prefix("r").reset_index()
+    words = ["none", "slight", "clear", "large"]
+    worded = ratings.assign(rating=np.array(words)[ratings["rating"]])
+    ordered = worded.assign(rating=pd.Categorical(worded["rating"], [*words, "unused"], True))
+    for model in (
+        tg.dod("r0 + r1 + r2 + r3 ~ 0 + product", counts),
+        tg.dod(
+            formula="RATING ~ C(product, Sum)", data=ratings[::-1], reference={"product": "same"}
+        ),
+        tg.dod("rating ~ product", worded, categories=words),
+        tg.dod("rating ~ product", data=ordered),
+    ):
+        assert_allclose(tg.dprimes(model.fit()), expected, atol=1e-5)
+
+
+def test_the_reference_needs_no_product(ratings):
+    same = ratings["product"] == "same"
+    table = ratings.assign(
+        pair=np.where(same, "Same", "other"), product=ratings["product"].mask(same)
+    )
+    table.loc[(~same).idxmax(), "product"] = None
+    fit = tg.dod("rating ~ product", table).fit()
+    assert fit.dropped.tolist() == ["missing product"]
+    assert fit.llf == pytest.approx(
+        tg.dod("rating ~ product", ratings.drop(fit.dropped.index)).fit().llf
+    )
+
+
+def test_shared_inference(ratings):
+    small, large = (tg.dod(f"rating ~ {terms}", ratings).fit() for terms in ("1", "product"))
+    pairs = tg.pairwise(large, "product", adjust=None)
+    assert list(pairs.index) == ["A - B", "A - same", "B - same"]
+    assert tg.anova(small, large)["pvalue"].item() == pytest.approx(
+        pairs.loc["A - B", "pvalue"], 1e-4
+    )
+    counts = pd.crosstab(ratings["product"], ratings["rating"]).sum()
+    gain = large.llf - special.xlogy(counts, counts / counts.sum()).sum()
+    assert tg.anova(large).loc["product", ["statistic", "df"]].tolist() == pytest.approx(
+        [2 * gain, 2]
+    )
+
+
+def test_same_different_in_every_layout():
+    wide = pd.DataFrame([[33, 27, 11, 49], [47, 13, 27, 33]], columns=["ss", "ds", "sd", "dd"])
+    singles = [tg.samediff(*row) for row in wide.to_numpy()]
+    wide["product"] = ["A", "B"]
+    fit = tg.samediff("ss + ds + sd + dd ~ product", wide, criteria="product").fit()
+    assert_allclose(tg.dprimes(fit).iloc[:, :4], [one.estimates().iloc[0] for one in singles], 1e-5)
+    assert_allclose(fit.tau, [one.tau for one in singles])
+    trials = pd.DataFrame({"pair": np.repeat(["same", "AB"], 60)})
+    trials["answer"] = np.repeat(["Same", "different"] * 2, [33, 27, 11, 49])
+    trials["said_same"], trials["different"] = (
+        trials["answer"] == "Same",
+        trials["answer"] != "Same",
+    )
+    for response in ("answer", "said_same", "different"):
+        assert tg.samediff(
+            f"{response} ~ 1", trials[["pair", response]]
+        ).fit().params.item() == pytest.approx(singles[0].dprime)
+
+
+def test_twoac_formula_is_the_counts():
+    trials = {"choice": np.repeat([-1, 0, 1], [26, 12, 82])}
+    assert_allclose(
+        tg.dprimes(tg.twoac("choice ~ 1", trials).fit()).iloc[0, :4],
+        tg.twoac([26, 12, 82]).estimates().iloc[0],
+    )
+    assert tg.twoac("choice ~ 1", {"choice": [-1, 1, 1]}).fit().tau == 0
+
+
+def test_binary_anota_is_the_glm(ratings):
+    table = ratings.assign(answer=np.where(ratings["rating"] > 1, "yes", "no"))
+    ours = tg.anota("answer ~ product + day + x", table, reference="same").fit()
+    glm = tg.glm("answer ~ product + day + x", table, "anota").fit()
+    assert ours.llf == pytest.approx(glm.llf)
+    columns = ["estimate", "pvalue", "lower", "upper"]
+    assert_allclose(*(tg.pairwise(fit, "product")[columns] for fit in (ours, glm)), atol=1e-5)
+
+
+def test_soup_matches_ordinal():
+    soup = dataset("soup.csv")
+    equal, unequal = (
+        tg.anota("SURENESS ~ PROD", soup, variance=v).fit() for v in ("equal", "unequal")
+    )
+    found = equal.params.iloc[1], equal.bse.iloc[1], unequal.params.iloc[1], np.log(unequal.scale)
+    assert_allclose(found, [0.668547, 0.053084, 0.826558, 0.216704], atol=2e-6)
+    assert_allclose([equal.llf, unequal.llf], [-2695.0258, -2688.7767], atol=1e-4)
+    assert tg.anova(equal, unequal)["statistic"].item() == pytest.approx(12.4982, abs=1e-3)
+    days = tg.anota("SURENESS ~ PROD * C(DAY)", soup).fit()
+    assert_allclose(days.params.iloc[[1, 3]], [0.6004717, 0.1374962], atol=1e-6)
+    assert_allclose(days.thresholds().iloc[-1, :2], [-0.2315145, 0.07893901], atol=1e-6)
+
+
+def test_r_index_is_the_share_of_pairs_won():
+    high, low = (np.repeat(np.arange(4), counts) for counts in RATINGS.values())
+    wins = (np.sign(high[:, None] - low) + 1) / 2
+    variance = (wins.mean(axis=0).var(ddof=1) + wins.mean(axis=1).var(ddof=1)) / 100
+    test = stats.mannwhitneyu(high, low, use_continuity=False, alternative="greater")
+    result = tg.anota(**RATINGS, statistic="wilcoxon")
+    found = result.r_index().iloc[0]
+    assert_allclose(found[["estimate", "se", "pvalue"]], [wins.mean(), variance**0.5, test.pvalue])
+    assert result.pvalue == found["pvalue"]
+    points = result.roc()
+    alarms, hits = ([1, *points[name], 0] for name in ("false_alarm", "hit"))
+    assert -np.diff(alarms) @ np.add(hits[1:], hits[:-1]) / 2 == pytest.approx(wins.mean())
+    perfect = tg.anota([0, 0, 12], [5, 5, 0]).r_index().iloc[0]
+    assert_allclose(perfect[["estimate", "lower", "upper"]], [1, 0.025**0.1, 1])
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda: tg.anota(**RATINGS),
+        lambda: tg.anota([15, 10, 15, 60], [35, 30, 25, 10], variance="unequal"),
+        lambda: tg.dod([35, 30, 25, 10], [10, 20, 30, 40]),
+    ],
+)
+def test_auc_is_the_area_under_the_curve(call):
+    result = call()
+    curve, (area, se, lower, upper) = result.roc_curve(2001).iloc[:, 0], result.auc().iloc[0]
+    assert np.diff(curve.index) @ curve.rolling(2).mean()[1:] == pytest.approx(area, abs=1e-5)
+    assert lower < area < upper
+    assert (upper - lower) / 3.92 == pytest.approx(se, rel=0.03)
+    points = result.roc()
+    assert_allclose(
+        np.interp(points["fitted_false_alarm"], curve.index, curve), points["fitted_hit"], 1e-5
+    )
+
+
+def test_roc_and_auc_of_a_dprime():
+    result = tg.anota([15, 10, 15, 60], [35, 30, 25, 10], variance="unequal")
+    assert tg.auc(result.dprime, scale=result.scale) == pytest.approx(result.auc().iloc[0, 0])
+    assert_allclose(tg.roc(result.dprime, scale=result.scale), result.roc_curve())
+    assert tg.auc([0, INF]).tolist() == [0.5, 1]
+    assert_allclose(tg.roc(1, 0.5, points=3).iloc[1], special.ndtr([1, 0.020018, 1.979982]), 1e-6)
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda t: tg.samediff(1, 2, 3), "different_on_different is None"),
+        (lambda t: tg.samediff(1, -2, 3, 4), "different_on_same has a negative"),
+        (lambda t: tg.samediff(0, 0, 3, 4), "no answers"),
+        (lambda t: tg.samediff(1, 2, 3, 4, test="similarity"), "dprime0 above 0"),
+        (lambda t: tg.samediff(1, 2, 3, 4, dprime0=-1), "cannot be negative"),
+        (lambda t: tg.samediff(1, 2, 3, 4, criteria="day"), "goes with a formula"),
+        (lambda t: tg.samediff("rating ~ product", t), "needs 2 kinds"),
+        (lambda t: tg.samediff("different + same ~ 1", t.assign(different=1, same=2)), "first"),
+        (lambda t: tg.samediff("correct ~ 1", t.assign(correct=t["x"] > 0)), "answer itself"),
+        (lambda t: tg.twoac([1, 2]), "three numbers"),
+        (lambda t: tg.twoac([1, 2, 3]).auc(), "no reference"),
+        (lambda t: tg.twoac("product ~ 1", t), "categories="),
+        (lambda t: tg.twoac("product ~ 1", t, categories=["A", "none", "B"]), "'same'"),
+        (lambda t: tg.dod([1, 2, 3], [1, 2]), "equally many"),
+        (lambda t: tg.dod([1, 2, 3], [3, 2, 1], statistic="exact"), "wilcoxon"),
+        (lambda t: tg.dod("x ~ product", t), "pandas.cut"),
+        (lambda t: tg.dod("rating ~ product", t, dprime0=1), "tg.estimable"),
+        (lambda t: tg.dod("rating ~ 1", t, criteria="product"), "criteria is 'A'"),
+        (lambda t: tg.dod("rating ~ 1", t, reference={"product": "sam"}), "mean 'same'"),
+        (lambda t: tg.anota("rating ~ product", t), "reference="),
+        (lambda t: tg.anota(21, 20, 3, 20), "hits is more than n_a"),
+        (lambda t: tg.anota(12, 20, 3, 20, variance="unequal"), "3 categories"),
+        (lambda t: tg.anota([0, 3, 9], [9, 3, 0], variance="unequal"), "variance='equal'"),
+    ],
+)
+def test_refusals(ratings, call, message):
+    with pytest.raises(ValueError, match=message):
+        call(ratings)
