@@ -34,7 +34,7 @@ class PosteriorCurves(PosteriorResults):
     def _title(self) -> str:
         return f"Bayesian psychometric function ({self.model.sigmoid.name})"
 
-    def _values(self, group: str | None) -> tuple[Array, pd.Index]:
+    def curve_draws(self, group: str | None = None) -> tuple[Array, pd.Index]:
         """Location, slope, guess and lapse, (draws, curves, 4), and the curves' labels."""
         model, hierarchy = self.model, self._hierarchy
         targets = Targets.fitted(hierarchy, "known" if group else "median", model.stimulus)
@@ -58,7 +58,7 @@ class PosteriorCurves(PosteriorResults):
 
     def curves(self, group: str | None = None) -> pd.DataFrame:
         """The posterior median of each curve's ``location``, ``slope``, ``guess`` and ``lapse``."""
-        values, index = self._values(group)
+        values, index = self.curve_draws(group)
         return pd.DataFrame(np.median(values, axis=0), index, list(PARAMETERS))
 
     def threshold(
@@ -87,7 +87,7 @@ class PosteriorCurves(PosteriorResults):
             counts in the median and the interval, and is left out of ``se``.
         """
         levels = [check_probability("p", level) for level in np.ravel(p).tolist()]
-        values, index = self._values(group)
+        values, index = self.curve_draws(group)
         tables = []
         for level in levels:
             crossing = Crossing(self.model.sigmoid, level)
@@ -101,13 +101,13 @@ class PosteriorCurves(PosteriorResults):
 
     def pse(self, *, group: str | None = None, conf_int: float | None = 0.95) -> pd.DataFrame:
         """Where each curve is midway between its asymptotes; otherwise as `threshold`."""
-        values, index = self._values(group)
+        values, index = self.curve_draws(group)
         middle = Crossing(self.model.sigmoid, 0.5, relative=True)
         return _table("pse", middle(values), index, conf_int)
 
     def jnd(self, *, group: str | None = None, conf_int: float | None = 0.95) -> pd.DataFrame:
         """Half the distance from 25% to 75% of each curve's rise; otherwise as `threshold`."""
-        values, index = self._values(group)
+        values, index = self.curve_draws(group)
         return _table("jnd", Width(self.model.sigmoid)(values), index, conf_int)
 
     def _targets(self, data: Any, effects: str, offset: Any) -> tuple[Targets, pd.Index]:

@@ -12,7 +12,7 @@ from scipy import sparse
 
 from thurstone_glm._types import Array
 from thurstone_glm.models.bayes.hierarchy import Draws, Hierarchy
-from thurstone_glm.models.bayes.standardise import Standardisation
+from thurstone_glm.models.bayes.standardise import standardise
 
 _SPARSE_OVERHEAD = 30_000  # the multiplications that a dense product makes in the same time
 _SPARSE_COST = 5
@@ -26,8 +26,9 @@ class Density:
     coordinate z gives u = d (h − λm)/(1 + λd²) + z/√(1 + λd²).
     """
 
-    def __init__(self, hierarchy: Hierarchy, standard: Standardisation) -> None:
-        self.hierarchy, self.standard = hierarchy, standard
+    def __init__(self, hierarchy: Hierarchy, earlier: Draws) -> None:
+        self.hierarchy = hierarchy
+        self.standard = standard = standardise(hierarchy, earlier)
         self._scalars, self._fixed = len(standard.scalars), hierarchy.mean.size
         self.size = self._scalars + standard.origin.size
         self._lay_out_effects()

@@ -26,6 +26,7 @@ class Defaults(NamedTuple):
     spread: float
     between: float
     nonnegative: float | None = None  # the half-normal's scale, if conditions stop at 0
+    start: float | None = None  # where sampling starts, if not at the centre
 
 
 @dataclass
@@ -82,14 +83,20 @@ class Fixed:
         else:
             self._choose_for_coefficients(choices)
         for place, prior in self.priors.items():
+            variance = min(prior.spread**2, self.covariance[place, place])
             self.covariance[place] = self.covariance[:, place] = 0
-            self.mean[place], self.covariance[place, place] = prior.centre, prior.spread**2
+            self.mean[place], self.covariance[place, place] = (
+                prior.start(self.mean[place]),
+                variance,
+            )
+            self.start[place] = prior.start(self.start[place])
 
     def _set_normal(self) -> None:
         defaults, (cells, size) = self.formula.defaults, self.basis.shape
         # The basis is orthogonal, and its columns have one length.
         project = self.basis.T / (self.basis[:, 0] @ self.basis[:, 0])
-        self.mean = project @ (defaults.centre - self.offset)
+        start = defaults.centre if defaults.start is None else defaults.start
+        self.mean, self.start = (project @ (at - self.offset) for at in (defaults.centre, start))
         self.covariance = project @ project.T * (defaults.spread**2 * cells / size)
         self._normal_text = f"norm({defaults.centre:.4g}, {defaults.spread:.4g})"
         if self.formula.scale.prefix:
@@ -147,7 +154,7 @@ class Fixed:
         left = unit - unit @ np.linalg.pinv(unit[named]) @ unit[named]
         chosen = [*named, *qr(left.T, pivoting=True)[2][: self.mean.size - len(named)]]
         change, shift = self.to_params[chosen], self.shift[chosen]
-        back = np.linalg.inv(change)
+        back, self.start = np.linalg.inv(change), change @ self.start + shift
         self.mean, self.covariance = change @ self.mean + shift, change @ self.covariance @ change.T
         self.basis, self.to_params = self.basis @ back, self.to_params @ back
         self.offset, self.shift = (
@@ -179,6 +186,8 @@ class Random:
     priors : list of Prior
         For each working effect in turn, of its sd and then, if the effects are correlated, of
         its partial correlation with each earlier one.
+    typical : list of float
+        A usual value of each of those, on its scale.
     """
 
     def __init__(
@@ -208,9 +217,11 @@ class Random:
         touched = np.abs(term.matrix @ self.to_effects) > 1e-9 * lengths
         sizes = lengths / np.sqrt(trials @ touched / trials.sum())
 
-        self.priors = []
+        self.priors, self.typical = [], []
         for effect, name in enumerate(self.sd_names):
-            default = stats.halfnorm(0, formula.defaults.between / sizes[effect])
+            between = formula.defaults.between / sizes[effect]
+            default = stats.halfnorm(0, between)
+            self.typical += [np.log10(between / 2)] + [0.0] * effect * self.correlated
             self.priors.append(
                 choices.adopt(name, default if sds[effect] is None else sds[effect], Log10())
             )

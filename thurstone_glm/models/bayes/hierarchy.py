@@ -12,7 +12,7 @@ from thurstone_glm._checks import listing
 from thurstone_glm._types import Array
 from thurstone_glm.models.bayes.effects import Fixed, Formula, Random
 from thurstone_glm.models.bayes.observations import Observations
-from thurstone_glm.models.bayes.priors import Choices
+from thurstone_glm.models.bayes.priors import Choices, Prior
 
 
 class Draws(NamedTuple):
@@ -80,6 +80,9 @@ class Hierarchy:
             self.scalar_priors.append(
                 choices.adopt(name, default if given is None else given, scale)
             )
+        typical = [value for _, term in random for value in term.typical]
+        typical += [0.0] * len(observations.extras)
+        self.scalar_starts = list(map(Prior.start, self.scalar_priors, typical))
         choices.refuse_unknown()
         self.priors = choices.in_force
 

@@ -11,6 +11,7 @@ from thurstone_glm._checks import unknown
 from thurstone_glm._types import Array
 from thurstone_glm.models.bayes.scales import Scale
 
+_MARKS = (0.001, 0.25, 0.75, 0.999)
 _CELLS_A_UNIT = 32
 _CELLS_A_BLOCK = 128
 # From the values at -1, 0, 1 and 2 to the coefficients of the cubic through them.
@@ -22,8 +23,8 @@ class Prior:
 
     Attributes
     ----------
-    lower, upper, centre, spread : float
-        On the parameter's scale: the bounds, the median and a robust sd.
+    lower, upper, spread : float
+        On the parameter's scale: the bounds, and a robust sd.
     text : str
         The distribution as the summary prints it.
     """
@@ -51,13 +52,17 @@ class Prior:
             )
         with np.errstate(divide="ignore"):
             self.lower, self.upper = np.sort(scale.of(ends)).tolist()
-            marks = scale.of(quantile(below + (above - below) * np.array([0.25, 0.5, 0.75])))
+            marks = scale.of(quantile(below + (above - below) * np.array(_MARKS)))
         # The quartiles of a vague prior, such as gamma(0.001), may round to its bounds.
-        marks = np.nan_to_num(marks, neginf=-30.0, posinf=30.0)
-        self.centre, self.spread = float(marks[1]), float(np.ptp(marks)) / 1.349 or 10.0
+        least, first, third, most = np.sort(np.nan_to_num(marks, neginf=-300, posinf=300))
+        self._plausible, self.spread = (least, most), float(third - first) / 1.349 or 10.0
         self.text = _describe(distribution)
         if (low, high) != tuple(ends):
             self.text += f", cut to ({ends[0]:g}, {ends[1]:g})"
+
+    def start(self, typical: float) -> float:
+        """The plausible value nearest to a typical one. A vague prior's median may be absurd."""
+        return float(np.clip(typical, *self._plausible))
 
     def log_density(self, y: Array) -> Array:
         """On the parameter's scale, up to a constant."""

@@ -22,8 +22,11 @@ from thurstone_glm.models.results import Fitted
 from thurstone_glm.models.summary import Summary
 
 MOST_RHAT = 1.01
+MOST_RHAT_OF_MEMBERS = 1.05  # among many random effects, some pass 1.01 by chance
 LEAST_ESS_A_CHAIN = 100
 MOST_DIVERGENT_SHARE = 0.002
+_SLOW_SHARE = 0.15  # of the draws, as effective ones
+_LONG_CHAIN = 200
 _NUMBERS_A_BATCH = 2_000_000
 
 
@@ -112,21 +115,32 @@ class PosteriorResults(Criticism, Fitted):
 
     def faults(self) -> list[str]:
         """What the sampler's diagnostics, those of the random effects included, find wrong."""
-        faults, (ess, rhat) = [], (self._mixing[name].dropna() for name in ("ess", "rhat"))
+        faults, ess, rhat = [], self._mixing["ess"], self._mixing["rhat"]
+        member = np.arange(len(rhat)) >= self.draws.shape[1]
+        unmixed = rhat[rhat > np.where(member, MOST_RHAT_OF_MEMBERS, MOST_RHAT)]
         if self.divergences > MOST_DIVERGENT_SHARE * len(self.draws):
             faults.append(
                 f"{self.divergences} of {len(self.draws)} draws diverged, so the figures may be "
                 "biased. Raise target_accept towards 1, or narrow the priors."
             )
-        if rhat.empty or rhat.max() > MOST_RHAT:
-            worst = "" if rhat.empty else f" (R-hat {rhat.max():.3f} for {rhat.idxmax()!r})"
-            faults.append(f"The chains have not mixed{worst}. Raise draws, or narrow the priors.")
+        if not unmixed.empty:
+            faults.append(
+                f"The chains have not mixed: R-hat is {unmixed.max():.3f} for "
+                f"{unmixed.idxmax()!r}. Raise draws, or narrow the priors."
+            )
         if ess.min() < LEAST_ESS_A_CHAIN * self.chains:
             faults.append(
                 f"The draws of {ess.idxmin()!r} are worth only {ess.min():.0f} independent "
                 "ones, so its figures are rough. Raise draws."
             )
         return faults
+
+    def worth_repeating(self) -> bool:
+        """Whether a longer, more careful run would mend the faults, as it cannot mend brevity."""
+        length = len(self.draws) // self.chains
+        slow = self._mixing["ess"].min() < _SLOW_SHARE * len(self.draws)
+        diverged = self.divergences > MOST_DIVERGENT_SHARE * len(self.draws)
+        return slow or diverged or (length >= _LONG_CHAIN and not self.converged)
 
     def summary(self, conf_int: float = 0.95) -> pd.DataFrame:
         """The posterior of each parameter. It prints with the priors and the diagnostics.

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Mapping
+from functools import partial
 from numbers import Integral
 from typing import Any, NamedTuple
 
@@ -12,7 +13,7 @@ from tqdm import tqdm
 
 from thurstone_glm._checks import check_integer, check_probability
 from thurstone_glm._types import Array, Seed
-from thurstone_glm.fitting.sample import STATISTICS, Chain, library, run_chain
+from thurstone_glm.fitting.sample import STATISTICS, library, run_chain
 from thurstone_glm.models.bayes.curves import PosteriorCurves
 from thurstone_glm.models.bayes.density import Density
 from thurstone_glm.models.bayes.hierarchy import Draws, Hierarchy
@@ -20,10 +21,11 @@ from thurstone_glm.models.bayes.observations import Curves
 from thurstone_glm.models.bayes.ordinal import PosteriorRatings, Ratings
 from thurstone_glm.models.bayes.results import PosteriorResults
 from thurstone_glm.models.bayes.specify import specify
-from thurstone_glm.models.bayes.standardise import first_guess, standardise
+from thurstone_glm.models.bayes.standardise import first_guess
 
 _PILOTS = ({"tune": 60, "draws": 40, "maxdepth": 6}, {"tune": 50, "draws": 200, "maxdepth": 7})
 _LEAST_DRAWS = 10
+_THINNING = 3
 _RESULTS: dict[type, type[PosteriorResults]] = {Curves: PosteriorCurves, Ratings: PosteriorRatings}
 
 
@@ -58,52 +60,68 @@ def sample(
 ) -> PosteriorResults:
     """The posterior results of any model."""
     library("nutpie")
-    hierarchy = Hierarchy(*specify(model), priors)
-    generator = np.random.default_rng(rng)
-    draws, statistics = draw(hierarchy, settings, generator)
+    hierarchy, generator = Hierarchy(*specify(model), priors), np.random.default_rng(rng)
     kind = _RESULTS.get(type(hierarchy.observations), PosteriorResults)
-    results = kind(model, hierarchy, draws, statistics, int(generator.integers(2**63)))
+    length = sum(pilot["tune"] + pilot["draws"] for pilot in _PILOTS)
+    with tqdm(
+        desc="Sampling",
+        total=length + settings.chains * (settings.tune + settings.draws),
+        delay=1,
+        leave=False,
+        disable=not settings.progress,
+    ) as bar:
+        draws = first_guess(hierarchy)
+        for pilot in _PILOTS:
+            density, seed = Density(hierarchy, draws), int(generator.integers(2**63))
+            chain = run_chain(
+                density, density.size, seed, target_accept=0.8, on_draw=bar.update, **pilot
+            )
+            draws = density.draws(chain.points)
+        draws, statistics = _run(Density(hierarchy, draws), settings, 1, generator, bar.update)
+        results = kind(model, hierarchy, draws, statistics, int(generator.integers(2**63)))
+        if results.worth_repeating():
+            if share := results.divergences / len(results.draws):
+                careful = max(settings.target_accept, 0.99 if share > 0.01 else 0.95)
+                settings = settings._replace(target_accept=careful)
+            bar.total = bar.n + settings.chains * (settings.tune + _THINNING * settings.draws)
+            draws, statistics = _run(
+                Density(hierarchy, draws), settings, _THINNING, generator, bar.update
+            )
+            results = kind(model, hierarchy, draws, statistics, int(generator.integers(2**63)))
     if faults := results.faults():
         warnings.warn(" ".join(faults), ConvergenceWarning, stacklevel=3)
     return results
 
 
-def draw(
-    hierarchy: Hierarchy, settings: Settings, rng: np.random.Generator
+def _run(
+    density: Density,
+    settings: Settings,
+    thinning: int,
+    rng: np.random.Generator,
+    advance: Callable[..., object],
 ) -> tuple[Draws, dict[str, Array]]:
     """The chains' draws, one chain after another, and their statistics (chains, draws)."""
-    length = settings.tune + settings.draws
-    total = sum(pilot["tune"] + pilot["draws"] for pilot in _PILOTS) + settings.chains * length
-    seeds = rng.integers(2**63, size=len(_PILOTS) + settings.chains).tolist()
-    with tqdm(
-        desc="Sampling", total=total, delay=1, leave=False, disable=not settings.progress
-    ) as bar:
-        density = Density(hierarchy, standardise(hierarchy, first_guess(hierarchy)))
-        for pilot in _PILOTS:
-            chain = run_chain(
-                density, density.size, seeds.pop(0), target_accept=0.8, on_draw=bar.update, **pilot
-            )
-            density = Density(hierarchy, standardise(hierarchy, density.draws(chain.points)))
-        chains = _run_chains(density, settings, seeds, bar.update)
-    statistics = {
-        name: np.array([chain.statistics[name] for chain in chains]) for name in STATISTICS
-    }
-    return density.draws(np.concatenate([chain.points for chain in chains])), statistics
-
-
-def _run_chains(
-    density: Density, settings: Settings, seeds: list[int], advance: Callable[..., object]
-) -> list[Chain]:
-    options: dict[str, Any] = {
-        name: getattr(settings, name) for name in ("tune", "draws", "target_accept")
-    }
+    seeds, length = rng.integers(2**63, size=settings.chains).tolist(), thinning * settings.draws
+    run = partial(
+        run_chain,
+        density,
+        density.size,
+        tune=settings.tune,
+        draws=length,
+        target_accept=settings.target_accept,
+    )
     if settings.n_jobs == 1:
-        return [
-            run_chain(density, density.size, seed, on_draw=advance, **options) for seed in seeds
-        ]
-    chains = []
-    calls = (delayed(run_chain)(density, density.size, seed, **options) for seed in seeds)
-    for chain in Parallel(settings.n_jobs, return_as="generator")(calls):
-        chains.append(chain)
-        advance(settings.tune + settings.draws)
-    return chains
+        chains = [run(seed, on_draw=advance) for seed in seeds]
+    else:
+        chains = []
+        for chain in Parallel(settings.n_jobs, return_as="generator")(map(delayed(run), seeds)):
+            chains.append(chain)
+            advance(settings.tune + length)
+    statistics = {}
+    for name in STATISTICS:
+        values = np.reshape(
+            [chain.statistics[name] for chain in chains], (len(chains), -1, thinning)
+        )
+        # Thinning must not hide a divergence.
+        statistics[name] = values.any(axis=2) if values.dtype == bool else values[..., 0]
+    return density.draws(np.concatenate([chain.points[::thinning] for chain in chains])), statistics

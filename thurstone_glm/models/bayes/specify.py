@@ -81,6 +81,7 @@ def _(model: Psychometric) -> Specification:
     for formula in formulas:
         if formula.parameter == "slope":
             formula.scale = Log10(_direction(model, position, formula, _cells(formulas)))
+    _check_blanks(model, position, formulas)
     scales = {formula.parameter: formula.scale for formula in formulas}
     counts = _cells(formulas, position), (model.correct, model.wrong)
     return formulas, Curves(model.sigmoid, position, scales, model.fixed, *counts)
@@ -122,8 +123,10 @@ def _dprime(link: ThurstoneLink, rows: Rows, terms: Sequence[RandomDesign] = ())
 
 
 def _dprime_defaults(floored: bool, random: bool) -> Defaults:
+    if not floored:
+        return Defaults(0.0, 3.0, 2.0)
     # With random effects a condition's η is its median judge's, which may lie below the floor.
-    return Defaults(1.0 * floored, 3.0, 2.0, 4.0 if floored and not random else None)
+    return Defaults(1.5, 2.0, 2.0) if random else Defaults(1.5, 3.0, 2.0, nonnegative=4.0)
 
 
 def _cells(formulas: Sequence[Formula], *others: Array) -> Groups:
@@ -149,10 +152,26 @@ def _curve_defaults(model: Psychometric, name: str, position: Array) -> tuple[Sc
     if name == "slope":
         # The typical curve rises from 25% to 75% over a sixth of the levels' range.
         width = np.ptp(model.sigmoid.quantile(np.array([0.25, 0.75])))
-        return Log10(), Defaults(float(np.log10(6 * width / span)), 0.75, 0.5)
+        typical = float(np.log10(6 * width / span))
+        # A steep curve in the wrong place would all but rule out some of the answers.
+        return Log10(), Defaults(typical, 0.75, 0.5, start=typical - 0.7)
     if model.sigmoid.logarithmic:
         return Log10(), Defaults(centre / LN10, span / LN10, span / LN10 / 2)
     return Scale(), Defaults(centre, span, span / 2)
+
+
+def _check_blanks(model: Psychometric, position: Array, formulas: Sequence[Formula]) -> None:
+    """Refuse answers that no curve allows at level 0, where a logarithmic one is at its end."""
+    signs = [
+        formula.scale.natural(np.zeros(())) for formula in formulas if formula.parameter == "slope"
+    ]
+    rising = (signs[0] if signs else model.fixed["slope"]) > 0
+    rate, answers = ("guess", model.correct) if rising else ("lapse", model.wrong)
+    if model.fixed.get(rate) == 0 and answers[position == ZERO_POSITION].any():
+        raise ValueError(
+            f"With {rate}=0 the {model.sigmoid.name} curve rules out answers that the data have "
+            f'at level 0. Set {rate} to its true rate, or estimate it with {rate}="1".'
+        )
 
 
 def _direction(model: Psychometric, position: Array, slope: Formula, curves: Groups) -> float:

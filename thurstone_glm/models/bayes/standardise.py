@@ -33,12 +33,14 @@ class Standardisation(NamedTuple):
 
 
 def first_guess(hierarchy: Hierarchy) -> Draws:
-    """One draw, at the centre of the priors as far as those are sensible."""
-    scalars = []
-    for prior in hierarchy.scalar_priors:
-        scalars.append(prior.scale.natural(np.array(prior.centre)))
+    """One draw, of usual values that the priors allow."""
+    scalars = [
+        prior.scale.natural(np.array(start))
+        for prior, start in zip(hierarchy.scalar_priors, hierarchy.scalar_starts, strict=True)
+    ]
     random = np.zeros((1, hierarchy.matrix.shape[1] - hierarchy.mean.size))
-    return Draws(np.array([scalars]), hierarchy.mean[None], random)
+    fixed = np.concatenate([block.start for block in hierarchy.fixed.values()])
+    return Draws(np.array([scalars]), fixed[None], random)
 
 
 def standardise(hierarchy: Hierarchy, draws: Draws) -> Standardisation:
@@ -112,7 +114,9 @@ def _scalar(prior: Prior, draws: Array) -> Coordinate:
     """A coordinate whose normal quantiles are roughly those of the draws."""
     if len(draws) == 1:
         stretch = min(prior.spread, 0.3)
-        return Coordinate(prior, stretch, centre=prior.centre, stretch=stretch, natural=True)
+        return Coordinate(
+            prior, stretch, centre=prior.scale.of(draws).item(), stretch=stretch, natural=True
+        )
     low, centre, high = prior.scale.of(np.quantile(draws, [0.067, 0.5, 0.933])).tolist()
     stretch = max((high - low) / 3, 1e-3 * min(prior.spread, 1))
     skew = np.clip((high + low - 2 * centre) / 1.6, -0.6 * stretch, 0.6 * stretch)
