@@ -1,9 +1,9 @@
 """What matched moments miss under a floored link, put back by quadrature.
 
 A normal curve for each row cannot express that a judge's rows reach the floor together.
-So each grouping's main effect is also integrated on its own, once exactly and once by
+So each grouping's main effects are also integrated on their own, by quadrature and by
 matched moments, with all other effects held at their posterior means. The differences
-are added to the likelihood, which makes it exact when only one effect varies.
+are added to the likelihood, which makes it exact when only one grouping varies.
 """
 
 from dataclasses import replace
@@ -14,36 +14,44 @@ from scipy.linalg import block_diag
 from thurstone_glm._types import Array
 from thurstone_glm.models.glmm.laplace import MatchedMoments
 from thurstone_glm.models.glmm.panel import SMALL_SD, MarginalLikelihood, dots
-from thurstone_glm.models.glmm.quadrature import Quadrature
+from thurstone_glm.models.glmm.quadrature import checked_quadrature
 
+_MAIN_EFFECTS = 2  # principal components of a grouping's effects
 _NEGLIGIBLE_SHIFT = 0.01  # in standard errors
 
 
 class _Error:
-    """The exact integral less matched moments, for one grouping's main effect alone."""
+    """Quadrature less matched moments, for the main effects of one grouping alone."""
 
     def __init__(self, rough: MatchedMoments, near: Array, means: Array, grouping: int) -> None:
         panel, predictor = rough.panel, rough.panel.predictor
         own, (lines, columns) = np.flatnonzero(panel.owner == grouping), panel.free
-        _, sds, directions = np.linalg.svd(panel.root(near)[own])
-        self.sd, main = sds[0], directions[0]
-        held = dots(panel.loadings(near), means - np.outer(means @ main, main))
+        _, sds, directions = np.linalg.svd(panel.root(near)[own], full_matrices=False)
+        self.sd, main = sds[0], directions[:_MAIN_EFFECTS]
+        held = dots(panel.loadings(near), means - means @ main.T @ main)
         basis, offset = predictor.matrix[panel.cell], predictor.offset[panel.cell] + held
+        line, column = np.indices((own.size, len(main))).reshape(2, -1)
         alone = replace(
             panel,
             predictor=replace(predictor, basis=basis, offset=offset),
             cell=np.arange(held.size),
             effects=panel.effects[:, own],
             codes=(panel.codes[grouping],),
-            owner=np.zeros(1, dtype=int),
-            free=(np.arange(own.size), np.zeros(own.size, dtype=int)),
+            owner=np.zeros(len(main), dtype=int),
+            free=(line, column),
         )
-        self._to_alone = block_diag(np.eye(predictor.size), (lines == own[:, None]) * main[columns])
-        self._exact, self.matched = Quadrature(alone), MatchedMoments(alone, rough.curves)
+        to_root = (lines == own[line, None]) * main[np.ix_(column, columns)]
+        self._to_alone = block_diag(np.eye(predictor.size), to_root)
+        self._exact = checked_quadrature(alone, self._to_alone @ near, most_rules=2)
+        self._matched = MatchedMoments(alone, rough.curves)
+
+    @property
+    def noise(self) -> float:
+        return max(self._exact.noise, self._matched.noise)
 
     def at(self, point: Array) -> tuple[float, Array]:
         alone = self._to_alone @ point
-        right, wrong = self._exact.at(alone), self.matched.at(alone)
+        right, wrong = self._exact.at(alone), self._matched.at(alone)
         value = right[0] - wrong[0] if wrong[0] > -np.inf else -np.inf
         return value, (right[1] - wrong[1]) @ self._to_alone
 
@@ -72,7 +80,7 @@ class Corrected(MarginalLikelihood):
         for error in self._errors:
             change, slopes = error.at(point)
             value, gradient = value + change, gradient + slopes
-            self.noise = max(self.noise, error.matched.noise)
+            self.noise = max(self.noise, error.noise)
         return value + self._constant, gradient, curvature
 
 

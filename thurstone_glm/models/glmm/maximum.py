@@ -24,8 +24,8 @@ from thurstone_glm.models.glmm.quadrature import (
 TIE = 1e-6  # in log-likelihood; the quadrature's own error is smaller
 HARMLESS_SHIFT = 0.1  # in standard errors
 MOST_FLOOR_TRIALS = 6
+MOST_CORRECTIONS = 3
 WIDEST_START = 5.0
-MOST_DOUBLINGS = 2  # of the quadrature's outer nodes
 
 
 class MixedMaximum(NamedTuple):
@@ -38,7 +38,7 @@ class MixedMaximum(NamedTuple):
 def likelihood_of(panel: Panel, method: str, near: Array) -> MarginalLikelihood:
     """The likelihood by "quadrature" or "laplace", for use around the point `near`."""
     if method == "quadrature":
-        return checked_quadrature(panel, near, MOST_DOUBLINGS)
+        return checked_quadrature(panel, near)
     return Laplace(panel) if panel.link.signed else Corrected(MatchedMoments(panel), near)
 
 
@@ -67,21 +67,39 @@ def _from_rough_fit(
     if not panel.link.signed and np.isfinite(rough.at(scouted := _scout(panel))[0]):
         rough.start = scouted
     maximum = find_maximum(rough, maxiter=maxiter)
-    start, better = maximum.point.copy(), None
+    start, better = maximum.point, None
     if method == "quadrature" or (method == "auto" and is_affordable(panel)):
         # Kinks that spoil the outer rule are no trouble to the corrected approximation.
         optional = method == "auto" and not panel.link.signed
-        better = checked_quadrature(panel, start, 0 if optional else MOST_DOUBLINGS)
+        better = checked_quadrature(panel, start, 2 if optional else None)
         if optional and better.noise > 2 * OUTER_ERROR:
             better = None
-    if isinstance(rough, MatchedMoments):
-        likelihood = better or Corrected(rough, start)
-    elif better is None or (method == "auto" and _distance_to_top(better, start) < HARMLESS_SHIFT):
+    if better is None and isinstance(rough, MatchedMoments):
+        return "laplace", *_climb_corrected(rough, start, maxiter)
+    if better is None or (
+        method == "auto" and panel.link.signed and _distance_to_top(better, start) < HARMLESS_SHIFT
+    ):
         return "laplace", rough, maximum
-    else:
-        likelihood = better
-    start[panel.diagonal[np.abs(start[panel.diagonal]) < SMALL_SD]] = 3 * SMALL_SD
-    return "quadrature" if better else "laplace", likelihood, _climb(likelihood, start, maxiter)
+    return "quadrature", better, _climb(better, _off_zero(panel, start), maxiter)
+
+
+def _climb_corrected(rough: MatchedMoments, near: Array, maxiter: int) -> tuple[Corrected, Maximum]:
+    """Climb, and renew the correction until the effects that it holds are up to date."""
+    size = rough.panel.predictor.size
+    for _ in range(MOST_CORRECTIONS):
+        corrected = Corrected(rough, near)
+        maximum = _climb(corrected, _off_zero(rough.panel, near), maxiter)
+        before, after, near = np.abs(near[size:]), np.abs(maximum.point[size:]), maximum.point
+        if np.abs(after - before).max() < 0.1 * after.max() + SMALL_SD:
+            break
+    return corrected, maximum
+
+
+def _off_zero(panel: Panel, point: Array) -> Array:
+    """The point with no variance at 0, where the gradient would hold it."""
+    start = point.copy()
+    start[panel.diagonal[np.abs(point[panel.diagonal]) < SMALL_SD]] = 3 * SMALL_SD
+    return start
 
 
 def _scout(panel: Panel) -> Array:
@@ -111,7 +129,7 @@ def _climb(likelihood: MarginalLikelihood, start: Array, maxiter: int = MAX_ITER
         likelihood,
         start[None],
         maxiter=maxiter,
-        tolerance=1e-10 if likelihood.exact_curvature else 1e-5,
+        tolerance=1e-10 if likelihood.panel.owner.size == 1 else 1e-5,
     )
     return Maximum(point[0], float(value[0]), bool(converged[0]), int(iterations[0]))
 

@@ -21,6 +21,7 @@ LARGEST_SD = 100.0
 SMALL_SD = 0.03
 FIRST_SD = 0.7
 MOST_CELL_RIVALS = 6
+MANY_GROUPS = 200  # these leave room for a second maximum only very near chance
 _KINK_WIDTHS = (3e-2, 1e-3, 3e-5, 1e-6)
 
 
@@ -119,13 +120,12 @@ class MarginalLikelihood(Likelihood):
         return Evaluation(*map(np.array, zip(*map(self.at, points), strict=True)))
 
     def information(self, point: Array) -> Array:
-        curvature = self.at(point)[2]
+        _, gradient, curvature = self.at(point)
         if not self.exact_curvature:
-            # Steps of a twentieth of a standard error stand well clear of the inner iteration's.
-            steps = 0.05 / np.sqrt(np.diag(curvature))
-            shifts = np.diag(steps)
-            change = self.evaluate(point - shifts).gradient - self.evaluate(point + shifts).gradient
-            curvature = (change / steps[:, None] + change.T / steps) / 4
+            # Steps of a fiftieth of a standard error stand well clear of the inner iteration's.
+            steps = 0.02 / np.sqrt(np.diag(curvature))
+            slopes = (gradient - self.evaluate(point + np.diag(steps)).gradient) / steps[:, None]
+            curvature = (slopes + slopes.T) / 2
         # An approximation's error can tip a nearly flat direction the wrong way.
         values, vectors = np.linalg.eigh(curvature)
         return curvature if values[0] > 0 else (vectors * np.abs(values)) @ vectors.T
@@ -143,12 +143,15 @@ class MarginalLikelihood(Likelihood):
         return start[None]
 
     def rivals(self, point: Array, thorough: bool) -> Array:
-        # The gradient vanishes at a variance of 0 even where that is not the maximum.
         start, diagonal = point.copy(), self.panel.diagonal
+        if thorough and diagonal.size > 1:
+            # Its start came from a global search of each grouping, with no variance near 0.
+            return super().rivals(point, thorough)
+        # The gradient vanishes at a variance of 0 even where that is not the maximum.
         small = diagonal[np.abs(point[diagonal]) < SMALL_SD]
         start[small] = FIRST_SD / 2
         starts = [start] if small.size else []
-        if thorough and diagonal.size == 1 and not self.panel.link.signed:
+        if thorough and not self.panel.link.signed:
             starts += self._floor_rivals(point)
         return np.reshape(starts, (-1, point.size))
 
@@ -156,7 +159,8 @@ class MarginalLikelihood(Likelihood):
         """Starts that read results near chance differently: as guessing, or as a low d′."""
         panel, predictor = self.panel, self.panel.predictor
         eta, sd, starts = predictor.eta(point), max(abs(point[-1]), FIRST_SD), []
-        if np.average(eta[panel.cell], weights=panel.correct + panel.wrong) < 1.5 * sd:
+        mean = np.average(eta[panel.cell], weights=panel.correct + panel.wrong)
+        if mean < (1.5 if panel.codes[0].max() < MANY_GROUPS else 0.75) * sd:
             # A few able judges among guessers can look like a weak panel.
             for wider in [2.5 * sd] + [0.15] * int(abs(point[-1]) < SMALL_SD):
                 lowered = predictor.nearest(eta[None] - 0.8 * wider, np.ones((1, eta.size)))

@@ -17,9 +17,9 @@ from thurstone_glm.models.glmm.laplace import normal_approximation
 from thurstone_glm.models.glmm.panel import MarginalLikelihood, Panel, parents
 
 OUTER_ERROR = 2e-3  # in log-likelihood, that the outer rule is held to
-AFFORDABLE_ROWS = 8000  # rows × outer nodes
-# Gauss–Hermite nodes along each outer effect, by their number: (signed, floored) links.
-OUTER_NODES = {0: (1, 1), 1: (11, 17), 2: (7, 11)}
+AFFORDABLE_ROWS = 20_000  # rows × outer nodes
+# Ever finer Gauss–Hermite rules along each outer effect, by the number of those.
+OUTER_NODES = {0: (1,), 1: (9, 17, 35, 71), 2: (7, 11, 21)}
 
 
 class Block(NamedTuple):
@@ -44,27 +44,23 @@ def nesting(panel: Panel) -> tuple[int, int] | None:
     return None
 
 
-def outer_nodes(panel: Panel) -> int:
-    """The nodes along each outer effect that usually suffice."""
-    return OUTER_NODES[panel.owner.size - 1][not panel.link.signed]
-
-
 def is_affordable(panel: Panel) -> bool:
     """Whether quadrature is possible, and quick enough for profiling."""
+    count = panel.owner.size - 1
     if nesting(panel) is None:
         return False
-    return panel.cell.size * outer_nodes(panel) ** (panel.owner.size - 1) <= AFFORDABLE_ROWS
+    return panel.cell.size * OUTER_NODES[count][0] ** count <= AFFORDABLE_ROWS
 
 
 class Quadrature(MarginalLikelihood):
-    def __init__(self, panel: Panel, nodes: int = 0) -> None:
+    def __init__(self, panel: Panel, nodes: int = 1) -> None:
         super().__init__(panel)
         groupings = nesting(panel)
         assert groupings is not None
         inner, outer = groupings
         self._inner = panel.owner == inner
         count = panel.owner.size - 1
-        roots, weights = np.polynomial.hermite_e.hermegauss(nodes or outer_nodes(panel))
+        roots, weights = np.polynomial.hermite_e.hermegauss(nodes)
         grid = np.array(list(product(range(roots.size), repeat=count)), dtype=int)
         self._roots = roots[grid]
         self._log_weights = (np.log(weights / weights.sum()) + roots**2 / 2)[grid].sum(axis=1)
@@ -157,18 +153,16 @@ class Quadrature(MarginalLikelihood):
         return block.copies @ values, block.copies @ means[:, 0], hessian + spread.T @ spread
 
 
-def checked_quadrature(panel: Panel, near: Array, doublings: int) -> Quadrature:
-    """Quadrature with enough outer nodes at `near`, or with its error as its `noise`."""
-    nodes = outer_nodes(panel)
-    quadrature = Quadrature(panel)
-    while panel.owner.size > 1:
-        # An even rule's nodes lie between those of an odd one.
-        error = abs(quadrature.at(near)[0] - Quadrature(panel, nodes - 1).at(near)[0])
-        quadrature.noise = max(OUTER_ERROR, error)
-        nodes, doublings = 2 * nodes + 1, doublings - (panel.owner.size - 1)
-        if error < OUTER_ERROR or doublings < 0:
-            break
+def checked_quadrature(panel: Panel, near: Array, most_rules: int | None = None) -> Quadrature:
+    """Quadrature with enough outer nodes at `near`, or else with its error as its `noise`."""
+    for nodes in OUTER_NODES[panel.owner.size - 1][:most_rules]:
         quadrature = Quadrature(panel, nodes)
+        if nodes > 1:
+            # An even rule's nodes lie between those of an odd one.
+            error = abs(quadrature.at(near)[0] - Quadrature(panel, nodes - 1).at(near)[0])
+            quadrature.noise = max(OUTER_ERROR, error)
+        if quadrature.noise <= OUTER_ERROR:
+            break
     return quadrature
 
 
