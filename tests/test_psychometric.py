@@ -178,7 +178,8 @@ def test_a_step_has_an_infinite_slope_and_says_so(middle, location):
     assert pse == pytest.approx(location, abs=0.02) and np.isnan(error)
     assert 2.7 < lower < pse < upper < 4.01
     assert fit.jnd().jnd.item() == 0 < fit.jnd().upper.item() < 1
-    assert 1 < fit.profile_conf_int().lower["slope"] < np.inf
+    lower, upper = fit.profile_conf_int().loc["slope"]
+    assert 1 < lower < upper == np.inf
     assert "step" in str(fit.summary())
 
 
@@ -267,6 +268,8 @@ TWO = pd.concat([RISING.assign(condition="a"), counts([20] * 5, 20).assign(condi
         (RISING.assign(x=RISING.x - 3), {"sigmoid": "weibull"}, "negative.*gumbel"),
         (RISING.assign(x=RISING.x - 1), {"sigmoid": "weibull"}, "at level 0"),
         (RISING.assign(x=list("abcde")), {}, "column of numbers"),
+        (RISING, {"location": "x"}, "cannot identify"),
+        (RISING, {"location": "correct ~ x"}, "right-hand side"),
         (RISING, {"sigmoid": "probit"}, "Unknown sigmoid"),
         (RISING, {"lapse": 1}, "in quotes"),
         (RISING, {"guess": 0.5, "lapse": 0.5}, "below 1"),

@@ -139,13 +139,23 @@ def test_a_batch_of_refits_equals_single_fits(name):
 
 def test_few_trials_widen_the_intervals_and_many_do_not():
     x, correct = np.linspace(-2, 2, 5), np.array([1, 2, 5, 8, 9])
-    for times, factor in ((1, 1.14), (3, 1)):
+    for times, factor in ((1, 1.176), (4, 1)):
         fit = tg.Psychometric(times * correct, x, total=10 * times).fit()
         limits = fit.pse()[["lower", "upper"]].iloc[0]
         assert_allclose(limits, fit.profile_conf_int().loc["location"], atol=1e-6)
         held = tg.Psychometric(times * correct, x, location=limits.upper, total=10 * times).fit()
         assert 2 * (fit.llf - held.llf) == pytest.approx(factor * CRITICAL, rel=0.015)
         assert tg.estimable(fit, [1, 0], beta0=limits.upper).pvalue.item() == pytest.approx(0.05)
+
+
+def test_the_jnd_of_a_weibull_step_starts_at_zero():
+    with pytest.warns(UserWarning, match="step"):
+        fit = tg.Psychometric(
+            [10, 9, 10, 20, 20], range(1, 6), "weibull", guess=0.5, total=20
+        ).fit()
+    jnd, _, lower, upper = fit.jnd().iloc[0]
+    assert jnd == lower == 0
+    assert 0.2 < upper < 0.8
 
 
 def test_goodness_of_fit():

@@ -11,7 +11,7 @@ import thurstone_glm as tg
 
 STUDIES = 500
 TOLERANCE = 1e-4
-STARTS = 20
+STARTS = 16
 
 # On a logarithmic axis, weibull and quick are gumbel and logquick with another slope.
 SHAPES = {

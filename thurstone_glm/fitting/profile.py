@@ -156,8 +156,9 @@ class _Walk:
             for array in (self.signs, self.goals, self.aims, self.scales, self.strength)
         )
         reached, distance, slope, root, newton = self._read(members, maxima, restriction)
-        # Only a bound resists the penalty this hard.
-        blocked = slope * scale > 1e3
+        # Only a bound resists the penalty this hard, or gives no way at all to a soft one.
+        unmoved = np.abs(distance - self.inside[members]) < 1e-12 * scale
+        blocked = (slope * scale > 1e3) | (unmoved & (aim - distance > 0.1 * scale))
         within = root < goal
         self.inside[members[within]] = distance[within]
         self.inside_points[members[within]] = maxima.points[within]
@@ -169,7 +170,7 @@ class _Walk:
         stride = np.where(sound, newton, (low + high) / 2)
         stride = np.where(np.isinf(high), np.minimum(stride, 5 * aim), stride)
         found = ~blocked & (np.abs(root - goal) < max(_ROOT_TOLERANCE, self.peak.likelihood.noise))
-        endless = within & ~blocked & ~found & (distance > self.far[members])
+        endless = within & ~found & (distance > self.far[members])
         # A profile that does not fall as it nears the outside point either has a cliff there,
         # or that point was on a lower branch. Climbing to it again from nearby tells which.
         unexplained = within & ~sound & ~found & np.isfinite(high)

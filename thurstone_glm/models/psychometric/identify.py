@@ -43,8 +43,9 @@ def too_few_levels(levels: Levels, layout: Layout) -> Array:
     centre, unit = levels.spread(0 * levels.sizes)
     distance = np.where(real, levels.position - centre, 0) / unit
     sizes = np.where(layout.design.any(axis=(0, 2)), np.abs(layout.design).max(axis=(0, 2)), 1)
-    tilt = np.sin((curves - layout.offset)[:, :2] / sizes[:2])[levels.curve]
-    slope, distance = 1 + tilt[:, SLOPE] / 2, distance - tilt[:, LOCATION]
+    shape = (curves - layout.offset)[levels.curve, :2]
+    shape /= np.maximum(np.abs(shape).max(axis=0), 1e-300)
+    slope, distance = shape[:, SLOPE] + (not layout.free[SLOPE]), distance - shape[:, LOCATION]
     below = real * (0.5 + np.arctan(slope * distance) / np.pi)
     density = real / (1 + (slope * distance) ** 2)
     rows = np.stack([-slope * density, distance * density, 1 - below, -below], axis=1) / sizes

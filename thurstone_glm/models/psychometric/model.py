@@ -292,8 +292,8 @@ class Psychometric(Sampling):
         if short.any():
             raise ValueError(
                 f"The data cannot identify the curve{self.describe(short)}: there are too few "
-                f"distinct stimulus levels to estimate {', '.join(self.exog_names)}. Add levels, or fix "
-                "or share some parameters."
+                f"distinct stimulus levels to estimate {', '.join(self.exog_names)}. Add levels, "
+                "or fix or share some parameters."
             )
 
 
@@ -343,7 +343,7 @@ def psychometric(
     >>> data = {"x": [1, 2, 3, 4, 5], "correct": [21, 24, 31, 37, 39], "wrong": [19, 16, 9, 3, 1]}
     >>> fit = tg.psychometric("correct + wrong ~ x", data, guess=0.5, lapse=0.01).fit()
     >>> fit.threshold(0.75).round(2).to_dict("records")
-    [{'threshold': 2.87, 'se': 0.26, 'lower': 2.3, 'upper': 3.39}]
+    [{'threshold': 2.87, 'se': 0.26, 'lower': 2.29, 'upper': 3.4}]
     """
     parameters = location, slope, guess, lapse, symmetric
     return Psychometric.from_formula(

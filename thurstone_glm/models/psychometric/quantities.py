@@ -23,7 +23,7 @@ class Crossing:
 
     def share(self, values: Array) -> Array:
         """The sigmoid's value there."""
-        guess, span = values[..., GUESS], 1 - values[..., GUESS] - values[..., LAPSE]
+        guess, span = values[..., GUESS], _span(values)
         return self.level + 0 * span if self.relative else (self.level - guess) / span
 
     def z(self, values: Array) -> Array:
@@ -47,7 +47,7 @@ class Crossing:
             return z, gradient, hessian
         below, above = self.sigmoid.tails(z)
         density, bend = self.sigmoid.derivatives(z, below, above)
-        span = 1 - values[:, GUESS] - values[:, LAPSE]
+        span = _span(values)
         rates = np.stack([share - 1, share], axis=1) / (span * density)[:, None]
         gradient[:, GUESS:] = rates
         hessian[:, GUESS:, GUESS:] = (rates[:, None] + rates[:, :, None]) / span[:, None, None]
@@ -105,6 +105,10 @@ class Width:
     def gradient(self, values: Array) -> Array:
         low, high = (end.gradient(values) for end in self._ends())
         return np.sign(values[:, SLOPE, None]) * (high - low) / 2
+
+
+def _span(values: Array) -> Array:
+    return np.maximum(1 - values[..., GUESS] - values[..., LAPSE], 1e-9)
 
 
 def _outer(left: Array, right: Array) -> Array:

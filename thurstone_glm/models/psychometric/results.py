@@ -26,6 +26,8 @@ from thurstone_glm.models.psychometric.rows import (
 from thurstone_glm.models.results import Fitted, Results
 from thurstone_glm.models.summary import Summary
 
+_MOST_CURVES_SHOWN = 100  # a covariate makes a curve of every row
+
 
 class PsychometricResults(Results):
     """The maximum-likelihood fit of psychometric curves.
@@ -78,7 +80,7 @@ class PsychometricResults(Results):
             Columns ``threshold``, ``se``, ``lower`` and ``upper``, a row a condition. A limit
             that the data do not set is infinite.
         """
-        levels = [check_probability("p", level) for level in np.ravel(p).tolist()]
+        levels = [check_probability("p", level) for level in np.ravel(p).tolist() or [p]]
         crossings = [Crossing(self.model.sigmoid, level) for level in levels]
         for crossing in crossings:
             short = np.isinf(crossing.z(self._values))
@@ -318,5 +320,7 @@ class PsychometricResults(Results):
             "AIC": self.aic,
             "Deviance": f"{self.deviance:.4f} on {self.df_resid} df",
         }
-        tables = {"Coefficients": self.coefficients(), "Curves": self.curves()}
+        tables = {"Coefficients": self.coefficients()}
+        if len(model.conditions) <= _MOST_CURVES_SHOWN:
+            tables["Curves"] = self.curves()
         return Summary(f"Psychometric function ({model.sigmoid.name})", facts, tables, self.notes())

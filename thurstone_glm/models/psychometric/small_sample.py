@@ -11,7 +11,7 @@ from thurstone_glm.fitting.pvalues import critical_value
 from thurstone_glm.models.psychometric.layout import Layout
 from thurstone_glm.models.psychometric.rows import GUESS
 
-_PLENTY = 60  # effective trials a parameter, from which there is no correction
+_PLENTY = 80  # effective trials a parameter, from which there is no correction
 _MOST_EXCESS = 0.4
 
 
@@ -24,7 +24,7 @@ class SmallSample:
         # The information in a trial at the curve's middle, against one with no guess or lapse.
         worth = (1 - guess - lapse) ** 2 / (1 - (guess - lapse) ** 2)
         effective = worth * layout.weights * len(worth) / point.size
-        self.factors = 1 + np.clip(0.1 * (_PLENTY / np.maximum(effective, 1) - 1), 0, _MOST_EXCESS)
+        self.factors = 1 + np.clip(0.08 * (_PLENTY / np.maximum(effective, 1) - 1), 0, _MOST_EXCESS)
         self.df = max(layout.weights.sum() - point.size, 1)
 
     def __call__(self, rows: Array) -> tuple[Array, Array]:

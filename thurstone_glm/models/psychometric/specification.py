@@ -31,6 +31,8 @@ def split_fixed(
             given["guess"] = lapse
     fixed, estimated = {}, {}
     for name, value in given.items():
+        if isinstance(value, str) and terms.parse(split_random_terms(value)[0]).lhs_termlist:
+            raise ValueError(f"{name} takes only a formula's right-hand side, not {value!r}.")
         if isinstance(value, str) or np.ndim(value) == 2:
             estimated[name] = value
         elif isinstance(value, Real) and not isinstance(value, bool) and isfinite(value):

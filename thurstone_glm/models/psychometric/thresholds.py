@@ -79,7 +79,8 @@ class ByThreshold(Likelihood):
 
     @property
     def noise(self) -> float:
-        return self.base.noise
+        # Too little to move a limit, and it ends the creep along ridges towards steps.
+        return 1e-5
 
     def footprint(self) -> int:
         return self.base.footprint()
