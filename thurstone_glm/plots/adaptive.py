@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.ticker import MaxNLocator
 
 from thurstone_glm._checks import check_probability
@@ -122,7 +123,8 @@ def staircase_posterior(
         ax.set(xlabel=name, ylabel="Posterior probability", ylim=(0, None))
         return ax
     x, y = _edges(ax.xaxis, locations), _edges(ax.yaxis, scales)
-    mesh = ax.pcolormesh(x, y, posterior, cmap="Blues", vmin=0, rasterized=True, gid="posterior")
+    shades = LinearSegmentedColormap.from_list("posterior", ["white", colour])
+    mesh = ax.pcolormesh(x, y, posterior, cmap=shades, vmin=0, rasterized=True, gid="posterior")
     ax.figure.colorbar(mesh, ax=ax, label="Posterior probability")
     ranked = np.sort(posterior, axis=None)[::-1]
     least = ranked[np.searchsorted(ranked.cumsum()[:-1], level)]

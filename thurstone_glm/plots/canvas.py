@@ -5,8 +5,9 @@ from typing import Any
 
 import matplotlib as mpl
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
+from matplotlib.ticker import AutoLocator, FuncFormatter, LogLocator, NullFormatter
 
 GUIDE: dict[str, Any] = {"color": "0.55", "linewidth": 0.8, "zorder": 1}
 BAND: dict[str, Any] = {"alpha": 0.18, "linewidth": 0}
@@ -32,6 +33,8 @@ def literal(value: Any) -> str:
     """A label that matplotlib shows as written, rather than as mathematics."""
     if isinstance(value, tuple):
         return ", ".join(map(literal, value))
+    if isinstance(value, pd.Timestamp) and value == value.normalize():
+        value = value.date()
     text = f"{value:.10g}" if isinstance(value, float) else str(value)
     return text.replace("$", r"\$") if mpl.rcParams["text.parse_math"] else text
 
@@ -87,7 +90,7 @@ def log_axis(axis: Any, low: float, high: float) -> None:
     if high / low >= 4:
         axis.set_major_locator(LogLocator(subs=(1, 2, 5) if high / low < 500 else (1,)))
     else:
-        axis.set_major_locator(mpl.ticker.AutoLocator())
+        axis.set_major_locator(AutoLocator())
     axis.set_major_formatter(FuncFormatter(_plain_number))
     axis.set_minor_formatter(NullFormatter())
 

@@ -30,40 +30,36 @@ def forest(
     key = figures[0] + 1e-9 * np.nan_to_num(figures[2], posinf=1e3)
     ladder = Ladder.of(table.index, key if sort else None)
     ax = ladder.axes(ax)
-    left, right = _edges(figures, include)
-    ax.set_xlim(left, right)
+    ax.set_xlim(*_edges(figures, include))
     floored = np.zeros(len(table), bool) if floored is None else floored
-    size = 3.5 if ladder.crowded else 6
-    estimate, lower, upper = np.clip(figures, left, right)
     for series, colour in enumerate(canvas.colours(ladder.n_series)):
-        own, y = ladder.series == series, ladder.heights
-        line: dict[str, Any] = {"linewidth": size / 4, "alpha": 0.45 if ladder.crowded else 1}
-        ax.hlines(y[own], lower[own], upper[own], colour, gid="interval", **line)
-        style: dict[str, Any] = {"color": colour, "linestyle": "", "markersize": size, "zorder": 3}
-        shape, edge = canvas.marker(series), {"clip_on": False, "in_layout": False}
-        kinds: list[tuple[str, Array, Array, dict[str, Any]]] = [
-            ("estimate", np.isfinite(figures[0]) & ~floored, estimate, {"marker": shape}),
-            ("floored", floored, estimate, {"marker": shape, "markerfacecolor": "white"}),
-            ("infinite", figures[0] == np.inf, estimate, {"marker": ">", **edge}),
-            ("infinite", figures[0] == -np.inf, estimate, {"marker": "<", **edge}),
-            (
-                "unbounded",
-                np.isinf(figures[2]) & (estimate < right),
-                upper,
-                {"marker": "4", **edge},
-            ),
-            ("unbounded", np.isinf(figures[1]) & (estimate > left), lower, {"marker": "3", **edge}),
-        ]
-        for kind, chosen, x, look in kinds:
-            chosen = chosen & own
-            if kind == "estimate" or chosen.any():
-                label = ladder.label(series) if kind == "estimate" else None
-                larger: dict[str, Any] = (
-                    {"markersize": 1.4 * size} if kind in ("infinite", "unbounded") else {}
-                )
-                ax.plot(x[chosen], y[chosen], gid=kind, label=label, **{**style, **look, **larger})
+        _draw_series(ax, ladder, series, colour, figures, floored)
     _explain(ax, figures, floored, "0.3" if ladder.n_series > 1 else canvas.colours(1)[0])
     return ax, ladder
+
+
+def _draw_series(
+    ax: Axes, ladder: Ladder, series: int, colour: Any, figures: Array, floored: Array
+) -> None:
+    own, size, shape = ladder.series == series, 3.5 if ladder.crowded else 6, canvas.marker(series)
+    y, figures, floored = ladder.heights[own], figures[:, own], floored[own]
+    estimate, lower, upper = np.clip(figures, *ax.get_xlim())
+    strength = 0.45 if ladder.crowded else 1
+    ax.hlines(y, lower, upper, colour, linewidth=size / 4, alpha=strength, gid="interval")
+
+    def mark(kind: str, chosen: Array, x: Array, marker: str, **look: Any) -> None:
+        look = {"color": colour, "markersize": size, "zorder": 3, "gid": kind} | look
+        if chosen.any() or "label" in look:
+            ax.plot(x[chosen], y[chosen], marker, **look)
+
+    ordinary = np.isfinite(figures[0]) & ~floored
+    mark("estimate", ordinary, estimate, shape, label=ladder.label(series))
+    mark("floored", floored, estimate, shape, markerfacecolor="white")
+    edge = {"markersize": 1.4 * size, "clip_on": False, "in_layout": False}
+    mark("infinite", figures[0] == np.inf, estimate, ">", **edge)
+    mark("infinite", figures[0] == -np.inf, estimate, "<", **edge)
+    mark("unbounded", np.isinf(figures[2]) & (estimate < upper), upper, "4", **edge)
+    mark("unbounded", np.isinf(figures[1]) & (estimate > lower), lower, "3", **edge)
 
 
 def _edges(figures: Array, include: Sequence[float]) -> tuple[float, float]:

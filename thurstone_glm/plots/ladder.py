@@ -64,13 +64,13 @@ class Ladder(NamedTuple):
     def label(self, series: int) -> str | None:
         return None if self.names is None else canvas.entry(self.names[series])
 
-    def axes(self, ax: Axes | None, pitch: float = 0.26) -> Axes:
+    def axes(self, ax: Axes | None, pitch: float = 0.19) -> Axes:
         """`ax`, or new axes with `pitch` inches a rung, with the rungs labelled from the top."""
         labels = [_shorten(canvas.literal(rung)) for rung in self.rungs]
-        pitch = max(
-            0.125 if self.crowded else pitch, 0.55 * pitch * self.n_series * (self.n_series > 1)
-        )
-        height = min(1.0 + max(pitch * len(labels), min(0.4 * len(labels), 2.0), 0.8), _TALLEST)
+        pitch = 0.125 if self.crowded else pitch
+        # A few rungs can afford more room each.
+        room = max(pitch * len(labels), 0.4 + 1.5 * pitch * min(len(labels), 8))
+        height = min(0.8 + room * max(0.7 * self.n_series, 1), _TALLEST)
         new = canvas.axes(ax, 5.6 + 0.07 * max(map(len, labels)), height)
         new.set_ylim(len(labels) - 0.4, -0.6)
         new.set_ylabel(canvas.heading(self.rungs.names))

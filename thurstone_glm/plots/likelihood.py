@@ -83,19 +83,22 @@ def profile(
             else _over_levels(solution, contrasts, factor, at, parameter)
         )
         index, rows = pd.Index(weights.labels, tupleize_cols=False), weights.rows
+    elif hasattr(fit, "dprime"):
+        # The results of counts have no coefficients but their d′.
+        index, rows = getattr(fit, "labels", pd.Index(["all"])), np.eye(len(solution.names))
+        label, floored = "d′", solution.floored
     elif by is not None or reference is not None or _has_dprimes(fit, solution):
         index, rows, base = dprime_rows(fit, by, reference, at)
         index, rows = index if tests is None else tests, rows if base is None else rows - base
         label, floored = "d′", solution.floored and base is None
     else:
         index, rows = pd.Index(solution.names), np.eye(len(solution.names))
-        if hasattr(fit, "dprime"):
-            # The results of counts have no coefficients but their d′.
-            index, label, floored = (
-                getattr(fit, "labels", pd.Index(["all"])),
-                "d′",
-                solution.floored,
-            )
+        index, rows = index[solution.estimable(rows)], rows[solution.estimable(rows)]
+    # A reference's d′ is 0 by definition, and has no profile.
+    varies = solution.working(rows).any(axis=1)
+    index, rows = index[varies], rows[varies]
+    if not len(rows):
+        raise ValueError("The model fixes these values, so they have no profile. Choose others.")
     if len(rows) > canvas.MOST_IN_LEGEND:
         raise ValueError(
             f"{len(rows)} profiles are too many to read. Choose up to {canvas.MOST_IN_LEGEND} with "

@@ -94,6 +94,8 @@ def _for_regression(results: Any, options: dict[str, Any]) -> Choice:
     model = regression.Regression(results)
     held = model.names(list(options.get("at") or {}))
     covariates = [name for name in model.covariates if name not in held]
+    if covariates and not model.is_continuous():
+        return regression.against_predictor, model
     if "x" in options or len(covariates) == 1 or (covariates and model.part is not None):
         return regression.curves, model
     if covariates:

@@ -20,7 +20,7 @@ def judge_table(
             effects = fit.random_effects
             return effects[group or next(iter(effects))].iloc[:, 0].to_frame("bias")
         return fit.individual_dprimes(by, group=group, reference=reference, conf_int=conf_int)
-    if hasattr(fit.model, "units"):
+    if hasattr(getattr(fit, "model", None), "group_labels"):
         return _from_own_answers(fit, names, conf_int)
     if group is None:
         raise ValueError(
@@ -32,10 +32,12 @@ def judge_table(
 
 def _from_own_answers(fit: Any, by: list[str], conf_int: float) -> pd.DataFrame:
     model = fit.model
-    keys = [model.row_labels[model.groups.first][model.groups.codes].rename("first row")]
+    judges = model.group_labels[model.groups.codes]
+    keys = [judges.get_level_values(level) for level in range(judges.nlevels)]
     if by:
         design = part_of(fit.solution).design
-        keys += [design.table[name].array for name in margins.variable_names(design, by)]
-    counts = pd.DataFrame(fit.solution.responses).groupby(keys, observed=True).sum()
-    test = discrim(counts[0], counts.sum(axis=1), model.protocol, conf_int=conf_int)
+        keys += [pd.Index(design.table[name]) for name in margins.variable_names(design, by)]
+    rows = pd.DataFrame({"correct": model.rows.correct, "wrong": model.rows.wrong})
+    counts = rows.groupby(keys, observed=True).sum()
+    test = discrim(counts["correct"], counts.sum(axis=1), model.protocol, conf_int=conf_int)
     return test.to_frame()[["dprime", "se", "lower", "upper"]]

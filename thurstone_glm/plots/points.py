@@ -10,6 +10,7 @@ from thurstone_glm._types import Array
 from thurstone_glm.plots import canvas
 
 _MOST_POINTS = 16
+_FEW_TRIALS = 10
 _BINS = 10
 MOST_BANDS = 6
 
@@ -26,7 +27,7 @@ class Points(NamedTuple):
         """Pool equal levels; many levels with few trials each go into bins of equal weight."""
         levels, codes = np.unique(x, return_inverse=True)
         trials = np.bincount(codes, total)
-        if len(levels) > _MOST_POINTS and np.median(trials) < 5:
+        if len(levels) > _MOST_POINTS and np.median(trials) < _FEW_TRIALS:
             middles = (np.cumsum(trials) - trials / 2) / trials.sum()
             codes = np.unique((_BINS * middles).astype(int), return_inverse=True)[1][codes]
             trials = np.bincount(codes, total)
@@ -64,12 +65,14 @@ def draw_curves(ax: Axes, curves: Sequence[Curve], title: str) -> None:
             ax.plot(x, correct / total, ":", color=colour, linewidth=1.2, gid="expected")
         if label:
             ax.plot([], [], color=colour, marker=shape, markersize=5, label=label)
+    if crowded:
+        ax.plot([], [], color="0.3", linewidth=0.6, label=f"{len(curves)} curves")
     if curves[0].expected is not None:
         ax.plot([], [], color="0.3", label="median judge")
         ax.plot([], [], ":", color="0.3", linewidth=1.2, label="mean of the judges")
     low = min(0.0, ax.dataLim.y0) if ax.dataLim.y0 < 0.15 else ax.dataLim.y0 - 0.04
     ax.set_ylim(low - 0.025, 1.025)
-    canvas.legend(ax, title, beside=len(curves) > 4)
+    canvas.legend(ax, title, beside=len(curves) > 4 and not crowded)
 
 
 def level_grid(x: Array, logarithmic: bool, count: int) -> Array:

@@ -70,7 +70,7 @@ def violins(
     if not values.size or not np.isfinite(values).all():
         raise ValueError("Violins need draws, all of them finite.")
     ladder = Ladder.of(draws.columns)
-    ax, colours = ladder.axes(ax, 0.42), canvas.colours(ladder.n_series)
+    ax, colours = ladder.axes(ax, 0.28), canvas.colours(ladder.n_series)
     half = 0.42 if ladder.n_series == 1 else SPREAD / 2 / ladder.n_series
     for column, y, series in zip(values.T, ladder.heights, ladder.series, strict=True):
         x, height = _outline(column, level)

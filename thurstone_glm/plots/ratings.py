@@ -3,10 +3,12 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 from scipy.special import ndtri
 
 from thurstone_glm._checks import check_choice
+from thurstone_glm._types import Array
 from thurstone_glm.design import margins
 from thurstone_glm.inference.dprimes import dprimes
 from thurstone_glm.models.ordinal.results import OrdinalResults
@@ -45,33 +47,40 @@ def roc(fit: OrdinalResults, *, scale: str = "probability", ax: Axes | None = No
             f"An ROC needs a fit of tg.anota, tg.samediff or tg.dod, not {type(fit).__name__}."
         )
     on_z = check_choice("scale", scale, ("probability", "z")) == "z"
-    curves, points = fit.roc_curve(), fit.roc()
-    place = (lambda p: np.clip(ndtri(np.asarray(p)), -9, 9)) if on_z else np.asarray
-    ends = (-_FARTHEST, _FARTHEST) if on_z else (0, 1)
-    count = curves.shape[1]
+    curves, place = fit.roc_curve(), _normal_scores if on_z else np.asarray
+    ends, count = (-_FARTHEST, _FARTHEST) if on_z else (0, 1), curves.shape[1]
     named, ax = 1 < count <= canvas.MOST_IN_LEGEND, canvas.axes(ax, 4.2, 4.0)
     ax.plot(ends, ends, linestyle="--", **canvas.GUIDE)
-    labels = points.index.get_level_values("condition")
+    observed = _observed(fit, curves.columns)
     for number, (name, colour) in enumerate(zip(curves, canvas.colours(count), strict=True)):
-        # With several sets of thresholds, a label is the condition's and then the set's.
-        own = labels == name if name in labels else labels.str.startswith(f"{name} [")
         ax.plot(place(curves.index), place(curves.iloc[:, number]), color=colour, gid="curve")
-        x, y = np.clip(place(points.loc[own, ["false_alarm", "hit"]]), *ends).T
+        x, y = np.clip(place(observed[number]), *ends).T
         look: dict[str, Any] = {"color": colour, "markersize": 4.5, "clip_on": False, "zorder": 3}
-        ax.plot(
-            x,
-            y,
-            canvas.marker(number),
-            label=canvas.entry(name) if named else None,
-            gid="data",
-            **look,
-        )
-    x_name, y_name = (
-        ("z(false-alarm rate)", "z(hit rate)") if on_z else ("False-alarm rate", "Hit rate")
-    )
-    ax.set(xlabel=x_name, ylabel=y_name, xlim=ends, ylim=ends, aspect="equal")
+        look["label"] = canvas.entry(name) if named else None
+        ax.plot(x, y, canvas.marker(number), gid="data", **look)
+    ax.set_xlabel("z(false-alarm rate)" if on_z else "False-alarm rate")
+    ax.set_ylabel("z(hit rate)" if on_z else "Hit rate")
+    ax.set(xlim=ends, ylim=ends, aspect="equal")
     canvas.legend(ax, canvas.heading(fit.model.design.variables) if named else "", "lower right")
     return ax
+
+
+def _normal_scores(rates: Any) -> Array:
+    return np.clip(ndtri(np.asarray(rates)), -9, 9)
+
+
+def _observed(fit: OrdinalResults, conditions: pd.Index) -> list[Array]:
+    """Each condition's false-alarm and hit rates; none where they lack a reference beside them."""
+    try:
+        points = fit.roc()[["false_alarm", "hit"]]
+    except ValueError:
+        return [np.empty((0, 2))] * len(conditions)
+    labels = points.index.get_level_values("condition")
+    # With several sets of thresholds, a label is the condition's and then the set's.
+    return [
+        points[labels == name if name in labels else labels.str.startswith(f"{name} [")].to_numpy()
+        for name in conditions
+    ]
 
 
 def covariates(fit: Fitted, at: dict[str, Any] | None) -> list[str]:

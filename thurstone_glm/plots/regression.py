@@ -85,6 +85,16 @@ class Regression:
         matches = (np.asarray(self.table[name] == value) for name, value in cell.items())
         return np.all([self.total > 0, *matches], axis=0)
 
+    def is_continuous(self) -> bool:
+        """Whether the formula has a value between the rows, as ``x - x.mean()`` has not."""
+        covariates = self.table[self.covariates].astype(float)
+        between = covariates.min() + (covariates.max() - covariates.min()) / np.pi
+        try:
+            self.rows(between.to_frame().T)
+        except ValueError:
+            return False
+        return True
+
     def is_logged(self, name: str) -> bool:
         """Whether the formula takes the covariate's logarithm."""
         uses = {} if self.part is None else self.part.design.uses
@@ -109,54 +119,55 @@ def curves(
     method: str | None = None,
 ) -> Axes:
     """A curve along the covariate `x` for each combination of `by`, with a pointwise band."""
-    table, held = regression.table, regression.names(list(at or {}))
+    x, names = _roles(regression, x, by, at or {})
+    cells = regression.cells(names, at)
+    method = choose_method(regression.solution, method)
+    level = None if conf_int is None else check_probability("conf_int", conf_int)
+    level = level if len(cells) <= MOST_BANDS else None
+    drawn = [
+        _curve(regression, x, name, cells.iloc[[number]], method, level)
+        for number, name in enumerate(margins.labels(cells, names))
+    ]
+    ax = canvas.axes(ax)
+    if regression.is_logged(x):
+        canvas.log_axis(ax.xaxis, regression.table[x].min(), regression.table[x].max())
+    _finish(ax, regression, drawn, canvas.heading(names), canvas.literal(x))
+    return ax
+
+
+def _roles(
+    regression: Regression, x: str | None, by: margins.Names, at: Mapping[str, Any]
+) -> tuple[str, list[str]]:
+    """The covariate along the axis, and the variables that tell the curves apart."""
+    counts, held = regression.table.nunique(), regression.names(list(at))
     free = [name for name in regression.covariates if name not in held]
-    x = max(free, key=lambda name: table[name].nunique()) if x is None else regression.names(x)[0]
+    x = counts[free].idxmax() if x is None else regression.names(x)[0]
     if x not in free:
         raise ValueError(f"x must be a numeric covariate that at= does not hold, not {x!r}.")
     names = regression.names(by)
     if by is None:
-        counts = table.drop(columns=[x, *held]).nunique()
-        names = [
-            n
-            for n, count in counts.items()
-            if count > 1 and (n not in free or count <= _FEW_VALUES)
-        ]
+        few = (counts > 1) & (~counts.index.isin(free) | (counts <= _FEW_VALUES))
+        names = [name for name in counts.index[few] if name not in (x, *held)]
     if x in names:
         raise ValueError(f"{x!r} is on the horizontal axis, so it cannot be in by= too.")
-    names += [
-        n
-        for n, value in zip(held, (at or {}).values(), strict=True)
-        if np.ndim(value) and n not in names
-    ]
-    cells = regression.cells(names, at)
-    levels, logarithmic = table[x].to_numpy(float), regression.is_logged(x)
-    method = choose_method(regression.solution, method)
-    level = None if conf_int is None else check_probability("conf_int", conf_int)
-    drawn = []
-    for number, name in enumerate(margins.labels(cells, names)):
-        cell = cells.iloc[[number]]
-        own = regression.members({name: column.iloc[0] for name, column in cell.items()})
-        tested = levels[own] if np.unique(levels[own]).size > 1 else levels
-        grid = level_grid(tested, logarithmic, (_KNOTS - 1) * _STEPS_A_KNOT + 1)
-        rows = regression.rows(cell.iloc[np.zeros(len(grid), int)].assign(**{x: grid}))
-        offset = (
-            np.average(regression.offset[own], weights=regression.total[own]) if own.any() else 0
-        )
-        p, band = _along(
-            regression, rows, offset, method, level if len(cells) <= MOST_BANDS else None
-        )
-        points = Points.of(levels[own], regression.correct[own], regression.total[own])
-        expected = None
-        if regression.fitted is not None:
-            total = regression.total[own]
-            expected = Points.of(levels[own], regression.fitted[own] * total, total)
-        drawn.append(Curve(name, grid, p, band, points, expected))
-    ax = canvas.axes(ax)
-    if logarithmic:
-        canvas.log_axis(ax.xaxis, levels.min(), levels.max())
-    _finish(ax, regression, drawn, canvas.heading(names), canvas.literal(x))
-    return ax
+    listed = [name for name, value in zip(held, at.values(), strict=True) if np.ndim(value)]
+    return x, list(dict.fromkeys(names + listed))
+
+
+def _curve(
+    regression: Regression, x: str, name: Any, cell: pd.DataFrame, method: str, level: float | None
+) -> Curve:
+    """One cell's curve, over the range in which it was tested."""
+    own = regression.members({variable: column.iloc[0] for variable, column in cell.items()})
+    levels, total = regression.table[x].to_numpy(float), regression.total[own]
+    tested = levels[own] if np.unique(levels[own]).size > 1 else levels
+    grid = level_grid(tested, regression.is_logged(x), (_KNOTS - 1) * _STEPS_A_KNOT + 1)
+    rows = regression.rows(cell.iloc[np.zeros(len(grid), int)].assign(**{x: grid}))
+    offset = np.average(regression.offset[own], weights=total) if own.any() else 0
+    points, expected = Points.of(levels[own], regression.correct[own], total), None
+    if regression.fitted is not None:
+        expected = Points.of(levels[own], regression.fitted[own] * total, total)
+    return Curve(name, grid, *_along(regression, rows, offset, method, level), points, expected)
 
 
 def _along(
@@ -177,11 +188,15 @@ def _along(
     return p, np.column_stack([np.minimum(lower, p), np.maximum(upper, p)])
 
 
-def against_predictor(regression: Regression, ax: Axes | None) -> Axes:
-    """The link and the data along the linear predictor, which suits any model matrix."""
+def against_predictor(regression: Regression, ax: Axes | None, *, conf_int: Any = None) -> Axes:
+    """The link and the data along the linear predictor, which suits any model matrix.
+
+    The link is known, so there is no band at any `conf_int`.
+    """
     eta = regression.widen(regression.matrix) @ regression.solution.params + regression.offset
     grid = level_grid(eta, False, 200)
-    points = Points.of(eta.round(9), regression.correct, regression.total)
+    own = regression.members({})
+    points = Points.of(eta[own].round(9), regression.correct[own], regression.total[own])
     ax = canvas.axes(ax)
     curve = Curve("", grid, regression.link.inverse(grid), None, points)
     _finish(ax, regression, [curve], "", "Linear predictor, on the d′ scale")

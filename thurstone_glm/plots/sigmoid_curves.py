@@ -18,6 +18,7 @@ from thurstone_glm.plots.points import MOST_BANDS, Curve, Points, draw_curves, l
 from thurstone_glm.sigmoids import Sigmoid
 
 _POINTS = 301
+_LEAST_CHANCE = 0.1  # a lower guess rate is taken for lapses
 
 
 def fitted_curves(
@@ -55,7 +56,7 @@ def posterior_curves(
     level = None if conf_int is None else check_probability("conf_int", conf_int)
     terms = [term for terms in model.random_terms.values() for term in terms]
     picked = next((term.group for term in terms if set(term.factors) <= set(at or ())), None)
-    draws, index = fit._values(picked)
+    draws, index = fit.curve_draws(picked)
     chosen, names = _choose(index, at)
     codes = model.condition_rows.codes if picked is None else _codes(model, index)
     grid, drawn, crowd = _stimulus_grid(model), [], bool(terms) and picked is None
@@ -135,12 +136,11 @@ def _finish(ax: Axes | None, model: Any, drawn: list[Curve], names: pd.Index) ->
     ax = canvas.axes(ax)
     if _is_logarithmic(model):
         canvas.log_axis(ax.xaxis, model.stimulus.min(), model.stimulus.max())
-    if guess := model.fixed.get("guess"):
-        ax.axhline(guess, linestyle="--", gid="chance", **canvas.GUIDE)
+    forced_choice = model.fixed.get("guess", 0) >= _LEAST_CHANCE and not model.symmetric
+    if forced_choice:
+        ax.axhline(model.fixed["guess"], linestyle="--", gid="chance", **canvas.GUIDE)
     draw_curves(ax, drawn, canvas.heading(names.names) if len(drawn) > 1 else "")
-    outcome = (
-        "Proportion correct" if guess and not model.symmetric else "Proportion of positive answers"
-    )
+    outcome = "Proportion correct" if forced_choice else "Proportion of positive answers"
     ax.set(xlabel=canvas.literal(model.stimulus_name), ylabel=outcome)
     return ax
 
