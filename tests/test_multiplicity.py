@@ -42,7 +42,7 @@ def test_agrees_with_statsmodels(ours, theirs):
 
 def test_names():
     assert [canonical_adjustment(name) for name in (None, "None")] == [None, None]
-    assert {canonical_adjustment(n) for n in ("Tukey", "DUNNETT", "single_step")} == {"single-step"}
+    assert {canonical_adjustment(n) for n in ("DUNNETT", "single_step")} == {"single-step"}
     with pytest.raises(ValueError, match="Did you mean 'bonferroni'"):
         canonical_adjustment("bonferoni")
 
@@ -80,7 +80,7 @@ def test_an_unbalanced_singular_family(df, from_r_mvtnorm):
 @pytest.mark.parametrize("df", [np.inf, 3])
 def test_single_step_is_monotone_and_between_raw_and_bonferroni(df):
     raw = np.r_[0, np.geomspace(1e-200, 1e-4, 8), np.linspace(1e-3, 1, 19)]
-    adjusted = adjust_pvalues(raw, "tukey", correlation_of(all_pairs(8)), df)
+    adjusted = adjust_pvalues(raw, "single-step", correlation_of(all_pairs(8)), df)
     assert (np.diff(adjusted) >= 0).all()
     assert ((raw <= adjusted) & (adjusted <= np.minimum(28 * raw, 1))).all()
 
@@ -93,16 +93,16 @@ def test_rounding_in_the_correlations_does_not_move_the_result():
 
 
 def test_repeated_comparisons_count_once():
-    assert_allclose(adjust_pvalues([0.03, 0.03], "tukey", np.array([[1, -1], [-1, 1]])), 0.03)
-    assert simultaneous_level(0.95, "tukey", 2, np.ones((2, 2))) == pytest.approx(0.95)
+    assert_allclose(adjust_pvalues([0.03, 0.03], "single-step", np.array([[1, -1], [-1, 1]])), 0.03)
+    assert simultaneous_level(0.95, "single-step", 2, np.ones((2, 2))) == pytest.approx(0.95)
     twice = correlation_of(np.array([[1, 0], [0, 1], [-2, 0]]))
-    assert_allclose(adjust_pvalues([0.03] * 3, "tukey", twice), 1 - 0.97**2, rtol=1e-5)
+    assert_allclose(adjust_pvalues([0.03] * 3, "single-step", twice), 1 - 0.97**2, rtol=1e-5)
 
 
 def test_unknown_correlations_are_taken_as_independent():
     correlation = np.eye(3)
     correlation[1] = correlation[:, 1] = np.nan
-    assert_allclose(adjust_pvalues([0.03] * 3, "tukey", correlation), 1 - 0.97**3, rtol=1e-4)
+    assert_allclose(adjust_pvalues([0.03] * 3, "single-step", correlation), 1 - 0.97**3, rtol=1e-4)
 
 
 @pytest.mark.parametrize("method", METHODS)

@@ -109,7 +109,9 @@ class Comparison:
             pairs = [(study, base) for study in range(len(labels)) if study != base]
         index = pd.Index([f"{labels[a]} - {labels[b]}" for a, b in pairs])
         first, second = np.transpose(pairs)
-        return analysis.table(self.solution, each[first] - each[second], index)
+        return analysis.table(
+            self.solution, each[first] - each[second], index, all_pairs=control is None
+        )
 
     def letters(self, *, adjust: str | None = "holm") -> pd.Series:
         """The compact letter display: studies that share no letter differ significantly."""

@@ -4,10 +4,12 @@ from functools import lru_cache
 from typing import Any
 
 import numpy as np
+from scipy.stats import studentized_range
 from statsmodels.stats.multitest import fdrcorrection
 
 from thurstone_glm._checks import unknown
 from thurstone_glm._types import Array
+from thurstone_glm.fitting.pvalues import critical_value, upper_tail
 from thurstone_glm.inference.single_step import LargestStatistic
 
 ADJUSTMENTS = {
@@ -18,14 +20,14 @@ ADJUSTMENTS = {
     "fdr": "fdr",
     "bh": "fdr",
     "single-step": "single-step",
-    "tukey": "single-step",
+    "tukey": "tukey",
     "dunnett": "single-step",
 }
 OTHER_SPELLINGS = {"šidák": "sidak", "fdr-bh": "fdr", "singlestep": "single-step"}
 
 
 def canonical_adjustment(name: Any) -> str | None:
-    """One of bonferroni, holm, sidak, fdr and single-step, or None for no adjustment."""
+    """One of bonferroni, holm, sidak, fdr, tukey and single-step, or None for no adjustment."""
     key = str(name).casefold().replace("_", "-").replace(" ", "-")
     key = OTHER_SPELLINGS.get(key, key)
     if key not in ADJUSTMENTS:
@@ -38,7 +40,8 @@ def adjust_pvalues(
 ) -> Array:
     """Adjust the p-values of one family. A NaN stays NaN, and still counts as a comparison.
 
-    Only the single-step method reads `correlation` and `df`, and its p-values are two-sided.
+    Tukey's method is for all the pairs of some levels; the single-step method is for any family
+    with a known `correlation`. Only they read `df`, and their p-values are two-sided.
     """
     method = canonical_adjustment(adjust)
     raw = np.array(pvalues, dtype=float)
@@ -58,6 +61,11 @@ def adjust_pvalues(
         adjusted[order] = np.maximum.accumulate(known[order] * np.arange(count, 0, -1))
     elif method == "fdr":
         adjusted = fdrcorrection(known)[1]
+    elif method == "tukey":
+        ranges = np.sqrt(2) * critical_value(1 - known, np.asarray(df))
+        beyond = studentized_range.sf(np.minimum(ranges, 50), _levels(count), df)
+        # SciPy's tail is 1 − cdf, so far out Bonferroni's bound is the more precise.
+        adjusted = np.where(known < 1e-10, count * known, np.clip(beyond, known, count * known))
     else:
         adjusted = _largest_statistic(count, correlation, df).adjusted(known)
     return np.where(np.isnan(raw), np.nan, np.minimum(adjusted, 1))
@@ -80,9 +88,17 @@ def simultaneous_level(
         return conf_int
     if method == "sidak":
         return float(conf_int ** (1 / count))
+    if method == "tukey":
+        statistic = studentized_range.ppf(conf_int, _levels(count), df) / np.sqrt(2)
+        return float(1 - 2 * upper_tail(statistic, np.asarray(df)))
     if method == "single-step":
         return 1 - _largest_statistic(count, correlation, df).unadjusted(1 - conf_int)
     return 1 - (1 - conf_int) / count
+
+
+def _levels(pairs: int) -> int:
+    """How many levels have this many pairs."""
+    return round((1 + np.sqrt(1 + 8 * pairs)) / 2)
 
 
 def _largest_statistic(count: int, correlation: Array | None, df: float) -> LargestStatistic:
