@@ -46,7 +46,7 @@ def encode(column: pd.Series) -> tuple[pd.Series, Array]:
         elif kind == "boolean":
             column = column.astype("boolean")
         else:
-            codes, levels = pd.factorize(column, sort=True)
+            codes, levels = pd.factorize(column.array, sort=True)
             text = pd.Categorical.from_codes(codes, levels, validate=False)
             column = pd.Series(text, column.index, name=column.name, copy=False)
     if not isinstance(column.dtype, pd.CategoricalDtype):
@@ -63,3 +63,11 @@ def plain(column: pd.Series) -> pd.Series:
     return (
         column.astype(column.dtype.numpy_dtype) if hasattr(column.dtype, "numpy_dtype") else column
     )
+
+
+def as_text(column: pd.Series) -> pd.Series:
+    """A column that `encode` made categorical as text again, which expressions can work on."""
+    dtype = column.dtype
+    if isinstance(dtype, pd.CategoricalDtype) and not dtype.ordered:
+        return column.astype(object) if dtype.categories.is_monotonic_increasing else column
+    return column

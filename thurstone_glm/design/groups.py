@@ -24,6 +24,8 @@ def group_rows(columns: Iterable[Array | pd.Series], count: int) -> Groups:
     """Group `count` rows by their values in all of these columns."""
     codes, span = np.zeros(count, dtype=np.int64), 1
     for column in columns:
+        if isinstance(column, pd.Series):
+            column = column.array.codes if column.dtype == "category" else column.to_numpy()
         numbered, values = pd.factorize(column, use_na_sentinel=False)
         if len(values) == count:
             return Groups(np.arange(count), np.arange(count))

@@ -14,7 +14,7 @@ from thurstone_glm import contrasts
 from thurstone_glm._checks import unknown
 from thurstone_glm._types import Array
 from thurstone_glm.design import terms
-from thurstone_glm.design.columns import as_frame, encode, plain, with_spellings
+from thurstone_glm.design.columns import as_frame, as_text, encode, plain, with_spellings
 from thurstone_glm.design.groups import Groups, group_rows
 
 _Built = TypeVar("_Built")
@@ -80,8 +80,9 @@ class Design:
 
     @cached_property
     def _sample(self) -> dict[str, pd.Series]:
-        rows = self._examples if len(self._examples) < len(self.table) else slice(None)
-        return {name: self.table[name].iloc[rows] for name in self.variables}
+        whole = len(self._examples) == len(self.table)
+        table = self.table if whole else self.table.iloc[self._examples]
+        return {name: table[name] for name in self.variables}
 
     @cached_property
     def info(self) -> patsy.DesignInfo:
@@ -90,7 +91,7 @@ class Design:
         environment = patsy.EvalEnvironment([self._names, {"C": contrasts.categorical}])
         return self._explain(
             lambda: patsy.design_matrix_builders(
-                [rhs], lambda: iter([self._sample]), environment, _KEEP_ALL
+                [rhs], lambda: iter([self._for_patsy(self._sample)]), environment, _KEEP_ALL
             )[0]
         )
 
@@ -166,9 +167,16 @@ class Design:
             raise unknown(f"level of {name!r}:", column.iloc[codes.argmin()], fitted.categories)
         return pd.Series(pd.Categorical.from_codes(codes, dtype=fitted), column.index)
 
+    def _for_patsy(self, columns: Mapping[str, pd.Series]) -> dict[str, pd.Series]:
+        worked = {
+            name for code in self.uses if not terms.is_plain(code) for name in self.uses[code]
+        }
+        return {name: as_text(one) if name in worked else one for name, one in columns.items()}
+
     def _build(self, columns: Mapping[str, pd.Series], rows: pd.Index) -> Array:
         if not self.variables:
             return np.ones((len(rows), 1))
+        columns = self._for_patsy(columns)
         built = self._explain(lambda: patsy.build_design_matrices([self.info], columns, _KEEP_ALL))
         matrix = np.asarray(built[0])
         if not np.isfinite(matrix).all():

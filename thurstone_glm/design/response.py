@@ -129,11 +129,12 @@ def _single_trials(column: Column, rows: Any, success: Any, proportions: bool) -
         if successes <= SUCCESS_WORDS and set(words) <= SUCCESS_WORDS | FAILURE_WORDS:
             successes = SUCCESS_WORDS
         failures = frozenset(words) - successes
-        if len(failures) > 1 and not (failures <= FAILURE_WORDS or named is success):
+        suspect = len(failures) > 1 or successes.isdisjoint(words)
+        if suspect and not (failures <= FAILURE_WORDS or named is success):
             raise ValueError(
-                f"With success={success!r}, column {column.name!r} has more than one other "
-                f"answer: {listing(sorted(failures))}. Correct them, or pass a list of the "
-                "successes to count all else as wrong."
+                f"With success={success!r}, column {column.name!r} should hold that answer and "
+                f"one other, but holds {listing(sorted(set(words)))}. Correct them, or pass a "
+                "list of the successes to count all else as wrong."
             )
     for position, word in enumerate(words):
         if word not in successes and word not in failures:

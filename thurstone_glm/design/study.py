@@ -73,11 +73,14 @@ class Study:
         }
         missing = {f"missing {name}": gaps for name, (_, gaps) in (encoded | beside).items()}
         kept, dropped = sift(table.index, missing)
-        rows = slice(None) if not len(dropped) else kept
-        frame = {name: plain(column[rows]).array for name, (column, _) in encoded.items()}
+
+        def usable(column: pd.Series) -> pd.Series:
+            return plain(column[kept] if len(dropped) else column)
+
+        frame = {name: usable(column).array for name, (column, _) in encoded.items()}
         return cls(
-            pd.DataFrame(frame, index=table.index[rows]),
-            {name: np.array(plain(column[rows])) for name, (column, _) in beside.items()},
+            pd.DataFrame(frame, index=table.index[kept] if len(dropped) else table.index),
+            {name: np.array(usable(column)) for name, (column, _) in beside.items()},
             dropped,
             kept,
             terms.other_names(codes, encoded, names),

@@ -13,6 +13,7 @@ import patsy.builtins
 
 from thurstone_glm import contrasts
 from thurstone_glm._checks import unknown
+from thurstone_glm.design.columns import as_text
 
 # These work in any formula, whatever the caller has imported.
 _STANDARD_NAMES = {"np": np, "tg": contrasts, "thurstone_glm": contrasts}
@@ -83,6 +84,14 @@ def column_of(code: str) -> str | None:
     return _name(_tree(code))
 
 
+def is_plain(code: str) -> bool:
+    """Whether an expression merely names a column, or codes one with ``C``."""
+    match _tree(code):
+        case ast.Call(func=ast.Name(id="C"), args=[first, *_]):
+            return _name(first) is not None
+    return column_of(code) is not None
+
+
 def variables_in(code: str, constants: Container[str] = ()) -> list[str]:
     """The names in an expression that may be columns: not functions, modules or `constants`."""
     return [name for name in _operands(code) if name not in constants] or list(_operands(code))
@@ -128,7 +137,8 @@ def evaluate(code: str, variables: Mapping[str, Any], names: Mapping[str, Any]) 
     if (column := column_of(code)) is not None:
         return variables[column]
     try:
-        return patsy.EvalEnvironment([variables, names, vars(patsy.builtins)]).eval(code)
+        columns = {name: as_text(variables[name]) for name in columns_in(code, variables)}
+        return patsy.EvalEnvironment([columns, names, vars(patsy.builtins)]).eval(code)
     except Exception as error:
         raise ValueError(f"Cannot evaluate {code!r} in the formula: {error}.") from error
 

@@ -74,6 +74,10 @@ class CellLikelihood(Likelihood):
         """The cells above chance that a maximum higher than `value` might put on the floor."""
         return self.guesses.above_chance
 
+    def gain_over_chance(self, value: float) -> float:
+        """At least how far `value` lies above the log-likelihood of d′ = 0 in every cell."""
+        return 0.0
+
     def use(self, predictor: Predictor) -> Self:
         """Take this predictor, and the bounds that go with it."""
         self.predictor = predictor
@@ -146,17 +150,28 @@ class CellLikelihood(Likelihood):
         here = self.evaluate(point[None])
         doubtful = self.might_give_up(here.value[0] - margin).ravel()
         curvature = here.curvature[0, :size, :size]
-        starts = floor_rivals(predictor, self.guesses, doubtful, point[:size], curvature, thorough)
+        clear = self.gain_over_chance(here.value[0]) > 5 * size and not margin
+        starts = floor_rivals(
+            predictor, self.guesses, doubtful, point[:size], curvature, thorough, clear
+        )
         if thorough and len(starts) and predictor.basis is not None:
             all_floored = predictor.nearest(-np.ones(doubtful.size), np.ones((1, doubtful.size)))
-            starts = np.vstack([starts, cliffs(predictor.basis, self.rising), all_floored])
+            steep = starts[:0] if clear else cliffs(predictor.basis, self.rising)
+            starts = np.vstack([starts, steep, all_floored])
         return np.hstack([starts, np.tile(point[size:], (len(starts), 1))])
 
     def fit(
         self, start: Array | None = None, *, maxiter: int = MAX_ITERATIONS
     ) -> tuple[Maximum, Boundary]:
         """The global maximum, chosen by the conventions at chance and at 100%."""
-        return self.settle(self._snap_to_floor(find_maximum(self, start, maxiter=maxiter)))
+        maximum = find_maximum(self, start, maxiter=maxiter)
+        if not maximum.converged:
+            # The way to a maximum at infinity can be slow, and settling goes straight there.
+            settled = self.settle(self._snap_to_floor(maximum))[0]
+            again = maximise(self, settled.point[None], maxiter=maxiter)
+            again.iterations[0] += maximum.iterations
+            maximum = again.first() if again.values[0] >= maximum.value - 1e-9 else maximum
+        return self.settle(self._snap_to_floor(maximum))
 
     def settle(self, maximum: Maximum) -> tuple[Maximum, Boundary]:
         """Apply the conventions at chance and at 100% to a maximum."""

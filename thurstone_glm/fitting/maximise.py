@@ -1,7 +1,8 @@
 """The maximiser: safeguarded Newton ascent of many starts at once, and a global search."""
 
+import sys
 import warnings
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from statsmodels.tools.sm_exceptions import ConvergenceWarning
@@ -13,6 +14,7 @@ from thurstone_glm.fitting.step import newton_step, refine_curvature
 
 MAX_ITERATIONS = 200
 TOLERANCE = 1e-11  # of the gain in log-likelihood that the next step promises
+_ROUGH_TOLERANCE = 1e-6
 _NUMBERS_A_BATCH = 2_000_000
 _FIRST_RADIUS = 3.0
 _MOST_SEARCH_ROUNDS = 20
@@ -31,6 +33,10 @@ class Maxima(NamedTuple):
 
     def take(self, members: Array) -> "Maxima":
         return Maxima(*(field[members] for field in self))
+
+    def first(self) -> "Maximum":
+        points, values, converged, iterations = self
+        return Maximum(points[0], float(values[0]), bool(converged[0]), int(iterations[0]))
 
 
 class Maximum(NamedTuple):
@@ -51,10 +57,7 @@ def find_maximum(
         starts = np.vstack([starts, start])
     maxima = maximise(likelihood, starts, maxiter=maxiter)
     best = maxima.take(_best_of_each(maxima, np.zeros(len(starts), dtype=int)))
-    best = search(likelihood, best, thorough=True, maxiter=maxiter)
-    return Maximum(
-        best.points[0], float(best.values[0]), bool(best.converged[0]), int(best.iterations[0])
-    )
+    return search(likelihood, best, thorough=True, maxiter=maxiter).first()
 
 
 def runners_up(likelihood: Likelihood, maximum: Maximum) -> Maxima:
@@ -67,7 +70,7 @@ def runners_up(likelihood: Likelihood, maximum: Maximum) -> Maxima:
         if not len(starts):
             return found.take(np.arange(len(found.values) if attempt else 0))
         floor = np.full(len(starts), maximum.value - _RUNNER_UP_MARGIN)
-        reached = maximise(likelihood, starts, tolerance=1e-8, to_beat=floor)
+        reached = maximise(likelihood, starts, tolerance=_ROUGH_TOLERANCE, to_beat=floor)
         known = len(found.values)
         found = Maxima(*map(np.concatenate, zip(found, reached, strict=True)))
         distinct = np.unique(-found.values.round(4), return_index=True)[1]
@@ -80,13 +83,17 @@ def runners_up(likelihood: Likelihood, maximum: Maximum) -> Maxima:
 
 def warn_unless(converged: bool, what: str = "The fit") -> None:
     """Tell the user when a maximum was not reached."""
-    if not converged:
-        warnings.warn(
-            f"{what} did not converge, so its figures may be wrong. Simplify the model, "
-            "or raise maxiter.",
-            ConvergenceWarning,
-            stacklevel=3,
-        )
+    if converged:
+        return
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith("thurstone_glm"):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(
+        f"{what} did not converge, so its figures may be wrong. Simplify the model, "
+        "or raise maxiter.",
+        ConvergenceWarning,
+        stacklevel=level,
+    )
 
 
 def search(
@@ -102,6 +109,11 @@ def search(
 
     Every member tries the starts in `also` as well.
     """
+
+    def climb(owners: Array, starts: Array, **options: Any) -> Maxima:
+        held = None if restriction is None else restriction.take(owners)
+        return maximise(likelihood.take(owners), starts, held, maxiter=maxiter, **options)
+
     maxima = Maxima(*(field.copy() for field in maxima))
     members = np.arange(len(maxima.points))
     for _ in range(_MOST_SEARCH_ROUNDS):
@@ -114,20 +126,23 @@ def search(
         owners = np.repeat(members, [len(starts) for starts in rivals])
         if not owners.size:
             break
-        found = maximise(
-            likelihood.take(owners),
-            np.concatenate(rivals),
-            None if restriction is None else restriction.take(owners),
-            maxiter=maxiter,
-            to_beat=maxima.values[owners],
-        )
+        starts, to_beat = np.concatenate(rivals), maxima.values[owners]
+        inside = (starts > likelihood.lower) & (starts < likelihood.upper)
+        if restriction is not None and not inside.all():
+            # Or the penalty would at once pull a start off the bound that makes it a rival.
+            starts = restriction.take(owners).approach(
+                starts.clip(likelihood.lower, likelihood.upper), inside
+            )
+        found = climb(owners, starts, tolerance=_ROUGH_TOLERANCE, to_beat=to_beat)
         best = _best_of_each(found, owners)
-        best = best[found.values[best] > maxima.values[owners[best]] + _WORTHWHILE_GAIN]
+        best = best[found.values[best] > to_beat[best] + _WORTHWHILE_GAIN]
         members = owners[best]
-        for field, better in zip(maxima, found.take(best), strict=True):
-            field[members] = better
         if not members.size:
             break
+        winners = climb(members, found.points[best])
+        winners.iterations[:] += found.iterations[best]
+        for field, better in zip(maxima, winners, strict=True):
+            field[members] = better
     return maxima
 
 

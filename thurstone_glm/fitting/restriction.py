@@ -66,6 +66,12 @@ class Restriction(NamedTuple):
         gaps = self.quantity(points)[0] - self.targets
         return self.strength * (gaps * gaps).sum(axis=1) / 2
 
+    def approach(self, points: Array, movable: Array) -> Array:
+        """The nearest points that meet the targets by changing only `movable` parameters."""
+        values, rows = self.quantity(points)
+        inverse = np.linalg.pinv(np.nan_to_num(rows * movable[:, None]))
+        return points + (inverse @ np.nan_to_num(self.targets - values)[..., None])[..., 0]
+
     def apply(self, points: Array, evaluation: Evaluation) -> Evaluation:
         values, rows = self.quantity(points)
         gaps = values - self.targets

@@ -32,8 +32,13 @@ def floor_rivals(
     point: Array,
     curvature: Array,
     thorough: bool,
+    clear: bool,
 ) -> Array:
-    """Starts that change which of the `doubtful` cells are on the floor."""
+    """Starts that change which of the `doubtful` cells are on the floor.
+
+    Among many cells, only those within reach of the floor are tried. In simulated studies that
+    were `clear` of chance, no rival won unless a cell lay within one standard error of it.
+    """
     guesses = CellGuesses(*(field.ravel() for field in guesses))
     eta = predictor.eta(point)
     few = eta.size <= _FEW_CELLS
@@ -44,7 +49,7 @@ def floor_rivals(
     if predictor.basis is not None and doubtful.any() and not (few and thorough):
         errors = _cell_errors(predictor.basis, curvature)
         reach = reach / errors
-        doubtful = doubtful & (reach < 3) & (few | (errors > 0.25))
+        doubtful = doubtful & (reach < (1.2 if clear and thorough else 3)) & (few | (errors > 0.25))
     cells = np.flatnonzero(doubtful)
     if not cells.size or (predictor.saturated and point.size == 1):
         return np.empty((0, point.size))

@@ -78,6 +78,7 @@ def _by_term(solution: Solution, method: str) -> pd.DataFrame:
             )
             label = term.name() if len(solution.parts) == 1 else f"{parameter}: {term.name()}"
             tests[label] = _test_term(solution, outer, inner, method)
+    tests = {label: test for label, test in tests.items() if test[1]}
     return pd.DataFrame(list(tests.values()), list(tests), ["statistic", "df", "pvalue"])
 
 
@@ -194,6 +195,8 @@ def _added_rows(smaller: Solution, larger: Solution) -> Array:
     for parameter in larger.parts.keys() & smaller.parts.keys():
         part, small = larger.parts[parameter], smaller.parts[parameter].design
         codes = part.design.groups.codes, small.groups.codes
+        if len(codes[0]) != len(codes[1]):
+            continue
         rows = group_rows(codes, len(codes[0])).first
         wide, narrow = part.design.cells[codes[0][rows]], small.cells[codes[1][rows]]
         basis, inner = (matrix @ orthonormalise(matrix)[0] for matrix in (wide, narrow))

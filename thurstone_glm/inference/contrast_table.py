@@ -55,7 +55,7 @@ class Analysis:
                 )
             if self.alternative != "two-sided":
                 raise ValueError("For a one-sided limit, pass it as beta0 with alternative=.")
-        if self.adjust == canonical_adjustment("tukey") and not self.two_sided:
+        if self.adjust in ("tukey", "single-step") and not self.two_sided:
             raise ValueError("Single-step adjustment is for two-sided differences; use 'holm'.")
 
     @property
@@ -69,8 +69,12 @@ class Analysis:
         index: pd.Index,
         nulls: Array | float = 0.0,
         families: Array | None = None,
+        all_pairs: bool = False,
     ) -> pd.DataFrame:
-        """A row a contrast. Adjustment is within each of the `families`, by default one."""
+        """A row a contrast. Adjustment is within each of the `families`, by default one.
+
+        Unless each family is `all_pairs` of some levels, Tukey's method is the single-step one.
+        """
         require_estimable(solution, rows, index)
         method = choose_method(solution, self.method, self.df)
         functions = Functions(solution, rows, method, self.df)
@@ -78,14 +82,15 @@ class Analysis:
         levels = np.full(len(rows), self.conf_int or 0.95)
         # A posterior is a statement of belief, with no error rate to adjust.
         if self.adjust is not None and method != "posterior":
+            adjust = "single-step" if self.adjust == "tukey" and not all_pairs else self.adjust
             correlation = functions.correlation()
             families = np.zeros(len(rows)) if families is None else families
             for family in np.unique(families):
                 members = np.flatnonzero(families == family)
                 dependence = correlation[np.ix_(members, members)], df[members].min()
-                pvalues[members] = adjust_pvalues(pvalues[members], self.adjust, *dependence)
+                pvalues[members] = adjust_pvalues(pvalues[members], adjust, *dependence)
                 levels[members] = simultaneous_level(
-                    levels[members[0]], self.adjust, len(members), *dependence
+                    levels[members[0]], adjust, len(members), *dependence
                 )
         figures = functions.estimates, functions.errors, statistics, df, pvalues
         values: list[Any] = [*figures, *self._limits(functions, levels).T, functions.methods]

@@ -114,7 +114,10 @@ def _levels(
             raise ValueError("This model has no d′. Use tg.estimable for its coefficients.")
         if by or at:
             raise ValueError("This fit has no formula, so it knows no factors; leave out by=.")
-        exog = np.asarray(fit.model.exog)
+        model = getattr(fit, "model", None)
+        exog = getattr(getattr(model, "rows", model), "exog", None)
+        if exog is None:
+            return pd.Index(solution.names), np.eye(len(solution.names))
         first = group_rows(exog.T, len(exog)).first
         rows = np.pad(exog[first], [(0, 0), (0, len(solution.names) - exog.shape[1])])
         return pd.Index(first, name="row"), rows

@@ -53,7 +53,8 @@ def estimable(
         Test all the contrasts at once, in one row: χ², or F if there are error df.
     adjust : {"bonferroni", "holm", "sidak", "fdr", "single-step", "tukey", "dunnett"}, optional
         The adjustment of p-values and intervals for multiplicity. Holm's intervals are
-        Bonferroni's, and FDR leaves them as they are.
+        Bonferroni's, and FDR leaves them as they are. The last three use the contrasts'
+        own correlations, except that for all pairs in `pairwise`, "tukey" is Tukey–Kramer.
     method : {"likelihood", "wald", "posterior"}, optional
         By default the likelihood, wherever the fit has one and no robust covariance.
     df : float, optional

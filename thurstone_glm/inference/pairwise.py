@@ -76,7 +76,9 @@ class _Levels(NamedTuple):
             groups = [self.cells[name].to_numpy()[first] for name in self.by]
             index = pd.MultiIndex.from_arrays([*groups, index], names=[*self.by, "contrast"])
         rows = self.rows[first] - self.rows[second]
-        return pairs.T, analysis.table(solution, rows, index, families=self.families[first])
+        return pairs.T, analysis.table(
+            solution, rows, index, families=self.families[first], all_pairs=control is None
+        )
 
 
 def pairwise(

@@ -86,6 +86,9 @@ class BinomialLikelihood(CellLikelihood):
         worth = best - at_chance
         return (worth > 1e-12) & (worth < best.sum() - value + 0.1)
 
+    def gain_over_chance(self, value: float) -> float:
+        return value - self._cell_maxima[0].sum()
+
     def fit(
         self, start: Array | None = None, *, maxiter: int = MAX_ITERATIONS
     ) -> tuple[Maximum, Boundary]:

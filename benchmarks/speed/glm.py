@@ -1,0 +1,76 @@
+"""tg.glm on simulated studies, against sensR, sensPy's links and stock statsmodels' probit."""
+
+import numpy as np
+import pandas as pd
+import patsy
+
+import thurstone_glm as tg
+from benchmarks.timing import Job, Python, R
+
+SENSR_NAMES = {"triangle": "triangle", "3afc": "threeAFC"}
+
+
+def study(rows, protocol="triangle", products=5, trials=1, seed=0):
+    rng = np.random.default_rng(seed)
+    product = np.arange(rows) % products
+    data = pd.DataFrame({"product": [f"P{n:03}" for n in product], "x": rng.uniform(0, 2, rows)})
+    data["site"] = [f"S{n}" for n in np.arange(rows) // products % 3]
+    dprimes = 0.8 + product / products + 0.5 * data["x"]
+    data["correct"] = rng.binomial(trials, tg.link(protocol).inverse(dprimes))
+    data["wrong"] = trials - data["correct"]
+    return data
+
+
+def sensr(terms, data, protocol="triangle"):
+    family = f"sensR::{SENSR_NAMES[protocol]}()"
+    return R("sensR", f"glm(cbind(correct, wrong) ~ {terms}, {family}, d)", data)
+
+
+def stock_probit(formula, data):
+    def prepare():
+        import statsmodels.api as sm
+        import statsmodels.formula.api as smf
+
+        family = sm.families.Binomial(sm.families.links.Probit())
+        return lambda: smf.glm(formula, data, family=family).fit()
+
+    return Python("statsmodels", prepare)
+
+
+def by_formula(formula, data, protocol="triangle"):
+    return lambda: tg.glm(formula, data, protocol).fit()
+
+
+def by_arrays(terms, data, protocol="triangle"):
+    endog, exog = data[["correct", "wrong"]].to_numpy(), np.asarray(patsy.dmatrix(terms, data))
+    return lambda: tg.ThurstoneGLM(endog, exog, protocol).fit()
+
+
+def jobs():
+    small = [("product", study(4, products=4, trials=30), "4 products")]
+    small += [("product + site", study(12, products=4, trials=30), "4 products × 3 sites")]
+    for terms, data, size in small:
+        peers = {"sensR": sensr(terms, data)}
+        yield Job("glm, triangle", "arrays", size, by_arrays(terms, data), peers)
+        formula = f"correct + wrong ~ {terms}"
+        yield Job("glm, triangle", "formula", size, by_formula(formula, data), peers)
+
+    for protocol, rows, target in [
+        ("triangle", 1000, 2),
+        ("triangle", 10**4, 20),
+        ("3afc", 10**4, 20),
+    ]:
+        data, terms = study(rows, protocol), "product + x"
+        peers, size = {"sensR": sensr(terms, data, protocol)}, f"{rows:,} rows with a covariate"
+        feature = f"glm, {protocol}"
+        yield Job(feature, "arrays", size, by_arrays(terms, data, protocol), peers, target)
+        ours = by_formula(f"correct ~ {terms}", data, protocol)
+        yield Job(feature, "formula", size, ours, peers, target)
+
+    for rows, target in [(200, 1), (400_000, 4)]:
+        data = study(rows)
+        for terms in ("product", "C(product)", "product + x"):
+            formula = f"correct ~ {terms}"
+            peers = {"statsmodels probit": stock_probit(formula, data)}
+            size = f"{rows:,} rows, ~ {terms}"
+            yield Job("glm, triangle", "formula", size, by_formula(formula, data), peers, target)

@@ -1,0 +1,56 @@
+"""Contrasts, d′ tables, anova and the bootstrap on simulated studies, against R."""
+
+import numpy as np
+
+import thurstone_glm as tg
+from benchmarks.speed.glm import study
+from benchmarks.timing import Job, R
+
+
+def peer(package, call, terms, data):
+    setup = f"library(sensR); m <- glm(cbind(correct, wrong) ~ {terms}, sensR::triangle(), d)"
+    return {package: R(package, call, data, setup)}
+
+
+def table_jobs(products, terms):
+    data = study(products * (3 if "site" in terms else 1), products=products, trials=60)
+    fit = tg.glm(f"correct + wrong ~ {terms}", data, "triangle").fit()
+    size = f"{products} products" + " × 3 sites" * ("site" in terms)
+
+    def job(feature, ours, package=None, call=None, **goal):
+        peers = {} if package is None else peer(package, call, terms, data)
+        return Job(feature, "formula", size, ours, peers, **goal)
+
+    means = "emmeans(m, 'product', tran = 'identity')"
+    wald = {"method": "wald"}
+    yield job(
+        "dprimes, Wald", lambda: tg.dprimes(fit, "product", **wald), "emmeans", f"summary({means})"
+    )
+    yield job("dprimes, likelihood", lambda: tg.dprimes(fit, "product"))
+    for adjust in ("holm", "tukey"):
+        call = f"summary(pairs({means}, adjust = '{adjust}'), infer = TRUE)"
+        ours = lambda adjust=adjust: tg.pairwise(fit, "product", adjust=adjust, **wald)  # noqa: E731
+        yield job(f"pairwise, Wald, {adjust}", ours, "emmeans", call)
+    limit = 1 if products == 20 else None
+    yield job("pairwise, likelihood", lambda: tg.pairwise(fit, "product"), limit=limit)
+    rows = np.eye(len(fit.params))
+    call = "estimable(m, diag(length(coef(m))), conf.int = 0.95)"
+    yield job("estimable, Wald", lambda: tg.estimable(fit, rows, **wald), "gmodels", call)
+    yield job("profile_conf_int", fit.profile_conf_int, "MASS", "confint(m)")
+    yield job("anova", lambda: tg.anova(fit), "stats", "drop1(m, test = 'LRT')")
+
+
+def jobs():
+    for products, terms in [
+        (4, "product"),
+        (20, "product"),
+        (4, "product + site"),
+        (20, "product + site"),
+    ]:
+        yield from table_jobs(products, terms)
+
+    data = study(4, products=4, trials=60)
+    fit = tg.glm("correct + wrong ~ product", data, "triangle").fit()
+    refits = "for (i in 1:200) { k <- rbinom(4, 60, fitted(m)); glm(cbind(k, 60 - k) ~ product, sensR::triangle(), d) }"
+    ours = lambda: tg.bootstrap(fit, n_boot=200, rng=0)  # noqa: E731
+    yield Job("bootstrap", "formula", "200 refits", ours, peer("sensR", refits, "product", data))
