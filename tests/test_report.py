@@ -24,7 +24,7 @@ PROBE = """<script>
 addEventListener("load", () => {
   const texts = (selector) => [...document.querySelectorAll(selector)].map((e) => e.innerText);
   document.body.textContent = JSON.stringify({
-    products: texts("#verdicts th"),
+    products: texts("#verdicts tbody th"),
     verdicts: texts("#verdicts .verdict"),
     judges: texts("#judges tbody th").length,
     dropped: texts("#dropped tbody th"),

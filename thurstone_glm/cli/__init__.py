@@ -8,7 +8,7 @@ from argparse import Namespace
 from collections.abc import Callable, Sequence
 from importlib import import_module
 
-from thurstone_glm.cli.messages import in_command_terms, show
+from thurstone_glm.cli.messages import complain, in_command_terms, show
 from thurstone_glm.cli.parser import UsageError, build_parser
 
 
@@ -23,20 +23,20 @@ def main(argv: Sequence[str] | None = None) -> int:
             warnings.simplefilter("default", UserWarning)
             text = _load(*options.run)(options)
         for warning in raised:
-            _complain("warning", in_command_terms(str(warning.message)))
+            complain("warning", in_command_terms(str(warning.message)))
         show(text, sys.stdout)
     except BrokenPipeError:
         # The reader, such as head, has had enough; Python would complain again on exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except UsageError as error:
-        return _complain("error", str(error))
+        return complain("error", str(error))
     except ValueError as error:
-        return _complain("error", in_command_terms(str(error)))
+        return complain("error", in_command_terms(str(error)))
     except OSError as error:
         cause = f"{error.strerror}: {error.filename!r}." if error.filename else str(error)
-        return _complain("error", cause)
+        return complain("error", cause)
     except MemoryError:
-        return _complain("error", "The model is too large for this computer's memory.")
+        return complain("error", "The model is too large for this computer's memory.")
     except KeyboardInterrupt:
         return 130
     return 0
@@ -49,8 +49,3 @@ def _load(module: str, function: str) -> Callable[[Namespace], str]:
         return getattr(import_module(f"{__name__}.{module}"), function)
     finally:
         gc.enable()
-
-
-def _complain(kind: str, message: str) -> int:
-    show(f"thurstone-glm: {kind}: {' '.join(message.split())}", sys.stderr)
-    return 2

@@ -1,6 +1,7 @@
 """Saying at the command line what the library says in Python."""
 
 import re
+import sys
 from typing import TextIO
 
 _QUOTED = r"""(?<!\w)(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")"""
@@ -23,6 +24,12 @@ def in_command_terms(message: str) -> str:
         return match["quoted"] or {"row": "line", "Row": "Line"}[match["row"]]
 
     return _LIBRARY_TERMS.sub(translate, message)
+
+
+def complain(kind: str, message: str) -> int:
+    """Print one line on the error stream, and return the exit status of bad input."""
+    show(f"thurstone-glm: {kind}: {' '.join(message.split())}", sys.stderr)
+    return 2
 
 
 def show(text: str, stream: TextIO) -> None:
