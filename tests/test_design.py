@@ -87,6 +87,8 @@ def test_response_forms(formula, data, options):
         ("correct + wrong ~ product +", {}, {}, "Cannot read the formula"),
         ("correct + wrong ~ (1 | product)", {}, {}, "tg.glmm"),
         ("correct + wrong ~ np.log(dose)", {"dose": [1, 0, 2]}, {}, "-inf in row 1"),
+        ("correct + wrong ~ center(product)", {}, {}, "Cannot build the formula"),
+        ("correct + wrong ~ product", {"wrong": 1e30}, {}, "far too large"),
         ("correct + wrong ~ 0", {}, {}, "no terms"),
         ("product", {}, {}, "no response"),
         ("correct + wrong ~ product", {"product": None}, {}, "No rows .* missing product"),
@@ -156,7 +158,7 @@ def test_later_changes_to_the_data_do_not_reach_the_model():
 def test_predictions_keep_new_rows_in_place():
     fit = tg.glm("correct + wrong ~ C(product)", COUNTS, "triangle").fit()
     assert_allclose(fit.predict(pd.DataFrame({"product": ["C", None, "A"]})), [0.5, np.nan, 2 / 3])
-    with pytest.raises(ValueError, match="Unknown level of 'product'.*'Z'"):
+    with pytest.raises(ValueError, match=r"Unknown level of 'product'.*'Z'"):
         fit.predict({"product": ["Z"]})
     with pytest.raises(ValueError, match="no column 'product'"):
         fit.predict({"other": [1]})

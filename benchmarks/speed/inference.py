@@ -51,6 +51,7 @@ def jobs():
 
     data = study(4, products=4, trials=60)
     fit = tg.glm("correct + wrong ~ product", data, "triangle").fit()
-    refits = "for (i in 1:200) { k <- rbinom(4, 60, fitted(m)); glm(cbind(k, 60 - k) ~ product, sensR::triangle(), d) }"
+    refit = "glm(cbind(k, 60 - k) ~ product, sensR::triangle(), d)"
+    refits = f"for (i in 1:200) {{ k <- rbinom(4, 60, fitted(m)); {refit} }}"
     ours = lambda: tg.bootstrap(fit, n_boot=200, rng=0)  # noqa: E731
     yield Job("bootstrap", "formula", "200 refits", ours, peer("sensR", refits, "product", data))

@@ -46,7 +46,7 @@ def encode(column: pd.Series) -> tuple[pd.Series, Array]:
         elif kind == "boolean":
             column = column.astype("boolean")
         else:
-            codes, levels = pd.factorize(column.array, sort=True)
+            codes, levels = pd.factorize(column, sort=True)
             text = pd.Categorical.from_codes(codes, levels, validate=False)
             column = pd.Series(text, column.index, name=column.name, copy=False)
     if not isinstance(column.dtype, pd.CategoricalDtype):

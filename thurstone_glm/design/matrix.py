@@ -192,8 +192,8 @@ class Design:
         try:
             with np.errstate(all="ignore"):
                 return build()
-        except patsy.PatsyError as error:
-            cause = " ".join(error.message.split())
+        except (patsy.PatsyError, TypeError) as error:
+            cause = " ".join(str(getattr(error, "message", error)).split())
             raise ValueError(f"Cannot build the formula {self.formula!r}: {cause}") from error
 
     def __getstate__(self) -> dict[str, Any]:

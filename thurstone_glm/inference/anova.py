@@ -36,7 +36,7 @@ def anova(fit: Any, *larger: Any, method: str | None = None) -> pd.DataFrame:
     -------
     DataFrame
         ``statistic`` (χ², or F if there are error df), ``df`` and ``pvalue``: a row a term, or
-        a row a comparison, with ``aic`` and ``bic`` of its larger fit and ``aic_smaller`` and
+        a row a comparison (labelled with the fits' terms and numbers of parameters), with ``aic`` and ``bic`` of its larger fit and ``aic_smaller`` and
         ``bic_smaller`` of the other.
 
     Examples
@@ -56,9 +56,14 @@ def anova(fit: Any, *larger: Any, method: str | None = None) -> pd.DataFrame:
         )
     fits = sorted(map(own_results, (fit, *larger)), key=lambda one: solution_of(one).size)
     tests = [_compare(*pair) for pair in pairwise(fits)]
-    return pd.DataFrame(
-        tests, [f"{number + 2} against {number + 1}" for number in range(len(tests))]
-    )
+    labels = [f"{_name(large)} against {_name(small)}" for small, large in pairwise(fits)]
+    return pd.DataFrame(tests, labels)
+
+
+def _name(fit: Any) -> str:
+    """A fit's formula without its response, and its number of parameters."""
+    terms = str(getattr(fit.model, "formula", "")).partition("~")[2].strip()
+    return f"{terms} [{fit.solution.size}]".strip()
 
 
 def _by_term(solution: Solution, method: str) -> pd.DataFrame:

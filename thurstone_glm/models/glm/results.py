@@ -18,6 +18,12 @@ from thurstone_glm.models.glm.solve import adopt_covariance, pool, solve
 from thurstone_glm.models.results import Fitted
 
 
+class _Summary(Summary):
+    def as_html(self) -> str:
+        # statsmodels' HTML does not escape the names of levels.
+        return f"<pre>{escape(self.as_text())}</pre>"
+
+
 class ThurstoneGLMResults(Fitted, GLMResults):
     """The results of `glm`: a statsmodels ``GLMResults``.
 
@@ -125,7 +131,10 @@ class ThurstoneGLMResults(Fitted, GLMResults):
         self, yname: Any = None, xname: Any = None, title: str | None = None, alpha: float = 0.05
     ) -> Summary:
         """statsmodels' summary, with infinite estimates shown as such, and notes."""
-        summary = GLMResults.summary(self, yname, xname, title or "Thurstonian GLM Results", alpha)
+        summary = _Summary()
+        summary.__dict__ = vars(
+            GLMResults.summary(self, yname, xname, title or "Thurstonian GLM Results", alpha)
+        )
         estimates = self.solution.estimates(np.eye(len(self.params)))
         figures = estimates, self.bse, self.tvalues, self.pvalues, self.conf_int(alpha)
         summary.tables[1] = summary_params((self, *figures), yname, xname, alpha, self.use_t)
@@ -143,5 +152,4 @@ class ThurstoneGLMResultsWrapper(GLMResultsWrapper):
         return str(self.summary())
 
     def _repr_html_(self) -> str:
-        # statsmodels' HTML does not escape the names of levels.
-        return f"<pre>{escape(repr(self))}</pre>"
+        return self.summary().as_html()
