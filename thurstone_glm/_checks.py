@@ -55,11 +55,12 @@ def check_counts(name: str, values: Any, rows: Any = None) -> Array:
         raise ValueError(f"{name} must hold counts: {error}.") from None
     whole = np.rint(counts)
     with np.errstate(invalid="ignore"):
-        bad = ~((whole >= 0) & (np.abs(counts - whole) < 1e-7))
+        bad = ~((whole >= 0) & (whole < 2**53) & (np.abs(counts - whole) < 1e-7))
     if bad.any():
         first = int(np.flatnonzero(bad)[0])
         value = counts.flat[first]
-        fault = "negative" if value < 0 else "fractional" if np.isfinite(value) else "missing"
+        faults = {"negative": value < 0, "fractional": value < 2**53, "far too large": value > 0}
+        fault = next((name for name, applies in faults.items() if applies), "missing")
         place = ""
         if rows is not None:
             place = f" in row {rows[first]}"
