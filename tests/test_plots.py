@@ -30,12 +30,6 @@ DOSES = pd.DataFrame(
 )
 
 
-@pytest.fixture(autouse=True)
-def close_figures():
-    yield
-    pyplot.close("all")
-
-
 @pytest.fixture(scope="module")
 def products():
     return tg.glm("correct ~ product", STUDY, "triangle", total="total").fit()
