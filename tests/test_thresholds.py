@@ -158,6 +158,18 @@ def test_the_jnd_of_a_weibull_step_starts_at_zero():
     assert 0.2 < upper < 0.8
 
 
+def test_many_curves_that_share_a_lapse():
+    data, one = fitted("weibull_2afc")
+    runs = pd.concat(data.assign(run=run, x=data.x * (1 + run)) for run in range(16))
+    many = tg.psychometric(FORMULA, runs, "weibull", "C(run)", "C(run)", 0.5, "1").fit()
+    assert many.llf == pytest.approx(16 * one.llf)
+    table = many.threshold().div(np.arange(1, 17), axis=0)
+    assert_allclose(table, table.iloc[[0] * 16], rtol=1e-5)
+    # The other runs tell much about the lapse, but not all.
+    known = fitted("weibull_2afc", lapse=one.params["lapse"])[1]
+    assert known.threshold().upper.item() < table.upper[0] < one.threshold().upper.item()
+
+
 def test_goodness_of_fit():
     _, good = fitted("normal_plain_probit")
     _, bad = fitted("normal_four_free", slope=0.3)

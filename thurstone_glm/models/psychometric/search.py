@@ -60,21 +60,26 @@ def _climb_all(
     return found.take(tries * np.arange(count) + best)
 
 
+def _grid_starts(solo: Solo) -> Array:
+    candidates, fit = grid_candidates(solo)
+    return np.take_along_axis(candidates, np.argsort(-fit, axis=1)[:, :_GRID_STARTS, None], axis=1)
+
+
 def fit_solo(solo: Solo, maxiter: int) -> Maxima:
     """Each single curve's global maximum."""
-    candidates, fit = grid_candidates(solo)
-    leading = np.argsort(-fit, axis=1)[:, :_GRID_STARTS, None]
-    candidates = np.take_along_axis(candidates, leading, axis=1)
     if not solo.free[LOCATION]:
-        return _climb_all(solo, solo.points(candidates), maxiter)
+        return _climb_all(solo, solo.points(_grid_starts(solo)), maxiter)
     steps, near_steps = step_candidates(solo)
-    points = solo.points(np.concatenate([candidates, near_steps], axis=1))
+    if solo.concave:
+        points = np.tile(solo.starts(), (len(steps), 1, 1))
+    else:
+        points = solo.points(np.concatenate([_grid_starts(solo), near_steps], axis=1))
     if not solo.free[SLOPE]:
         return _climb_all(solo, points, maxiter)
     steps = solo.points(steps)
     with np.errstate(all="ignore"):
-        step_values, grid_values = solo.evaluate(steps).value, solo.evaluate(points[:, 0]).value
-    best = _climb_all(solo, points, maxiter, np.fmax(step_values, grid_values))
+        step_values, start_values = solo.evaluate(steps).value, solo.evaluate(points[:, 0]).value
+    best = _climb_all(solo, points, maxiter, np.fmax(step_values, start_values))
     stepped = step_values > best.values - _GAIN
     best.points[stepped], best.values[stepped] = steps[stepped], step_values[stepped]
     best.converged[stepped] = True

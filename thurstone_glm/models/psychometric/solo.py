@@ -127,8 +127,14 @@ class Solo(Likelihood):
         )
 
     def starts(self) -> Array:
-        """A rising curve through the middle. The members' own starts are in `candidates`."""
-        return self.points(np.array([[0, 1, 0.02, 0.02]]))
+        """A flat line, which is enough if `concave`. Otherwise see `candidates`."""
+        return np.zeros((1, len(self.mapping)))
+
+    @property
+    def concave(self) -> bool:
+        """Whether there is one maximum, as for a GLM, since every sigmoid is log-concave."""
+        plain = self.free == (True, True, False, False) and not self.fixed.any()
+        return plain and self.position.min() > -1e6  # log 0 has no place on a flat line
 
     def rivals(self, point: Array, thorough: bool) -> Array:
         values = self.values(point[None])[0]

@@ -17,6 +17,9 @@ from thurstone_glm.models.psychometric.rows import GUESS, LAPSE, LOCATION, SLOPE
 from thurstone_glm.models.psychometric.search import as_solo, kicks
 from thurstone_glm.models.psychometric.solo import Solo, kicked
 
+_MANY_PARAMETERS = 32
+_PASSABLE_LOSS = 8.0
+
 
 @dataclass
 class ByThreshold(Likelihood):
@@ -67,7 +70,14 @@ class ByThreshold(Likelihood):
         base = self.base
         if isinstance(base, Solo):
             return base.points(kicked(self.values(point[None])[0], 1.0, base.free, base.tied))
-        return kicks(base, point[None], base.strained(self._to_base(point[None])[0][0]))[0]
+        starts = kicks(base, point[None], base.strained(self._to_base(point[None])[0][0]))[0]
+        if point.size < _MANY_PARAMETERS:
+            return starts
+        # Each climb is costly now, so only curves that already fit passably are tried.
+        points = np.vstack([point, starts])
+        with np.errstate(all="ignore"):
+            values = self.take(np.zeros(len(points), dtype=int)).evaluate(points).value
+        return starts[values[1:] > values[0] - _PASSABLE_LOSS]
 
     def stages(self) -> Sequence[Likelihood]:
         return [replace(self, base=stage) for stage in self.base.stages()]
@@ -168,9 +178,14 @@ def _asymptote_may_reach(problem: ByThreshold, points: Array, floor: Array, uppe
     each, kinds = np.arange(len(points)), np.where(upper, LAPSE, GUESS)
     rows, level = problem.rows[each, kinds], problem.crossing.level
     possible = (np.count_nonzero(rows, axis=1) > 0) & (not problem.crossing.relative)
-    members = np.flatnonzero(possible)
+    targets = np.where(upper, 1 - level, level) - problem.offset[each, kinds]
+    members, same = np.flatnonzero(possible), np.arange(possible.sum())
     if members.size:
-        targets = np.where(upper, 1 - level, level) - problem.offset[each, kinds]
+        if isinstance(problem.base, Linked):
+            # Curves that share the asymptote ask the same question.
+            questions = np.column_stack([rows, targets])[members]
+            _, first, same = np.unique(questions, axis=0, return_index=True, return_inverse=True)
+            members = members[first]
         held = Restriction(Linear(rows[:, None]), targets[:, None], np.full(len(rows), 1e9)).take(
             members
         )
@@ -181,5 +196,5 @@ def _asymptote_may_reach(problem: ByThreshold, points: Array, floor: Array, uppe
             maxima.values[close] = search(
                 base.take(close), maxima.take(close), held.take(close)
             ).values
-        possible[members] = maxima.values > floor[members]
+        possible[possible] = maxima.values[same.ravel()] > floor[possible]
     return possible
