@@ -50,6 +50,14 @@ class Sampling:
         -------
         PosteriorResults
             Its ``summary()`` has the estimates, the priors and the sampler's diagnostics.
+
+        Examples
+        --------
+        >>> import thurstone_glm as tg
+        >>> model = tg.glm("correct + wrong ~ 1", {"correct": [72], "wrong": [28]}, "3afc")
+        >>> model.sample(rng=1).summary()[["mean", "sd"]].round(1)
+                   mean   sd
+        Intercept   1.3  0.2
         """
         from thurstone_glm.models.bayes.run import Settings, sample
 

@@ -43,7 +43,7 @@ class Criticism:
         if design is None or len(design.table) != observations.trials.size:
             raise ValueError("by= needs a model whose formula covers all the rows; leave it out.")
         names = [by] if isinstance(by, str) else list(by)
-        for name in names or [None]:
+        for name in names or [""]:
             if name not in design.table:
                 raise unknown("column of the model", name, design.table)
         labels, codes = number_levels({name: design.table[name] for name in names})
@@ -205,7 +205,7 @@ class Criticism:
             observed, simulated = observed.T, np.moveaxis(simulated, 0, -1)
         else:
             name, axes, observed, simulated = "correct", ["row"], observed[0], simulated[0]
-        groups = {
+        groups: dict[str, Any] = {
             # A tree keeps the slash for its paths.
             "posterior": {key.replace("/", "÷"): value for key, value in posterior.items()},
             "sample_stats": {

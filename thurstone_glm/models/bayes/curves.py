@@ -50,9 +50,11 @@ class PosteriorCurves(PosteriorResults):
                 terms=[own if keep else None for own, keep in zip(targets.terms, kept, strict=True)]
             )
             factors = " + ".join(quote(name) for name in groups[group].levels.names)
-            designs = [term.design for term, keep in zip(terms, kept, strict=True) if keep]
+            designs: list[Any] = [
+                term.design for term, keep in zip(terms, kept, strict=True) if keep
+            ]
             designs = [model.study.design(factors), *model.designs.values(), *designs]
-            (_, rows), index = find_conditions(dict(enumerate(designs)), model.study.frame)
+            (_, rows), index = find_conditions({d.formula: d for d in designs}, model.study.frame)
         eta = targets.take(rows).predictors(hierarchy, self._draws, self._seed)
         return np.stack(np.broadcast_arrays(*self._curves.values(eta.swapaxes(0, 1))), -1), index
 

@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse, stats
 from scipy.linalg import qr
 
+from thurstone_glm._checks import listing
 from thurstone_glm._types import Array
 from thurstone_glm.design.groups import Groups
 from thurstone_glm.design.matrix import Design
@@ -138,6 +139,12 @@ class Fixed:
 
     def _choose_for_coefficients(self, choices: Choices) -> None:
         """Make the named coefficients coordinates; the others keep their joint default."""
+        if choices.given(self.formula.parameter) is not None:
+            raise ValueError(
+                f"A prior for {self.formula.parameter!r} needs a formula that gives each condition "
+                "its own value, and no prior on a contrast. Give priors to the coefficients "
+                f"instead: {listing(self.names)}."
+            )
         given = {place: choices.given(name) for place, name in enumerate(self.names)}
         named = [place for place, prior in given.items() if prior is not None]
         if len(named) < self.mean.size:
@@ -210,7 +217,7 @@ class Random:
         correlations = {pair: choices.given(name) for pair, name in pairs if pair[1] == 0}
         triangle = np.diag(np.linalg.norm(weighted, axis=0))
         if self.correlated and all(given is None for given in [*sds, *correlations.values()]):
-            triangle = np.linalg.qr(weighted, mode="r")
+            triangle = np.linalg.qr(weighted).R
         self.to_effects = np.linalg.inv(triangle / triangle.diagonal()[:, None])
         # A column's typical size, in the rows that it touches.
         lengths = np.abs(triangle.diagonal())

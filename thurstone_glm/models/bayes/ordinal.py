@@ -109,6 +109,6 @@ class PosteriorRatings(PosteriorResults):
         exog = np.zeros((len(table), len(self.params)))
         exog[tested] = model.design.transform(table[tested])
         codes, first = group_rows([tested, sets, *shifts.T, *exog.T], len(table))
-        eta = self.solution.draws @ exog[first].T
+        eta = self.draws[self.solution.names].to_numpy() @ exog[first].T
         chances = ratings.chances(eta, extras, tested[first], sets[first], shifts[first])
         return pd.DataFrame(chances.mean(axis=0)[codes], table.index, model.categories)

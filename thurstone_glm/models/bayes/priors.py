@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from math import floor
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -75,7 +76,7 @@ def _describe(distribution: Any) -> str:
     arguments = [("", value) for value in distribution.args]
     arguments += [(f"{name}=", value) for name, value in distribution.kwds.items()]
     shown = (
-        f"{name}{value:.4g}" if np.isscalar(value) else f"{name}{value}"
+        f"{name}{value:.4g}" if isinstance(value, Real) else f"{name}{value}"
         for name, value in arguments
     )
     return f"{distribution.dist.name}({', '.join(shown)})"

@@ -117,7 +117,7 @@ def _run(
         for chain in Parallel(settings.n_jobs, return_as="generator")(map(delayed(run), seeds)):
             chains.append(chain)
             advance(settings.tune + length)
-    statistics = {}
+    statistics: dict[str, Any] = {}
     for name in STATISTICS:
         values = np.reshape(
             [chain.statistics[name] for chain in chains], (len(chains), -1, thinning)

@@ -177,7 +177,7 @@ def _check_blanks(model: Psychometric, position: Array, formulas: Sequence[Formu
 def _direction(model: Psychometric, position: Array, slope: Formula, curves: Groups) -> float:
     """−1 if the responses clearly fall with the stimulus within the curves, and otherwise 1."""
     trials, codes = model.correct + model.wrong, curves.codes
-    ranks = np.unique(position, return_inverse=True)[1]
+    ranks = np.unique(position, return_inverse=True)[1] * 1.0
     ranks = ranks - (curves.sum(trials * ranks) / curves.sum(trials))[codes]
     rates = (curves.sum(model.correct) / curves.sum(trials))[codes]
     scores = slope.cells.sum(ranks * model.correct)
