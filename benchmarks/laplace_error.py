@@ -9,7 +9,7 @@ from itertools import cycle
 
 import numpy as np
 import pandas as pd
-from scipy.special import logsumexp, ndtri, softmax
+from scipy.special import log_softmax, logsumexp, ndtri, softmax
 from scipy.stats import qmc
 
 import thurstone_glm as tg
@@ -53,19 +53,21 @@ def draws(rng, count, mean, sd):
 
 
 def sampled(rng, panel, point, crossed):
-    """The log-likelihood and its gradient: sessions are drawn first, then each judge."""
+    """The log-likelihood and its gradient: judge by judge, given any crossed effects."""
     judge, effects = panel.codes[0], panel.owner.size
     # Each row's effects, numbered within its judge.
     within = [codes - codes[np.searchsorted(judge, judge)] for codes in panel.codes]
     places = pd.factorize(np.ravel([within[g] * effects + e for e, g in enumerate(panel.owner)]))[0]
     places = places.reshape(effects, -1).T
-    own = 1 if crossed else places.max() + 1
-    inner, inner_logs = draws(rng, 128 if crossed else 2**15, np.zeros(own), np.full(own, 0.8))
+    own = places.max() + 1
+    inner, inner_logs = draws(rng, 2**15, np.zeros(own), np.full(own, 0.8))
     outer, outer_logs = np.empty((1, 0)), np.zeros(1)
     if crossed:
+        inner = np.linspace(-5, 5, 101)[:, None]
+        inner_logs = log_softmax(-(inner[:, 0] ** 2) / 2)
         mean, covariance = MatchedMoments(panel).moments(point)
         rows = np.unique(places[:, 1], return_index=True)[1]
-        outer, outer_logs = draws(rng, 512, mean[rows, 1], np.sqrt(covariance[rows, 1, 1]))
+        outer, outer_logs = draws(rng, 1024, mean[rows, 1], np.sqrt(covariance[rows, 1, 1]))
 
     fixed, loadings = panel.predictor.eta(point)[panel.cell], panel.loadings(point)
     firsts, gradients = np.unique(judge, return_index=True)[1], []

@@ -132,7 +132,7 @@ class _Mixer:
             self._damping = max(0.7 * self._damping, 0.2)
         if size > self._last or np.abs(error).max() > 0.3:
             self._history.clear()
-        step, self._last = self._damping * plain, size
+        step, self._last = self._damping * plain, float(size)
         target = state + step
         if self._history:
             targets, errors = map(np.array, zip(*self._history, strict=True))
@@ -158,9 +158,7 @@ class MatchedMoments(NormalApproximation):
         curves, step = np.zeros(self.curves.shape), self.curves
         mixer = _Mixer()
         for _ in range(MOST_STEPS):
-            while (normal := self._proper(fixed, loadings, curves + step)) is None:
-                step = step / 2
-            curves = curves + step
+            curves, normal = self._advance(fixed, loadings, curves, step)
             eta = fixed + dots(loadings, normal.mean)
             variance = dots(loadings, normal.with_eta()) + 1e-14
             # Each row's η as the other rows alone would have it.
@@ -185,19 +183,23 @@ class MatchedMoments(NormalApproximation):
         rows = logs + (others * normal.slope**2 + np.log(others / variance)) / 2
         return normal._replace(value=normal.value + rows.sum())
 
-    def _proper(self, fixed: Array, loadings: Array, curves: Array) -> Normal | None:
-        """The posterior under these curves, unless negative weights blow it up."""
-        shift, weight = curves
-        try:
-            precision = Precision(self.layout, loadings, weight)
-        except np.linalg.LinAlgError:
-            return None
-        mean, covariance = precision.solve(shift - weight * fixed), precision.covariances()
-        if covariance.max() > WIDEST or np.abs(mean).max() > FARTHEST:
-            return None
+    def _advance(
+        self, fixed: Array, loadings: Array, curves: Array, step: Array
+    ) -> tuple[Array, Normal]:
+        """The next curves and their posterior, stopping short of where it would blow up."""
+        while True:
+            shift, weight = reached = curves + step
+            step = step / 2
+            try:
+                precision = Precision(self.layout, loadings, weight)
+            except np.linalg.LinAlgError:
+                continue
+            mean, covariance = precision.solve(shift - weight * fixed), precision.covariances()
+            if not (covariance.max() > WIDEST or np.abs(mean).max() > FARTHEST):
+                break
         value = -(self.layout.squared_length(mean) + precision.log_determinant) / 2
         slope = shift - weight * (fixed + dots(loadings, mean))
-        return Normal(value, precision, mean, covariance, slope)
+        return reached, Normal(value, precision, mean, covariance, slope)
 
 
 def normal_approximation(panel: Panel) -> NormalApproximation:

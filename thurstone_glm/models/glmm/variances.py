@@ -3,11 +3,12 @@
 from dataclasses import replace
 
 import numpy as np
-from scipy.special import chdtrc, ndtri
+from scipy.special import ndtri
 
 from thurstone_glm._types import Array
 from thurstone_glm.fitting import profile
 from thurstone_glm.fitting.maximise import Maximum, warn_unless
+from thurstone_glm.fitting.pvalues import ratio_pvalue
 from thurstone_glm.fitting.restriction import Linear
 from thurstone_glm.models.glmm.maximum import TIE, fit_panel, likelihood_of
 from thurstone_glm.models.glmm.panel import LARGEST_SD, Panel
@@ -65,5 +66,4 @@ def variance_test(
     statistic = 2 * (maximum.value - smaller.value)
     if statistic < 2 * TIE or not structure.root(maximum.point)[effect].any():
         return 0.0, df, 1.0
-    # The null lies on the boundary, so the statistic is χ² on df − 1 or df, half the time each.
-    return statistic, df, (chdtrc(df, statistic) + (chdtrc(df - 1, statistic) if df > 1 else 0)) / 2
+    return statistic, df, ratio_pvalue(statistic, df, bounded=1)

@@ -1,0 +1,262 @@
+"""The mixed model's estimates, against references and independent integrals."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from panels import INTERCEPT, grid_llf, simulate
+from scipy.optimize import minimize, minimize_scalar
+from scipy.special import logsumexp
+from scipy.stats import binom, chi2, norm
+from statsmodels.tools.sm_exceptions import ConvergenceWarning
+from support import dataset, reference
+
+import thurstone_glm as tg
+from thurstone_glm.models.glmm.maximum import likelihood_of
+from thurstone_glm.models.glmm.quadrature import Quadrature
+from thurstone_glm.models.glmm.sparse import Layout, Precision
+
+
+def sds(fit):
+    return fit.variance_components(None)["sd"].to_numpy()
+
+
+@pytest.mark.parametrize("case", reference("glmm_cases"), ids=lambda case: case["protocol"])
+def test_reference_panels(case):
+    fit = tg.glmm(case["formula"], case["data"], case["protocol"]).fit()
+    assert fit.llf == pytest.approx(case["loglik"], abs=1e-5)
+    assert fit.fe_params.to_numpy() == pytest.approx(case["fixed"], rel=1e-3, abs=1e-4)
+    assert sds(fit)[0] == pytest.approx(case["sd"], rel=1e-3, abs=0)
+
+
+@pytest.mark.parametrize("case", reference("real_data")["glmm"], ids=lambda case: case["formula"])
+def test_real_data(case):
+    fit = tg.glmm(case["formula"], dataset(case["file"]), case["protocol"]).fit()
+    expected = [sd for group in case["sd"].values() for sd in group.values()]
+    assert fit.llf == pytest.approx(case["loglik_bernoulli"], abs=1e-3)
+    assert fit.fe_params.to_numpy() == pytest.approx(list(case["fixed"].values()), abs=1e-4)
+    assert sds(fit) == pytest.approx(expected, abs=1e-3)
+    if "se" in case:
+        assert fit.bse_fe.to_numpy() == pytest.approx(case["se"], abs=1e-3)
+
+
+def test_odour_triangles_with_crossed_tests():
+    formula = "response ~ overlap + (1 | subject) + (1 | test)"
+    fit = tg.glmm(formula, dataset("odour_triangles.csv"), "triangle").fit()
+    assert fit.converged
+    assert fit.llf > -4512.607897 + 50
+    assert 0.3 < sds(fit)[0] < sds(fit)[1] < 1
+
+
+def test_brockhoffs_pql():
+    trials = pd.DataFrame({"judge": np.repeat(range(5), 3)})
+    trials["correct"] = np.arange(15) % 3 < np.repeat([0, 2, 2, 3, 3], 3)
+    fit = tg.glmm("correct ~ 1 + (1 | judge)", trials, "2afc").fit(method="pql")
+    assert fit.fe_params.iloc[0] == pytest.approx(0.7761957, abs=2e-5)
+    assert fit.bse_fe.iloc[0] == pytest.approx(0.8395696, abs=2e-5)
+    assert np.sqrt(fit.scale) == pytest.approx(0.7879, abs=1e-4)
+    assert tg.estimable(fit, [1])["method"].iloc[0] == "wald"
+    with pytest.raises(ValueError, match="no likelihood"):
+        fit.variance_test()
+
+
+@pytest.mark.parametrize("random", ["(1 | judge)", "(1 | judge) + (1 | session)"])
+def test_pql_lands_near_the_likelihood_under_a_floor(random):
+    model = tg.glmm(f"correct + wrong ~ product + {random}", simulate(0, sessions=4), "triangle")
+    quasi, fit = model.fit("pql"), model.fit()
+    assert (abs(quasi.fe_params - fit.fe_params) < fit.bse_fe).all()
+
+
+@pytest.mark.parametrize(
+    ("protocol", "options"),
+    [
+        ("triangle", {"mean": 0.2, "sd": 1.5}),
+        ("triangle", {"mean": 0.5, "trials": 5000}),
+        ("duotrio", {"mean": 0, "sd": 8, "trials": 200}),
+        ("tetrad", {"products": 14, "trials": 1, "mean": -1}),
+        ("3afc", {"sd": 4, "trials": 3}),
+        (tg.TwoAFC(signed=False), {"mean": 0.2, "trials": 400}),
+    ],
+)
+def test_one_intercept_is_integrated_exactly(protocol, options):
+    panel = simulate(1, protocol, judges=12, **options)
+    fit = tg.glmm("correct + wrong ~ dose + (1 | judge)", panel, protocol).fit()
+
+    def llf(point):
+        return grid_llf(panel, protocol, point[0] + point[1] * panel["dose"], point[2], 20_001)
+
+    point = np.append(fit.fe_params, sds(fit))
+    assert fit.llf == pytest.approx(llf(point), abs=2e-4)
+    assert all(llf(point + step) < fit.llf + 2e-4 for step in np.r_[np.eye(3), -np.eye(3)] / 50)
+
+
+@pytest.mark.parametrize("protocol", ["triangle", "3afc", tg.TwoAFC(signed=False)])
+@pytest.mark.parametrize(
+    ("random", "method"),
+    [
+        ("(1 | judge)", "quadrature"),
+        ("(dose | judge)", "quadrature"),
+        ("(1 | judge/session)", "quadrature"),
+        ("(dose | judge) + (1 | session) + (1 | judge:session)", "laplace"),
+    ],
+)
+def test_derivatives_are_those_of_the_likelihood(protocol, random, method):
+    panel = simulate(2, protocol, judges=5, sessions=3, trials=4, extra=0.7)
+    structure = tg.glmm(f"correct + wrong ~ dose + {random}", panel, protocol).structure
+    point = np.append([1.6, 1.2], np.linspace(0.6, 0.3, structure.panel.free[0].size))
+    likelihood = likelihood_of(structure.panel, "laplace", point)
+    if method == "quadrature":
+        likelihood = Quadrature(structure.panel, 1 if random == "(1 | judge)" else 35)
+    direction = np.random.default_rng(0).normal(size=point.size)
+    value, gradient, curvature = likelihood.evaluate(point + np.outer([0, 1e-3, -1e-3], direction))
+    assert (value[1] - value[2]) / 2e-3 == pytest.approx(gradient[0] @ direction, abs=0.02)
+    if likelihood.exact_curvature:
+        change = (gradient[2] - gradient[1]) / 2e-3
+        assert change == pytest.approx(curvature[0] @ direction, abs=0.01 * abs(change).max())
+
+
+def plane_llf(panel, protocol, eta, loadings, inner):
+    """A dense grid over two effects; the second is drawn afresh for each `inner` group."""
+    grid = np.linspace(-5, 5, 61)
+    prior = norm.logpdf(grid) - logsumexp(norm.logpdf(grid))
+    eta = eta[:, None, None] + loadings[:, :1, None] * grid[:, None] + loadings[:, 1:, None] * grid
+    logs = tg.link(protocol).log_probabilities(eta, 0)[0]
+    correct, wrong = panel["correct"].to_numpy(), panel["wrong"].to_numpy()
+    rows = logs[0] * correct[:, None, None] + logs[1] * wrong[:, None, None]
+    judges = np.zeros((panel["judge"].nunique(), grid.size))
+    for (judge, *_), members in panel.groupby(["judge", inner], sort=False).indices.items():
+        judges[judge] += logsumexp(rows[members].sum(axis=0) + prior, axis=1)
+    constant = binom.logpmf(correct, correct + wrong, 0.5) + (correct + wrong) * np.log(2)
+    return logsumexp(judges + prior, axis=1).sum() + constant.sum()
+
+
+@pytest.mark.parametrize("method", ["auto", "quadrature", "laplace"])
+def test_slopes_under_a_floor_match_a_dense_grid(method):
+    panel = simulate(3, products=2, mean=1, extra=0.8).assign(whole=0)
+    fit = tg.glmm("correct + wrong ~ dose + (dose | judge)", panel, "triangle").fit(method)
+    exog = np.column_stack([np.ones(len(panel)), panel["dose"]])
+    values, vectors = np.linalg.eigh(fit.cov_re)
+    loadings = exog @ vectors * np.sqrt(np.maximum(values, 0))
+    exact = plane_llf(panel, "triangle", exog @ fit.fe_params.to_numpy(), loadings, "whole")
+    assert fit.llf == pytest.approx(exact, abs=5e-3)
+
+
+def test_nested_groups_match_a_dense_grid_and_laplace_is_corrected():
+    panel = simulate(4, products=2, sessions=3, mean=1, sd=1.1, extra=0.6)
+    model = tg.glmm("correct + wrong ~ 1 + (1 | judge/session)", panel, "triangle")
+    fit, laplace = model.fit(), model.fit("laplace")
+    eta, loadings = np.full(len(panel), fit.fe_params.iloc[0]), np.tile(sds(fit), (len(panel), 1))
+    assert fit.method == "quadrature"
+    assert fit.llf == pytest.approx(
+        plane_llf(panel, "triangle", eta, loadings, "session"), abs=5e-3
+    )
+    assert (abs(laplace.fe_params - fit.fe_params) < 0.1 * fit.bse_fe).all()
+
+
+def test_sparse_algebra_matches_dense():
+    rng = np.random.default_rng(0)
+    table = simulate(0, judges=6, sessions=4).eval("site = judge // 2")
+    formula = "(dose | session) + (1 | site) + (dose | judge) + (1 | judge:product)"
+    panel = tg.glmm(f"correct + wrong ~ dose + {formula}", table, "3afc").structure.panel
+    loadings, weights = rng.normal(size=panel.effects.shape), rng.random(panel.cell.size)
+    places = np.column_stack([panel.codes[g] * 99 + e for e, g in enumerate(panel.owner)])
+    places = np.unique(places, return_inverse=True)[1].reshape(places.shape)
+    dense = np.zeros((len(places), places.max() + 1))
+    np.put_along_axis(dense, places, loadings, axis=1)
+    inverse = np.linalg.inv(np.eye(dense.shape[1]) + dense.T * weights @ dense)
+
+    precision, values = Precision(Layout(panel), loadings, weights), rng.normal(size=len(places))
+    assert len(precision.layout.tiers) == 3
+    assert precision.log_determinant == pytest.approx(-np.linalg.slogdet(inverse)[1])
+    assert precision.solve(values) == pytest.approx((inverse @ dense.T @ values)[places])
+    assert precision.covariances() == pytest.approx(inverse[places[:, :, None], places[:, None]])
+    expected = values @ np.linalg.solve(np.diag(1 / weights) + dense @ dense.T, values)
+    assert precision.information(values[:, None]) == pytest.approx(expected)
+
+
+def test_likelihood_limits_are_those_of_a_brute_force_profile():
+    panel = simulate(5, products=1, judges=14, trials=20)
+    fit = tg.glmm("correct + wrong ~ 1 + (1 | judge)", panel, "triangle").fit()
+
+    def deviance(llf):
+        return 2 * (fit.llf + minimize_scalar(lambda x: -llf(x), bounds=(0, 5)).fun)
+
+    for sd in fit.variance_components().loc[0, ["lower", "upper"]]:
+        lost = deviance(lambda mean, sd=sd: grid_llf(panel, "triangle", mean, sd))
+        assert lost == pytest.approx(chi2.ppf(0.95, 1), abs=2e-3)
+    # A balanced panel of 14 is judged as by t on 13 df.
+    for mean in tg.dprimes(fit).iloc[0][["lower", "upper"]]:
+        lost = deviance(lambda sd, mean=mean: grid_llf(panel, "triangle", mean, sd))
+        assert lost == pytest.approx(14 * np.log1p(2.160369**2 / 13), abs=2e-3)
+
+
+def test_a_contrast_within_judges_is_tested_by_plain_chi_square():
+    panel = simulate(6, "3afc", products=2)
+    fit = tg.glmm(INTERCEPT, panel, "3afc").fit()
+    null = minimize(lambda point: -grid_llf(panel, "3afc", *point), [1, 1])
+    expected = chi2.sf(2 * (fit.llf + null.fun), 1)
+    assert tg.pairwise(fit, "product")["pvalue"].iloc[0] == pytest.approx(expected, rel=1e-3)
+    assert tg.anova(fit)["pvalue"].iloc[0] == pytest.approx(expected, rel=1e-3)
+
+
+def test_products_at_chance_and_at_100_percent_for_every_judge():
+    panel = simulate(7, products=4)
+    panel.loc[panel["product"] == "A", ["correct", "wrong"]] = 3, 9
+    panel.loc[panel["product"] == "D", ["correct", "wrong"]] = 12, 0
+    fit = tg.glmm(INTERCEPT, panel, "triangle").fit()
+    middle = tg.glmm(INTERCEPT, panel.query("product in ['B', 'C']"), "triangle").fit()
+    table, pairs = tg.dprimes(fit, "product"), tg.pairwise(fit, "product")
+    assert np.isfinite(fit.fe_params).all()
+    assert table["dprime"].tolist() == pytest.approx([0, *tg.dprimes(middle)["dprime"], np.inf])
+    assert table["se"].isna().tolist() == [True, False, False, True]
+    assert table.loc["A", "lower"] == 0 < table.loc["A", "upper"] < 1
+    assert 5 < table.loc["D", "lower"] < table.loc["D", "upper"] == np.inf
+    assert pairs.loc["A - B", "estimate"] == pytest.approx(-table.loc["B", "dprime"])
+    assert -3 < pairs.loc["A - B", "lower"] < pairs.loc["A - B", "upper"] < 0
+
+
+@pytest.mark.parametrize("random", ["(1 | judge)", "(dose | judge)", "(1 | judge) + (1 | product)"])
+@pytest.mark.parametrize(("correct", "dprime"), [(2, 0), (8, 2.321377), (12, np.inf)])
+def test_judges_who_are_all_alike_have_no_variance(random, correct, dprime):
+    panel = simulate(0, judges=6).assign(correct=correct, wrong=12 - correct)
+    fit = tg.glmm(f"correct + wrong ~ 1 + {random}", panel, "triangle").fit()
+    assert not sds(fit).any()
+    assert fit.llf == pytest.approx(tg.glm("correct + wrong ~ 1", panel, "triangle").fit().llf)
+    assert tg.dprimes(fit, conf_int=None)["dprime"].iloc[0] == pytest.approx(dprime)
+    assert fit.individual_dprimes()["dprime"].to_numpy() == pytest.approx(dprime)
+    assert "An sd of 0" in str(fit)
+
+
+def test_judges_who_guess_or_never_miss_have_an_infinite_sd():
+    panel = {"judge": range(10), "correct": [30] * 4 + [10] * 6}
+    fit = tg.glmm("correct ~ 1 + (1 | judge)", panel, "triangle", total=30).fit()
+    assert sds(fit)[0] == np.inf
+    assert fit.share_discriminating() == pytest.approx(0.4, abs=0.05)
+
+
+def test_a_fit_that_did_not_converge_says_so():
+    with pytest.warns(ConvergenceWarning):
+        fit = tg.glmm(INTERCEPT, simulate(0, "3afc", sd=3), "3afc").fit(maxiter=1)
+    assert not fit.converged
+
+
+@pytest.mark.parametrize(
+    ("random", "tolerance"),
+    [("(1 | judge)", 1e-6), ("(dose | judge)", 5e-3), ("(1 | judge) + (1 | session)", 5e-3)],
+)
+def test_presentation_of_the_data_changes_nothing(random, tolerance):
+    panel = simulate(8, judges=10, sessions=3, trials=4, extra=0.5).eval("age = 20 + judge ** 2")
+
+    def figures(table, fixed="correct + wrong ~ product"):
+        fit = tg.glmm(f"{fixed} + age + {random}", table, "triangle").fit()
+        found = tg.dprimes(fit, "product", conf_int=None)["dprime"]
+        return np.append(found, fit.solution.maximum.value)
+
+    rows = panel.loc[panel.index.repeat(4)]
+    variants = [
+        figures(panel.sample(frac=1, random_state=0)),
+        figures(panel.assign(judge=[f"J{7 * judge % 10}" for judge in panel["judge"]])),
+        figures(panel.assign(age=panel["age"] * 365e3, dose=1e3 * panel["dose"] + 50)),
+        figures(panel, "correct + wrong ~ C(product, tg.Helmert)"),
+        figures(rows.assign(hit=np.arange(len(rows)) % 4 < rows["correct"]), "hit ~ product"),
+    ]
+    np.testing.assert_allclose(variants, np.tile(figures(panel), (5, 1)), atol=tolerance)
