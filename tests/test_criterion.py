@@ -82,6 +82,12 @@ def test_anota_without_false_alarms():
         (lambda: tg.twoac([5, 0, 15]), 0.953873, 0, [True, True]),
         (lambda: tg.anota(0, 20, 10, 20), -INF, 0, [False, True]),
         (lambda: tg.anota(20, 20, 20, 20), 0, -INF, [False, False]),
+        (
+            lambda: tg.dod([1, 0, 0, 1, 0], [0, 0, 0, 1, 0]),
+            INF,
+            [*[0.953873] * 3, INF],
+            [True, False],
+        ),
         (lambda: tg.dod([0, 5, 5, 0], [0, 0, 5, 5]), INF, [0, 0.953873, INF], [True, False]),
     ],
 )

@@ -1,6 +1,7 @@
 """Same-different, 2-AC, degree of difference, A-not-A, compare, and their planning."""
 
 from functools import partial
+from operator import attrgetter
 
 import numpy as np
 import pandas as pd
@@ -15,7 +16,7 @@ def vector(values):
 
 
 def with_limits(function, *arguments):
-    return lambda: function(*arguments).lower
+    return lambda: attrgetter("lower", "pvalue")(function(*arguments))
 
 
 def peers(call, function, *arguments, **options):
@@ -50,7 +51,7 @@ def single_tests():
         "anota",
         "arrays",
         "200 trials",
-        partial(tg.anota, *counts),
+        lambda: tg.anota(*counts).pvalue,
         peers(f"AnotA{counts}", "anota", *counts),
     )
     profiled = {"sensR": R("sensR", f"confint(AnotA{counts})")}

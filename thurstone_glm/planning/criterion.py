@@ -129,7 +129,7 @@ def criterion_power(
     rejects = partial(_rejects, rule, hypothesis, statistic)
     if n_sims is None and (outcomes := _outcomes(trials, shares)) is not None:
         counts, chances = outcomes
-        return float(chances @ rejects(counts) / chances.sum())
+        return min(float(chances @ rejects(counts) / chances.sum()), 1.0)
 
     def work(generator: np.random.Generator, count: int) -> Any:
         studies = generator.multinomial(trials, shares, (count, len(trials)))

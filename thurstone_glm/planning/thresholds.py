@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.optimize import brentq, minimize
-from scipy.special import xlogy
+from scipy.special import rel_entr, xlogy
 
 from thurstone_glm._checks import check_choice, check_integer, unknown
 from thurstone_glm._types import Array
@@ -196,6 +196,8 @@ def _information(plan: Plan) -> Array:
 def _divergence(plan: Plan, dprime0: float) -> Array:
     """The log likelihood ratio of the expected answers, for each row of the plan's cuts."""
     shares = plan.probabilities
+    if not dprime0:
+        return rel_entr(shares, shares.mean(axis=1, keepdims=True)).sum(axis=(1, 2))
     held = studies_likelihood(plan.rule, shares * 1e4).holding(dprime0)
     return xlogy(shares, shares).sum(axis=(1, 2)) - maximise(held, held.starts()).values / 1e4
 

@@ -40,10 +40,6 @@ class CriterionResult(OrdinalResults):
         on the floor, infinite or undetermined.
     tau : float or ndarray
         The threshold or thresholds.
-    statistic, pvalue : float
-        The test's standard score (for the exact test, the count of hits) and p-value.
-    significant : bool
-        Whether `pvalue` is at most ``alpha``.
     """
 
     def __init__(
@@ -73,9 +69,23 @@ class CriterionResult(OrdinalResults):
         # As in a table of contrasts, the likelihood stands in where Wald has nothing to say.
         if self.method == "wald" and np.isnan(self.se):
             self.method = "likelihood"
-        self.statistic, self.pvalue = (float(figure[0]) for figure in self._test())
-        self.significant = bool(hypothesis.rejects(self.pvalue))
 
+    @property
+    def statistic(self) -> float:
+        """The test's standard score; for the exact test, the count of hits."""
+        return float(self._test[0][0])
+
+    @property
+    def pvalue(self) -> float:
+        """The test's p-value."""
+        return float(self._test[1][0])
+
+    @property
+    def significant(self) -> bool:
+        """Whether `pvalue` is at most ``alpha``."""
+        return bool(self.hypothesis.rejects(self.pvalue))
+
+    @cached_property
     def _test(self) -> tuple[Array, Array]:
         hypothesis, maximum = self.hypothesis, self.solution.maximum
         if self.method in ("exact", "wilcoxon"):

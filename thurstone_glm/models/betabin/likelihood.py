@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 
 from thurstone_glm._types import Array
-from thurstone_glm.design.groups import group_rows
 from thurstone_glm.fitting.boundary import AT_FLOOR, Boundary
 from thurstone_glm.fitting.cells import CellLikelihood, CellTerms
 from thurstone_glm.fitting.likelihood import Likelihood
@@ -31,9 +30,11 @@ class Outcomes(NamedTuple):
     @classmethod
     def tally(cls, cells: Array, correct: Array, trials: Array) -> "Outcomes":
         """The outcomes of judges given one by one."""
-        alike = group_rows([cells, correct, trials], len(cells))
-        distinct = (values[alike.first].astype(int) for values in (cells, correct, trials))
-        return cls(*distinct, np.bincount(alike.codes) * 1.0)  # type: ignore[call-arg]
+        columns = cells, correct.astype(int), trials.astype(int)
+        shape = tuple(column.max() + 1 for column in columns)
+        keys, judges = np.unique(np.ravel_multi_index(columns, shape), return_counts=True)
+        cells, correct, trials = np.unravel_index(keys, shape)
+        return cls(cells, correct, trials, judges * 1.0)
 
     def total(self, values: Array) -> Array:
         """Each cell's sum over its judges; for a batch, over all its studies."""
@@ -137,13 +138,19 @@ class BetaBinomialLikelihood(CellLikelihood):
         starts[1:, -1] = np.multiply(shares, self.extra_bounds[1])
         starts[1:] = self._lifted(starts[1:])
         with np.errstate(all="ignore"):
-            values = self.evaluate(starts).value
-        near = values[1:] > values[0] - _WITHIN_REACH
-        return np.vstack([starts[1:][near], super().rivals(point, thorough)])
-
-    def might_give_up(self, value: float) -> Array:
-        # Given γ, cells with a d′ of their own do not compete, and `rivals` lifts them.
-        return self.guesses.above_chance & (not self.predictor.saturated)
+            values, gradients, curvatures = self.evaluate(starts)
+            # The slope in γ once the d′ have followed, as far as their own curvatures tell.
+            moves = gradients[:, :-1] / curvatures.diagonal(0, 1, 2)[:, :-1]
+            followed = gradients[:, -1] - (curvatures[:, -1, :-1] * moves).sum(axis=1)
+        # A start that slopes back towards the maximum in hand would only find it again.
+        outward = starts[:, -1] - point[-1]
+        returning = (gradients[:, -1] * outward < 0) & (followed * outward < 0)
+        returning &= (starts[:, :-1] == point[:-1]).all(axis=1) & (values <= values[0])
+        hopeful = (values > values[0] - _WITHIN_REACH) & ~returning & (starts != point).any(axis=1)
+        # Given γ, cells with a d′ of their own do not compete for a place off the floor.
+        if self.predictor.saturated:
+            return starts[hopeful]
+        return np.vstack([starts[hopeful], super().rivals(point, thorough)])
 
     def settle(self, maximum: Maximum) -> tuple[Maximum, Boundary]:
         """Also report γ = 0 wherever that fits as well, as when all judges guess or none errs."""

@@ -98,8 +98,11 @@ def find_reference(
 
     usual = {"same"} if rule.folded else {"ref", "reference"}
     words = usual if reference is None else {answer_word(reference)}
-    texts = table.select_dtypes(exclude=["number", "bool"]).columns
-    for columns in (variables, texts.difference(response, sort=False)):
+    texts = [name for name, kind in table.dtypes.items() if kind.kind == "O"]
+    # Reading a covariate's many values as words is slow, and needless in a search for text.
+    numeric = all(word.lstrip("-")[:1].isdigit() or word in ("true", "false") for word in words)
+    variables = [name for name in variables if numeric or name in texts]
+    for columns in (variables, [name for name in texts if name not in response]):
         matches = {
             name: [level for level in table[name].unique() if answer_word(level) in words]
             for name in columns

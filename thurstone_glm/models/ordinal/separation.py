@@ -30,7 +30,8 @@ def settle_separation(
     at_floor = (predictor.eta(point) < AT_FLOOR) & likelihood.floored
     # A log scale is the one parameter with an upper bound, and is no part of any edge.
     identity, scale = np.eye(point.size), np.isfinite(likelihood.upper)
-    directions = unseen_by(np.vstack([edges.rows[~out], identity[scale]]))
+    resting = point < likelihood.lower + AT_FLOOR
+    directions = unseen_by(np.vstack([edges.rows[~out], identity[scale | resting]]))
     if not directions.size:
         return maximum, floor
     directions[np.abs(directions) < 1e-12] = 0
