@@ -145,6 +145,12 @@ def test_finds_the_steep_maximum_beyond_the_shallow_one():
     assert fit.llf == pytest.approx(max(local), abs=1e-5)
 
 
+def test_a_point_that_all_but_rules_out_an_answer_is_impossible():
+    likelihood = fit_case("gumbel_4afc").solution.likelihood
+    no_lapses, some = likelihood.evaluate(np.array([[-3, 4, 0.0], [-3, 4, 0.1]])).value
+    assert no_lapses == -np.inf < some
+
+
 def test_a_lapse_on_its_boundary():
     fit = fit_case("logistic_lapse_on_boundary").model.fit(small_sample=False)
     assert fit.params["lapse"] == 0

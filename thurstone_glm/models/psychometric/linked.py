@@ -9,7 +9,14 @@ from thurstone_glm._types import Array
 from thurstone_glm.fitting.likelihood import Evaluation, Likelihood
 from thurstone_glm.models.psychometric import search
 from thurstone_glm.models.psychometric.layout import Layout, Levels
-from thurstone_glm.models.psychometric.rows import GUESS, LAPSE, LOCATION, SLOPE, curve_terms
+from thurstone_glm.models.psychometric.rows import (
+    GUESS,
+    LAPSE,
+    LOCATION,
+    SLOPE,
+    curve_terms,
+    screened,
+)
 from thurstone_glm.sigmoids import Sigmoid
 
 # For rates below 0 that no box can rule out; per trial, in ever stiffer stages.
@@ -78,9 +85,7 @@ class Linked(Likelihood):
             gradient[..., kind] -= stiffness * deficit
             curvature[..., kind, kind] += stiffness * (deficit < 0)
         possible = (values[..., GUESS] + values[..., LAPSE] <= 1).all(axis=1)
-        return Evaluation(
-            np.where(possible, value.sum(axis=1), -np.inf), *self.layout.chain(gradient, curvature)
-        )
+        return screened(possible, value.sum(axis=1), *self.layout.chain(gradient, curvature))
 
     def starts(self) -> Array:
         return search.starts(self)[0]

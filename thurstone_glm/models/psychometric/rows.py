@@ -6,12 +6,14 @@ from typing import Any
 import numpy as np
 
 from thurstone_glm._types import Array
+from thurstone_glm.fitting.likelihood import Evaluation
 from thurstone_glm.sigmoids import Sigmoid
 
 PARAMETERS = ("location", "slope", "guess", "lapse")
 LOCATION, SLOPE, GUESS, LAPSE = range(4)
 ZERO_POSITION = -1e12  # stands for log 0, which would turn products with 0 into NaN
 _LEAST_CHANCE = 1e-140
+_WILDEST_CURVATURE = 1e40
 # Where `curve_terms` puts each entry of the curvature, with and without the asymptotes.
 _FULL = np.array([[3, 4, 8, 10], [4, 5, 9, 11], [8, 9, 12, 13], [10, 11, 13, 14]])
 _SHAPE_ONLY = np.where(_FULL < 6, _FULL, 6)
@@ -112,6 +114,21 @@ def curve_terms(
     sums = sums.transpose(*range(1, sums.ndim), 0)
     gradient = sums[..., [1, 2, 6, 7 if asymptotes else 6]]
     return sums[..., 0], gradient, sums[..., _FULL if asymptotes else _SHAPE_ONLY]
+
+
+def screened(possible: Array, value: Array, gradient: Array, curvature: Array) -> Evaluation:
+    """Rule out points that are not `possible`, or at which an observed answer all but is not.
+
+    Their curvature can be so lopsided that LAPACK fails on it.
+    """
+    possible = possible & (np.abs(curvature).max(axis=(1, 2)) < _WILDEST_CURVATURE)
+    if not possible.all():
+        value, gradient = (
+            np.where(possible, value, -np.inf),
+            np.where(possible[:, None], gradient, 0),
+        )
+        curvature = np.where(possible[:, None, None], curvature, 0)
+    return Evaluation(value, gradient, curvature)
 
 
 def _within_reach(sigmoid: Sigmoid, z: Array) -> Array:

@@ -7,7 +7,14 @@ import numpy as np
 
 from thurstone_glm._types import Array
 from thurstone_glm.fitting.likelihood import Evaluation, Likelihood
-from thurstone_glm.models.psychometric.rows import GUESS, LAPSE, LOCATION, SLOPE, curve_terms
+from thurstone_glm.models.psychometric.rows import (
+    GUESS,
+    LAPSE,
+    LOCATION,
+    SLOPE,
+    curve_terms,
+    screened,
+)
 from thurstone_glm.sigmoids import Sigmoid
 
 RATE_UNIT = 0.25  # of guess and lapse, in working parameters
@@ -120,8 +127,9 @@ class Solo(Likelihood):
             lambda terms: terms @ self._ones,
             self.free[GUESS] or self.free[LAPSE],
         )
-        return Evaluation(
-            np.where((guess + lapse)[:, 0] <= 1, value, -np.inf),
+        return screened(
+            (guess + lapse)[:, 0] <= 1,
+            value,
             gradient @ self.mapping.T,
             self.mapping @ curvature @ self.mapping.T,
         )
