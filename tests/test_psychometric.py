@@ -151,6 +151,16 @@ def test_a_point_that_all_but_rules_out_an_answer_is_impossible():
     assert no_lapses == -np.inf < some
 
 
+def test_steps_that_share_a_location_can_each_match_the_level_beside_it():
+    correct = [2, 0, 3, 4, 6, 10, 10, 10, 10, 4, 2, 1, 1, 8, 5, 10, 10, 10, 4, 5, 1, 7, *[10] * 5]
+    data = counts(correct, 10, np.tile(np.exp(np.linspace(-2.5, 2.5, 9)), 3))
+    data["condition"] = np.repeat([0, 1, 2], 9)
+    with pytest.warns(UserWarning, match="step"):
+        fit = tg.psychometric(FORMULA, data, "weibull", "1", EACH, 0.25, EACH).fit()
+    assert fit.curves().location.tolist() == pytest.approx([1] * 3, abs=1e-3)
+    assert fit.llf > -38.19805  # a general optimiser's best; the smooth maximum is -38.442
+
+
 def test_a_lapse_on_its_boundary():
     fit = fit_case("logistic_lapse_on_boundary").model.fit(small_sample=False)
     assert fit.params["lapse"] == 0

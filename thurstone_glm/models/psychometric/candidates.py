@@ -56,7 +56,12 @@ def _search_grid(solo: Solo) -> tuple[Array, Array]:
     low, middle, high = solo.sigmoid.quantile([0.25, 0.5, 0.75])
     slope = solo.fixed[:, SLOPE, None, None]
     if solo.free[SLOPE]:
-        slope = ((high - low) / extent / np.concatenate([_WIDTHS, -_WIDTHS]))[..., None]
+        widths = extent * _WIDTHS
+        if not solo.free[LOCATION]:
+            # A level may lie so near a given location that only it is on the rise.
+            nearest = np.abs(position).min(axis=1, keepdims=True)
+            widths = np.hstack([widths, np.maximum(2 * nearest, 1e-6)])
+        slope = ((high - low) / np.hstack([widths, -widths]))[..., None]
     intercept = np.zeros_like(slope)
     if solo.free[LOCATION]:
         rank = _RANKS * (levels - 1)

@@ -84,7 +84,7 @@ class Linked(Likelihood):
             value = value - stiffness * deficit**2 / 2
             gradient[..., kind] -= stiffness * deficit
             curvature[..., kind, kind] += stiffness * (deficit < 0)
-        possible = (values[..., GUESS] + values[..., LAPSE] <= 1).all(axis=1)
+        possible = (values[..., GUESS] + values[..., LAPSE]).max(axis=1) <= 1
         return screened(possible, value.sum(axis=1), *self.layout.chain(gradient, curvature))
 
     def starts(self) -> Array:

@@ -195,6 +195,21 @@ def _sharpened(linked: "Linked", point: Array) -> Array:
     return point
 
 
+def _beside_a_level(linked: "Linked", points: Array) -> Array:
+    """The points with their locations just below, and just above, the nearest level.
+
+    From there, steps that share a location can each match their own proportion at that level.
+    """
+    values, places = linked.layout.values(points), linked.levels.padded[0]
+    position = np.broadcast_to(linked.levels.position[places], (len(points), *places.shape))
+    gaps = np.abs(position - linked.sigmoid.to_axis(values[..., LOCATION, None]))
+    nearest = np.take_along_axis(position, gaps.argmin(axis=2)[..., None], axis=2)[..., 0]
+    values = np.repeat(values[:, None], 2, axis=1)
+    nudges = np.outer([-1e-4, 1e-4], linked.levels.standard[1])
+    values[..., LOCATION] = linked.sigmoid.from_axis(nearest[:, None] + nudges)
+    return linked.layout.nearest(values)
+
+
 def rivals(linked: "Linked", points: Array) -> Array:
     """Starts (members, count, size) from which other maxima may be reached."""
     layout, count = linked.layout, len(points)
@@ -219,6 +234,8 @@ def rivals(linked: "Linked", points: Array) -> Array:
         if curves <= _MOST_GROUPS
         else points[:, None]
     )
+    if layout.own[SLOPE] and layout.free[LOCATION] and not layout.own[LOCATION]:
+        bases = np.concatenate([bases, _beside_a_level(linked, points)], axis=1)
     owners = np.repeat(np.arange(count), bases.shape[1])
     values = fit_apart(linked.take(owners), layout.values(bases.reshape(len(owners), -1)))[0]
     return np.concatenate([found, layout.nearest(values).reshape(bases.shape)], axis=1)
