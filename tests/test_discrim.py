@@ -157,3 +157,9 @@ def test_verdicts(result, phrases):
 def test_bad_input(arguments, options, message):
     with pytest.raises(ValueError, match=message):
         tg.discrim(*arguments, **{"protocol": "triangle"} | options)
+
+
+def test_a_large_difference_the_other_way_is_not_called_similar():
+    assert "are similar" in tg.discrim(50, 100, "2afc", test="similarity", dprime0=1).verdict
+    reversed_result = tg.discrim(5, 100, "2afc", test="similarity", dprime0=1)
+    assert "not shown to be similar" in reversed_result.verdict

@@ -98,12 +98,19 @@ class DiscrimResult:
         else:
             need = f"There is no critical count: with only {self.total}, no result could show it."
         p = f"= {self.pvalue:.4g}" if self.pvalue > 0 else "< 1e-300"
-        text = f"The products {finding} {claim} {level} (p {p}).\n{need}"
-        if self.test == "similarity" and self.significant and self.lower < -self.link(self.pc0):
-            text += (
-                "\nThis test is one-sided, and d′ may be beyond the limit in the other direction."
+        if self.significant and not self._within_negative_limit():
+            return (
+                f"d′ is below {self.link(self.pc0):.4g} {level} (p {p}), but may be beyond that "
+                f"limit in the other direction.\nThe products were not shown to be similar. {need}"
             )
-        return text
+        return f"The products {finding} {claim} {level} (p {p}).\n{need}"
+
+    def _within_negative_limit(self) -> bool:
+        """Where d′ has a sign, similarity must be shown on the other side of 0 as well."""
+        if self.test != "similarity" or not self.link.signed:
+            return True
+        counts = np.array([self.correct, self.total, self.link.inverse(-self.link(self.pc0))])
+        return bool(binomial.pvalue(*counts, "difference", self.statistic, 0.0) <= self.alpha)
 
     def summary(self) -> str:
         """The estimates and the verdict, as text."""

@@ -16,7 +16,7 @@ from thurstone_glm.fitting.pvalues import upper_tail
 from thurstone_glm.fitting.solution import Solution
 from thurstone_glm.inference.discrim import DiscrimResult
 from thurstone_glm.inference.dprimes import dprime_rows
-from thurstone_glm.inference.estimable import _over_levels
+from thurstone_glm.inference.estimable import over_levels
 from thurstone_glm.inference.linear import require_estimable
 from thurstone_glm.inference.solutions import solution_of
 from thurstone_glm.inference.weights import read_weights
@@ -80,7 +80,7 @@ def profile(
         weights = (
             read_weights(contrasts, solution.names, "coefficient")
             if factor is None
-            else _over_levels(solution, contrasts, factor, at, parameter)
+            else over_levels(solution, contrasts, factor, at, parameter)
         )
         index, rows = pd.Index(weights.labels, tupleize_cols=False), weights.rows
     elif hasattr(fit, "dprime"):
