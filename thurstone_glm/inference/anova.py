@@ -35,9 +35,9 @@ def anova(fit: Any, *larger: Any, method: str | None = None) -> pd.DataFrame:
     Returns
     -------
     DataFrame
-        ``statistic`` (χ², or F if there are error df), ``df`` and ``pvalue``: a row a term, or
-        a row a comparison (labelled with the fits' terms and numbers of parameters), with ``aic`` and ``bic`` of its larger fit and ``aic_smaller`` and
-        ``bic_smaller`` of the other.
+        ``statistic`` (χ², or F if there are error df), ``df`` and ``pvalue``. A row is a term,
+        or a comparison, labelled with the fits' terms and numbers of parameters. A comparison
+        also has ``aic`` and ``bic`` of its larger fit, and ``aic_smaller`` and ``bic_smaller``.
 
     Examples
     --------

@@ -90,7 +90,7 @@ def estimable(
     analysis = Analysis(conf_int, adjust, method, df, alternative, test, limit)
     solution = solution_of(fit)
     if factor is not None:
-        labels, rows, nulls = _over_levels(solution, contrasts, factor, at, parameter)
+        labels, rows, nulls = over_levels(solution, contrasts, factor, at, parameter)
     elif at is not None or parameter is not None:
         raise ValueError("at= and parameter= apply to weights over levels; pass factor= too.")
     else:
@@ -113,13 +113,14 @@ def estimable(
     return pd.DataFrame([dict.fromkeys(COLUMNS, np.nan) | result], ["joint"])
 
 
-def _over_levels(
+def over_levels(
     solution: Solution,
     contrasts: Any,
     factor: margins.Names,
     at: Mapping[str, Any] | None,
     parameter: str | None,
 ) -> Weights:
+    """Contrasts of a factor's levels, as rows over the parameters."""
     part = part_of(solution, parameter)
     names = margins.variable_names(part.design, factor)
     cells = margins.crossed_grid(part.design, names, at)
