@@ -14,7 +14,7 @@ from thurstone_glm.fitting.boundary import Boundary
 from thurstone_glm.fitting.likelihood import Likelihood
 from thurstone_glm.fitting.maximise import Maxima, Maximum, runners_up
 from thurstone_glm.fitting.predictor import Predictor, combine
-from thurstone_glm.fitting.pvalues import critical_value
+from thurstone_glm.fitting.pvalues import critical_value, ratio_pvalue
 from thurstone_glm.fitting.restriction import Linear, Smooth
 
 if TYPE_CHECKING:
@@ -258,11 +258,14 @@ class Solution:
         scale = self._scales(working).min(keepdims=True)
         return float(self._deviances(working[None], targets[None], scale)[0]), len(working)
 
-    def calibrate(self, deviance: float, rows: Array) -> tuple[float, float]:
-        """A likelihood-ratio statistic for `rows` as rank × F, with the error df of that F."""
+    def ratio_pvalue(self, deviance: float, rank: int, rows: Array) -> float:
+        """The p-value of a likelihood-ratio statistic for `rows`, allowing for a small sample."""
+        if not len(rows):
+            return ratio_pvalue(deviance, rank, self.wald_df)
         units, df = self._units_and_df(rows)
         worst = np.argmin(df)
-        return float(as_wald(np.asarray(deviance), units[worst], df[worst])), float(df[worst])
+        equivalent = float(as_wald(np.asarray(deviance), units[worst], df[worst]))
+        return ratio_pvalue(equivalent, rank, df[worst])
 
     def independent(self, rows: Array, nulls: Array) -> tuple[Array, Array]:
         """Orthonormal working rows and targets that state the same joint hypothesis."""

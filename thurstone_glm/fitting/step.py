@@ -53,7 +53,7 @@ def _solve(curvature: Array, gradient: Array, pinned: Array) -> Array:
         np.linalg.cholesky(ridged)
         return np.linalg.solve(ridged, gradient[..., None])[..., 0]
     except np.linalg.LinAlgError:
-        values, vectors = np.linalg.eigh(curvature)
+        values, vectors = np.linalg.eigh(curvature.clip(-1e100, 1e100))
         along = (gradient[:, None] @ vectors)[:, 0] / (np.abs(values) + ridge)
         return np.where(pinned, 0, (vectors @ along[..., None])[..., 0])
 

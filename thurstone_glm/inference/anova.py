@@ -15,7 +15,7 @@ from thurstone_glm.fitting.maximise import find_maximum, warn_unless
 from thurstone_glm.fitting.predictor import orthonormalise
 from thurstone_glm.fitting.pvalues import ratio_pvalue
 from thurstone_glm.fitting.solution import Solution
-from thurstone_glm.inference.linear import choose_method, joint
+from thurstone_glm.inference.linear import choose_method, joint, wald_test
 from thurstone_glm.inference.solutions import own_results, solution_of
 
 
@@ -35,7 +35,8 @@ def anova(fit: Any, *larger: Any, method: str | None = None) -> pd.DataFrame:
     Returns
     -------
     DataFrame
-        ``statistic`` (χ², or F if there are error df), ``df`` and ``pvalue``. A row is a term,
+        ``statistic`` (the likelihood ratio; for Wald, χ² or with error df F), ``df`` and
+        ``pvalue``, which includes the model's small-sample correction. A row is a term,
         or a comparison, labelled with the fits' terms and numbers of parameters. A comparison
         also has ``aic`` and ``bic`` of its larger fit, and ``aic_smaller`` and ``bic_smaller``.
 
@@ -83,7 +84,7 @@ def _by_term(solution: Solution, method: str) -> pd.DataFrame:
             )
             label = term.name() if len(solution.parts) == 1 else f"{parameter}: {term.name()}"
             tests[label] = _test_term(solution, outer, inner, method)
-    tests = {label: test for label, test in tests.items() if test[1]}
+    tests = {label: test for label, test in tests.items() if test["df"]}
     return pd.DataFrame(list(tests.values()), list(tests), ["statistic", "df", "pvalue"])
 
 
@@ -103,19 +104,21 @@ def _absence(design: Design, terms: list[Any]) -> Array:
     return (basis if lost is None else basis @ lost).T @ design.cells
 
 
-def _test_term(solution: Solution, outer: Array, inner: Array, method: str) -> tuple[Any, ...]:
+def _test_term(solution: Solution, outer: Array, inner: Array, method: str) -> dict[str, Any]:
     """The test that `inner` is 0, given that `outer` is."""
+    if np.isnan(solution.standard_errors(inner)).any() and solution.likelihood is not None:
+        method = "likelihood"
     (outer_cost, outer_rank), (inner_cost, inner_rank) = (
         _cost(solution, rows, method) for rows in (outer, inner)
     )
-    chi_square, df = max(inner_cost - outer_cost, 0.0), solution.wald_df
-    if method == "likelihood" and inner_rank > outer_rank:
-        added = inner.T - outer.T @ np.linalg.lstsq(outer.T, inner.T, rcond=None)[0]
-        directions = np.linalg.svd(added, full_matrices=False)[0].T[: inner_rank - outer_rank]
-        chi_square, df = solution.calibrate(chi_square, directions)
-    rank = inner_rank - outer_rank
-    statistic = chi_square if np.isinf(df) else chi_square / max(rank, 1)
-    return statistic, rank, ratio_pvalue(chi_square, rank, df)
+    chi_square, rank = inner_cost - outer_cost, inner_rank - outer_rank
+    chi_square = chi_square if chi_square > 1e-9 else 0.0
+    if method != "likelihood":
+        return wald_test(chi_square, rank, solution.wald_df)
+    added = inner.T - outer.T @ np.linalg.lstsq(outer.T, inner.T, rcond=None)[0]
+    directions = np.linalg.svd(added, full_matrices=False)[0].T[:rank]
+    pvalue = solution.ratio_pvalue(chi_square, rank, directions)
+    return {"statistic": chi_square, "df": rank, "pvalue": pvalue}
 
 
 def _cost(solution: Solution, rows: Array, method: str) -> tuple[float, int]:
@@ -154,19 +157,18 @@ def _compare(smaller_fit: Any, larger_fit: Any) -> dict[str, Any]:
             "The fit with more parameters has the lower likelihood, so the two are not nested. "
             "Compare their AIC instead."
         )
-    rank, df = larger.size - smaller.size, larger.wald_df
+    rank, added = larger.size - smaller.size, _added_rows(smaller, larger)
     chi_square = 2 * gain / larger.dispersion if gain > 1e-9 else 0.0
-    variances = int(np.clip(larger.variances - smaller.variances, 0, rank))
-    if not variances and (added := _added_rows(smaller, larger)).size:
-        chi_square, df = larger.calibrate(chi_square, added)
-    pvalue = ratio_pvalue(chi_square, rank, df, bounded=variances)
+    if variances := int(np.clip(larger.variances - smaller.variances, 0, rank)):
+        pvalue = ratio_pvalue(chi_square, rank, bounded=variances)
+    else:
+        pvalue = larger.ratio_pvalue(chi_square, rank, added)
     criteria = {}
     for suffix, size, llf in (("", larger.size, 0), ("_smaller", smaller.size, -gain)):
         deviance = -2 * (larger_fit.llf + llf)
         criteria[f"aic{suffix}"] = deviance + 2 * size
         criteria[f"bic{suffix}"] = deviance + np.log(larger_fit.nobs) * size
-    statistic = chi_square if np.isinf(df) else chi_square / rank
-    return {"statistic": statistic, "df": rank, "pvalue": pvalue, **criteria}
+    return {"statistic": chi_square, "df": rank, "pvalue": pvalue, **criteria}
 
 
 def _require_nested(smaller: Solution, larger: Solution) -> None:

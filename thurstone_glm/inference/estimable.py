@@ -50,7 +50,7 @@ def estimable(
     conf_int : float or None
         The confidence level; None skips the intervals.
     joint_test : bool
-        Test all the contrasts at once, in one row: χ², or F if there are error df.
+        Test all the contrasts at once, in one row: χ², or for Wald with error df, F.
     adjust : {"bonferroni", "holm", "sidak", "fdr", "single-step", "tukey", "dunnett"}, optional
         The adjustment of p-values and intervals for multiplicity. Holm's intervals are
         Bonferroni's, and FDR leaves them as they are. The last three use the contrasts'

@@ -112,25 +112,26 @@ class Functions:
 def joint(
     solution: Solution, rows: Array, nulls: Array, method: str, df: float | None = None
 ) -> dict[str, Any]:
-    """The test of all rows at once: χ², or with finite error df, F."""
+    """The test of all rows at once: the likelihood ratio, or Wald's χ² or, with error df, F."""
     working, targets = solution.independent(rows, nulls)
-    rank, error_df = len(working), solution.wald_df if df is None else df
+    rank = len(working)
     lacking = Boundary(solution.undetermined).loadings(working).any()
     if method == "likelihood" or (lacking and solution.likelihood is not None):
-        method = "likelihood"
-        chi_square, error_df = solution.calibrate(solution.joint_deviance(rows, nulls)[0], rows)
-    else:
-        gaps = working @ solution.maximum.point - targets
-        covariance = working @ solution.covariance @ working.T
-        if lacking or np.linalg.matrix_rank(covariance, hermitian=True) < rank:
-            raise ValueError("These contrasts have a singular covariance; test fewer at once.")
-        chi_square = float(gaps @ np.linalg.solve(covariance, gaps))
-    return {
-        "statistic": chi_square if np.isinf(error_df) else chi_square / max(rank, 1),
-        "df": rank,
-        "pvalue": ratio_pvalue(chi_square, rank, error_df),
-        "method": method,
-    }
+        deviance = solution.joint_deviance(rows, nulls)[0]
+        pvalue = solution.ratio_pvalue(deviance, rank, rows)
+        return {"statistic": deviance, "df": rank, "pvalue": pvalue, "method": "likelihood"}
+    gaps = working @ solution.maximum.point - targets
+    covariance = working @ solution.covariance @ working.T
+    if lacking or np.linalg.matrix_rank(covariance, hermitian=True) < rank:
+        raise ValueError("These contrasts have a singular covariance; test fewer at once.")
+    chi_square = float(gaps @ np.linalg.solve(covariance, gaps))
+    return wald_test(chi_square, rank, solution.wald_df if df is None else df) | {"method": method}
+
+
+def wald_test(chi_square: float, rank: int, df: float) -> dict[str, Any]:
+    """Wald's χ², or with finite error `df`, its F."""
+    statistic = chi_square if np.isinf(df) else chi_square / max(rank, 1)
+    return {"statistic": statistic, "df": rank, "pvalue": ratio_pvalue(chi_square, rank, df)}
 
 
 def frame(columns: dict[str, Any], index: Any) -> pd.DataFrame:
