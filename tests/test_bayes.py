@@ -144,9 +144,21 @@ def test_the_defaults_mix(name, request):
     assert posterior.converged
 
 
-def test_a_large_panel_agrees_with_maximum_likelihood(judges):
-    case, table = reference("glmm_cases")[0], judges.summary()
-    assert (np.abs(table["mean"] - [*case["fixed"], case["sd"]]) < 0.5 * table["sd"]).all()
+def test_a_small_panel_near_the_floor_matches_quadrature():
+    case = reference("glmm_cases")[12]
+    posterior = tg.glmm(case["formula"], case["data"], "triangle").sample(rng=0, progress=False)
+    mean, sd = np.meshgrid(np.linspace(-6, 7, 80), np.arange(0.05, 10, 0.1))
+    nodes = stats.norm.ppf(np.arange(0.5, 200) / 200)
+    pc = tg.Triangle().inverse(mean[..., None] + sd[..., None] * nodes)
+    logs = -((mean - 1.5) ** 2 + sd**2) / 8
+    for k, count in enumerate(np.bincount(case["data"]["correct"])):
+        logs += count * np.log((pc**k * (1 - pc) ** (3 - k)).mean(axis=-1))
+    assert_close(posterior.draws["Intercept"], *on_grid(mean, logs))
+    assert_close(posterior.draws["sd(Intercept | judge)"], *on_grid(sd, logs))
+
+
+def test_a_large_panel_predicts_as_maximum_likelihood_does(judges):
+    case = reference("glmm_cases")[0]
     new = pd.DataFrame({"product": ["A", "C"]})
     for effects in ("population", "median"):
         expected = judges.model.fit().predict(new, effects=effects)

@@ -176,5 +176,5 @@ def test_impossible_curves_are_refused():
 @pytest.mark.parametrize("name", ["cells", "betabin", "nested", "weibull", "dod"])
 def test_without_the_extra_the_error_names_the_command(name, monkeypatch):
     monkeypatch.setitem(sys.modules, "nutpie", None)
-    with pytest.raises(ImportError, match=r'pip install "thurstone_glm\[bayes\]"'):
+    with pytest.raises(ImportError, match=r'pip install "\.\[bayes\]"'):
         MODELS[name]().sample()

@@ -30,7 +30,8 @@ def library(name: str) -> ModuleType:
             return importlib.import_module(name)
     except ImportError as error:
         raise ImportError(
-            'Bayesian fits need the bayes extra. Install it: pip install "thurstone_glm[bayes]"'
+            "Bayesian fits need the extra thurstone_glm[bayes]. In a clone of the project, run: "
+            'pip install ".[bayes]"'
         ) from error
 
 

@@ -19,12 +19,12 @@ class Sampling:
         rng: Seed = None,
         priors: Mapping[str, Any] | None = None,
         *,
-        tune: int = 150,
-        target_accept: float = 0.85,
+        tune: int = 100,
+        target_accept: float = 0.8,
         n_jobs: int = 1,
         progress: bool = True,
     ) -> "PosteriorResults":
-        """Draw from the posterior by NUTS. This needs ``pip install "thurstone_glm[bayes]"``.
+        """Draw from the posterior by NUTS. This needs the ``bayes`` extra.
 
         Parameters
         ----------

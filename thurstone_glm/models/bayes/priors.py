@@ -1,12 +1,12 @@
 """The prior of one number, and its tabulation for the sampler's inner loop."""
 
 from collections.abc import Mapping
-from math import floor
+from math import floor, pi, sqrt
 from numbers import Real
 from typing import Any
 
 import numpy as np
-from scipy.special import log_expit
+from scipy.special import erfcx, log_expit, log_ndtr
 
 from thurstone_glm._checks import unknown
 from thurstone_glm._types import Array
@@ -116,9 +116,10 @@ class Choices:
 class Coordinate:
     """An unbounded coordinate t for a parameter, with its prior density.
 
-    On the parameter's scale the value is ``centre + stretch t + skew (√(1 + t²) − 1)``, bent
-    inside the prior's bounds within about `softness` of them. scipy's logpdf is slow and has no
-    gradient, so value and density are cubics on a fine grid, which grows to wherever it is asked.
+    On the parameter's scale the value is ``centre + stretch t − skew log Φ(∓t)``, bent inside
+    the prior's bounds within about `softness` of them. A skew of −1 suits the log of an sd that
+    may well be 0. scipy's logpdf is slow and has no gradient, so value and density are cubics on
+    a fine grid, which grows to wherever it is asked.
     """
 
     def __init__(
@@ -136,14 +137,15 @@ class Coordinate:
         self.centre, self.stretch, self.skew = centre, stretch, skew
         self.bounded = bool(np.isfinite([prior.lower, prior.upper]).any())
         detail = min(self.softness, prior.spread, 0.5 if prior.scale.prefix else np.inf)
-        self._rate = float(_CELLS_A_UNIT * stretch / detail)
+        self._rate = float(_CELLS_A_UNIT * (stretch + abs(skew)) / detail)
         self._cubics: dict[int, list[float]] = {}
 
     def exact(self, t: Array) -> tuple[Array, Array]:
         """The value on the parameter's scale, and the log of its derivative."""
-        root = np.hypot(1, t)
-        y = self.centre + self.stretch * t + self.skew * (root - 1)
-        log_slope = np.log(self.stretch + self.skew * t / root)
+        outwards = -np.copysign(1, self.skew) * t
+        y = self.centre + self.stretch * t - self.skew * log_ndtr(outwards)
+        hazard = sqrt(2 / pi) / erfcx(-outwards / sqrt(2))
+        log_slope = np.log(self.stretch + abs(self.skew) * hazard)
         if not self.bounded:
             return y, log_slope
         lower, upper, softness = self.prior.lower, self.prior.upper, self.softness

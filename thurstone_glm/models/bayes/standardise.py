@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
+from scipy.special import log_ndtr, ndtr
 
 from thurstone_glm._types import Array
 from thurstone_glm.models.bayes.hierarchy import Draws, Hierarchy
@@ -19,6 +20,7 @@ from thurstone_glm.models.bayes.priors import Coordinate, Prior
 
 _MOST_LEVELS_ROTATED = 400  # a rotation costs the square of this at every step
 _MOST_DRAWS_AVERAGED = 100
+_MARKS = np.array([-1.5, 0, 1.5])  # the normal scores at which a scalar's quantiles are matched
 
 
 class Standardisation(NamedTuple):
@@ -117,7 +119,11 @@ def _scalar(prior: Prior, draws: Array) -> Coordinate:
         return Coordinate(
             prior, stretch, centre=prior.scale.of(draws).item(), stretch=stretch, natural=True
         )
-    low, centre, high = prior.scale.of(np.quantile(draws, [0.067, 0.5, 0.933])).tolist()
-    stretch = max((high - low) / 3, 1e-3 * min(prior.spread, 1))
-    skew = np.clip((high + low - 2 * centre) / 1.6, -0.6 * stretch, 0.6 * stretch)
-    return Coordinate(prior, stretch, centre=centre, stretch=stretch, skew=skew, natural=True)
+    low, middle, high = prior.scale.of(np.quantile(draws, ndtr(_MARKS))).tolist()
+    width, asymmetry = max(high - low, 1e-3 * min(prior.spread, 1)), high + low - 2 * middle
+    tail, centre, head = log_ndtr(_MARKS)
+    # The skew accounts for at most two thirds of the width, and leaves the rest to the stretch.
+    size = min(abs(asymmetry) / (2 * centre - tail - head), 0.67 * width / (head - tail))
+    skew, stretch = np.copysign(size, asymmetry), (width - size * (head - tail)) / np.ptp(_MARKS)
+    shape = {"centre": middle + skew * centre, "stretch": stretch, "skew": skew}
+    return Coordinate(prior, stretch, natural=True, **shape)
