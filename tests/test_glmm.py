@@ -260,3 +260,22 @@ def test_presentation_of_the_data_changes_nothing(random, tolerance):
         figures(rows.assign(hit=np.arange(len(rows)) % 4 < rows["correct"]), "hit ~ product"),
     ]
     np.testing.assert_allclose(variants, np.tile(figures(panel), (5, 1)), atol=tolerance)
+
+
+def test_a_small_variance_beside_the_pooled_maximum_is_found():
+    correct = [
+        [80, 55, 63, 57, 70, 67, 68, 58, 68, 66, 58, 74, 67, 57, 60, 67, 76, 73, 74, 57],
+        [64, 69, 54, 66, 68, 76, 70, 66, 77, None, 57, 64, 68, 73, None, 73, 66, None, 74, 57],
+        [69, None, 61, 74, 81, None, 68, 66, 67, 83, 59, 64, 77, None, 71, 67, 61, None, None, 72],
+    ]
+    panel = pd.DataFrame({"judge": np.tile(range(20), 3), "dose": np.repeat([1, 2, 4], 20)})
+    panel = panel.assign(correct=np.array(correct, float).ravel()).dropna()
+    panel["wrong"] = 200 - panel["correct"]
+    fit = tg.glmm("correct + wrong ~ dose + (1 | judge)", panel, "tetrad").fit()
+    assert fit.llf > grid_llf(panel, "tetrad", 0.1134 * panel["dose"] - 0.2064, 0.1233) - 1e-4
+
+
+def test_pql_reports_a_perfect_product_as_infinite():
+    panel = simulate(0).eval("wrong = wrong * (dose > 0)")
+    table = tg.dprimes(tg.glmm(INTERCEPT, panel, "triangle").fit("pql"))
+    assert np.isinf(table["dprime"]).tolist() == [True, False, False]

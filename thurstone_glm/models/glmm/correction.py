@@ -63,7 +63,7 @@ class Corrected(MarginalLikelihood):
 
     def __init__(self, rough: MatchedMoments, near: Array) -> None:
         super().__init__(rough.panel)
-        means, covariance = rough.moments(near)[0], np.linalg.inv(rough.at(near)[2])
+        means, covariance = rough.moments(near)[0], np.linalg.inv(rough.recall(near)[2])
         self._rough, self._errors, self._constant = rough, [], 0.0
         for grouping in range(len(rough.panel.codes)):
             error = _Error(rough, near, means, grouping)

@@ -17,6 +17,8 @@ from thurstone_glm.models.glmm.panel import parents
 from thurstone_glm.models.glmm.posterior_effects import Effects, Targets
 
 By = str | Sequence[str] | None
+# More conditions on a boundary than this come from a covariate, whose profiles seldom end.
+_MOST_PROFILES = 8
 
 
 def individual_dprimes(
@@ -37,7 +39,10 @@ def individual_dprimes(
         own = (
             estimate[stuck] - targets.offset[stuck] - targets.fixed[stuck] @ _fixed(model, solution)
         )
-        figures = np.column_stack([solution.estimates(rows), solution.limits(rows, conf_int)])
+        limits = np.tile([-np.inf, np.inf], (len(rows), 1))
+        if len(rows) <= _MOST_PROFILES:
+            limits = solution.limits(rows, conf_int)
+        figures = np.column_stack([solution.estimates(rows), limits])
         estimate[stuck], lower[stuck], upper[stuck] = figures[which.ravel()].T + shift + own
         se[stuck] = np.nan
     if not link.signed and reference is None:

@@ -25,6 +25,7 @@ TIE = 1e-6  # in log-likelihood; the quadrature's own error is smaller
 HARMLESS_SHIFT = 0.1  # in standard errors
 MOST_FLOOR_TRIALS = 6
 MOST_CORRECTIONS = 3
+ROUGH_GAIN = 1e-3  # a fit that is only a start ends when a step promises less
 WIDEST_START = 5.0
 
 
@@ -53,10 +54,19 @@ def fit_panel(panel: Panel, method: str, maxiter: int = MAX_ITERATIONS) -> Mixed
     if panel.owner.size == 1 and (method != "laplace" or not panel.link.signed):
         # For one effect, corrected moments are the quadrature itself.
         method, likelihood = "quadrature", Quadrature(panel)
-        maximum = find_maximum(likelihood, maxiter=maxiter)
+        maximum = _search(likelihood, maxiter)
     else:
         method, likelihood, maximum = _from_rough_fit(panel, method, maxiter)
     return MixedMaximum(method, likelihood, *_settle(likelihood, maximum))
+
+
+def _search(likelihood: Quadrature, maxiter: int = MAX_ITERATIONS) -> Maximum:
+    """The global maximum for one effect."""
+    maximum, pooled = find_maximum(likelihood, maxiter=maxiter), likelihood.panel.pooled[0]
+    if maximum.converged and maximum.value < pooled.value - TIE:
+        # The pooled fit is higher, and may have a rival that is higher still.
+        return find_maximum(likelihood, pooled.point, maxiter=maxiter)
+    return maximum
 
 
 def _from_rough_fit(
@@ -64,9 +74,12 @@ def _from_rough_fit(
 ) -> tuple[str, MarginalLikelihood, Maximum]:
     """Search with a normal approximation, then climb the better likelihood, if any."""
     rough = normal_approximation(panel)
-    if not panel.link.signed and np.isfinite(rough.at(scouted := _scout(panel))[0]):
-        rough.start = scouted
-    maximum = find_maximum(rough, maxiter=maxiter)
+    if panel.link.signed:
+        maximum = find_maximum(rough, maxiter=maxiter)
+    else:
+        scouted = _scout(panel)
+        first = scouted if np.isfinite(rough.recall(scouted)[0]) else rough.starts()[0]
+        maximum = _climb(rough, first, maxiter, ROUGH_GAIN)
     start, better = maximum.point, None
     if method == "quadrature" or (method == "auto" and is_affordable(panel)):
         # Kinks that spoil the outer rule are no trouble to the corrected approximation.
@@ -105,7 +118,7 @@ def _off_zero(panel: Panel, point: Array) -> Array:
 def _scout(panel: Panel) -> Array:
     """A start from each grouping's first effect alone, where a global search is cheap."""
     firsts = np.unique(panel.owner, return_index=True)[1]
-    alone = [find_maximum(Quadrature(panel.keeping(effect))) for effect in firsts[:, None]]
+    alone = [_search(Quadrature(panel.keeping(effect))) for effect in firsts[:, None]]
     best = int(np.argmax([maximum.value for maximum in alone]))
     sds = np.abs([maximum.point[-1] for maximum in alone])
     start = np.pad(alone[best].point[:-1], (0, panel.free[0].size))
@@ -124,12 +137,14 @@ def _distance_to_top(likelihood: MarginalLikelihood, point: Array) -> float:
     return shift(gradient, (vectors / np.maximum(values, 1e-6)) @ vectors.T)
 
 
-def _climb(likelihood: MarginalLikelihood, start: Array, maxiter: int = MAX_ITERATIONS) -> Maximum:
+def _climb(
+    likelihood: MarginalLikelihood,
+    start: Array,
+    maxiter: int = MAX_ITERATIONS,
+    tolerance: float = 1e-5,
+) -> Maximum:
     point, value, converged, iterations = maximise(
-        likelihood,
-        start[None],
-        maxiter=maxiter,
-        tolerance=1e-10 if likelihood.panel.owner.size == 1 else 1e-5,
+        likelihood, start[None], maxiter=maxiter, tolerance=tolerance
     )
     return Maximum(point[0], float(value[0]), bool(converged[0]), int(iterations[0]))
 
@@ -138,7 +153,7 @@ def _settle(likelihood: MarginalLikelihood, maximum: Maximum) -> tuple[Maximum, 
     """Apply the conventions for variances of 0, and for results at chance or at 100%."""
     panel = likelihood.panel
     pooled, boundary = panel.pooled
-    if maximum.value < pooled.value + TIE:
+    if maximum.value < pooled.value + TIE + min(likelihood.noise, OUTER_ERROR):
         arrived = maximum.converged or maximum.value > pooled.value - 1e-4
         maximum = Maximum(
             pooled.point, pooled.value, pooled.converged and arrived, maximum.iterations
@@ -186,6 +201,6 @@ def _settle_cells(likelihood: MarginalLikelihood, maximum: Maximum) -> tuple[Max
             point, boundary = sent_off(eta <= cut)
             moved = (predictor.eta(point) < eta - 1e-9) | (eta < -reach)
             if moved.any() and likelihood.at(point)[0] > maximum.value - TIE - likelihood.noise:
-                return _climb(likelihood, point), boundary
+                return _climb(likelihood, point, tolerance=likelihood.noise / 1e4), boundary
     point, boundary = sent_off((panel.by_cell(panel.correct) == 0) & panel.link.signed)
     return maximum._replace(point=point), boundary

@@ -110,17 +110,23 @@ class MarginalLikelihood(Likelihood):
         self.upper = np.full(panel.predictor.size + panel.free[0].size, LARGEST_SD)
         self.upper[: panel.predictor.size] = np.inf
         self.lower = -self.upper
-        self.start: Array | None = None
+        self._latest: dict[bytes, tuple[float, Array, Array]] = {}
 
     @abstractmethod
     def at(self, point: Array) -> tuple[float, Array, Array]:
         """The value, gradient and curvature at one point."""
 
     def evaluate(self, points: Array) -> Evaluation:
-        return Evaluation(*map(np.array, zip(*map(self.at, points), strict=True)))
+        return Evaluation(*map(np.array, zip(*map(self.recall, points), strict=True)))
+
+    def recall(self, point: Array) -> tuple[float, Array, Array]:
+        """`at`, remembering the last point, since each step of a fit starts where one ended."""
+        if (key := point.tobytes()) not in self._latest:
+            self._latest = {key: self.at(point)}
+        return self._latest[key]
 
     def information(self, point: Array) -> Array:
-        _, gradient, curvature = self.at(point)
+        _, gradient, curvature = self.recall(point)
         if not self.exact_curvature:
             # Steps of a fiftieth of a standard error stand well clear of the inner iteration's.
             steps = 0.02 / np.sqrt(np.diag(curvature))
@@ -136,8 +142,6 @@ class MarginalLikelihood(Likelihood):
         return [_Blurred(self, width) for width in _KINK_WIDTHS]
 
     def starts(self) -> Array:
-        if self.start is not None:
-            return self.start[None]
         start = self.panel.pooled[0].point.copy()
         start[self.panel.diagonal] = FIRST_SD / np.sqrt(self.panel.diagonal.size)
         return start[None]
@@ -145,7 +149,7 @@ class MarginalLikelihood(Likelihood):
     def rivals(self, point: Array, thorough: bool) -> Array:
         start, diagonal = point.copy(), self.panel.diagonal
         if thorough and diagonal.size > 1:
-            # Its start came from a global search of each grouping, with no variance near 0.
+            # These fits have one maximum, or have been started from a global search.
             return super().rivals(point, thorough)
         # The gradient vanishes at a variance of 0 even where that is not the maximum.
         small = diagonal[np.abs(point[diagonal]) < SMALL_SD]

@@ -159,7 +159,7 @@ def checked_quadrature(panel: Panel, near: Array, most_rules: int | None = None)
         quadrature = Quadrature(panel, nodes)
         if nodes > 1:
             # An even rule's nodes lie between those of an odd one.
-            error = abs(quadrature.at(near)[0] - Quadrature(panel, nodes - 1).at(near)[0])
+            error = abs(quadrature.recall(near)[0] - Quadrature(panel, nodes - 1).at(near)[0])
             quadrature.noise = max(OUTER_ERROR, error)
         if quadrature.noise <= OUTER_ERROR:
             break

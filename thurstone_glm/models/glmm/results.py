@@ -66,6 +66,8 @@ class ThurstoneGLMMResults(Results):
             return cls(model, kind(*names, maximum, likelihood, boundary, **facts), method)
         quasi = fit_quasi(panel, maxiter)
         facts |= {"known_covariance": quasi.covariance, "default_method": "wald"}
+        if (boundary := panel.pooled[1]).diverging.any():
+            facts["boundary"] = boundary
         results = cls(model, Solution(*names, quasi.maximum, **facts), method)
         results.scale, results._standardised = quasi.scale**2, quasi.mean
         return results
