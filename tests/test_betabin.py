@@ -165,6 +165,15 @@ def test_one_good_judge_lifts_a_panel_below_chance():
     assert fit.params.item() > 0.8
 
 
+def test_a_cell_leaves_the_floor_at_a_distant_gamma():
+    data = {"correct": [1, 10, 10, 2], "x": [-0.69, 0.68, -0.12, -0.37]}
+    floored = tg.link("specified-tetrad", signed=False)
+    best = stats.binom.logpmf([1, 2], 10, [floored.chance, 0.2]).sum()
+    assert tg.betabin("correct ~ x", data, floored, total=10).fit().llf == pytest.approx(
+        best, abs=1e-6
+    )
+
+
 def test_a_not_a_has_nothing_to_correct(panel):
     fits = [tg.betabin("correct + wrong ~ product", panel, "anota", c).fit() for c in (True, False)]
     assert fits[0].llf == fits[1].llf

@@ -11,11 +11,14 @@ from thurstone_glm.fitting.cells import CellLikelihood, CellTerms
 from thurstone_glm.fitting.likelihood import Likelihood
 from thurstone_glm.fitting.maximise import Maximum
 from thurstone_glm.fitting.predictor import Predictor
+from thurstone_glm.fitting.rivals import cliffs
 from thurstone_glm.links import ThurstoneLink
 from thurstone_glm.models.betabin.sequences import blocks
 from thurstone_glm.models.binomial import guess_cells, has_kink, link_extremes
 
 _OFF_THE_FLOOR = 0.2
+_GOOD_DPRIME = 2.0
+_MOST_GOOD_CELLS = 10
 _WITHIN_REACH = 12.0  # of log-likelihood: a start any lower leads to no higher maximum
 
 
@@ -150,7 +153,42 @@ class BetaBinomialLikelihood(CellLikelihood):
         # Given γ, cells with a d′ of their own do not compete for a place off the floor.
         if self.predictor.saturated:
             return starts[hopeful]
-        return np.vstack([starts[hopeful], super().rivals(point, thorough)])
+        others = super().rivals(point, thorough)
+        if thorough and len(others):
+            others = np.vstack([others, self._raised(point), self._ledges(point)])
+        # Whether a cell gains by leaving the floor depends on γ, so try a distant one too.
+        distance = np.abs(outward) * (values > values[0] - _WITHIN_REACH)
+        if thorough and distance.max() > self.upper[-1] / 2:
+            distant = others.copy()
+            distant[:, -1] = starts[distance.argmax(), -1]
+            others = np.vstack([others, distant])
+        return np.vstack([starts[hopeful], others])
+
+    def _raised(self, point: Array) -> Array:
+        """The same fit, raised until the nearest floored cell that might gain is off the floor.
+
+        A start that fits the other cells worse would send γ up, and that cell back down.
+        """
+        eta = self.predictor.eta(point)
+        waiting = eta[(eta <= AT_FLOOR) & self.guesses.above_chance]
+        if not waiting.size:
+            return np.empty((0, point.size))
+        raised = eta[None] - waiting.max() + _OFF_THE_FLOOR
+        nearest = self.predictor.nearest(raised, np.ones_like(raised), point[:-1])
+        return np.append(nearest, point[-1])[None]
+
+    def _ledges(self, point: Array) -> Array:
+        """Starts that floor all cells but a few good ones, whatever the others' counts.
+
+        Where judges differ widely, many trials weigh little more than one, and a lucky judge at
+        the edge of the design can be the global maximum.
+        """
+        good = self.correct > (1 + self.link.chance) / 2 * (self.correct + self.wrong)
+        if not 0 < good.sum() < min(good.size / 2, _MOST_GOOD_CELLS):
+            return np.empty((0, point.size))
+        starts = cliffs(self.predictor.matrix, good)
+        starts *= _GOOD_DPRIME / (starts @ self.predictor.matrix.T).max(axis=1, keepdims=True)
+        return np.column_stack([starts, np.full(len(starts), point[-1])])
 
     def settle(self, maximum: Maximum) -> tuple[Maximum, Boundary]:
         """Also report γ = 0 wherever that fits as well, as when all judges guess or none errs."""
