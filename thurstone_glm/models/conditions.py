@@ -9,7 +9,11 @@ from thurstone_glm.design.matrix import Design
 
 def label_rows(table: pd.DataFrame) -> list[str]:
     """Each row's values, as one label."""
-    return [", ".join(map(str, row)) for row in table.itertuples(index=False)]
+    return [", ".join(map(_text, row)) for row in table.itertuples(index=False)]
+
+
+def _text(value: object) -> str:
+    return f"{value:.10g}" if isinstance(value, float) else str(value)
 
 
 def conditions(design: Design | None, count: int | None = None) -> tuple[Array, list[str]]:
