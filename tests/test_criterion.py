@@ -352,3 +352,7 @@ def test_roc_and_auc_of_a_dprime():
 def test_refusals(ratings, call, message):
     with pytest.raises(ValueError, match=message):
         call(ratings)
+
+
+def test_indefinite_curvature_at_a_bound_does_not_stall_the_fit():
+    assert tg.dod([0, 0, 1, 0, 0], [1, 0, 0, 2, 0]).dprime == pytest.approx(1.841367)

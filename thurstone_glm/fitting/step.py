@@ -25,11 +25,13 @@ def newton_step(gradient: Array, curvature: Array, below: Array, above: Array) -
         length = np.minimum(room.min(axis=1, keepdims=True), 1)
         blocked = room <= length
         moved = np.where(blocked, edge, step[members] + length * direction)
-        step[members] = moved
+        # Where the curvature is indefinite, the model can lead back below the start.
+        uphill = (moved * gradient).sum(axis=1) >= 0
+        step[members[uphill]] = moved[uphill]
         residual = gradient - (curvature @ moved[..., None])[..., 0]
         inward = ((moved <= below) & (residual > 0)) | ((moved >= above) & (residual < 0))
         released = pinned & inward & (length == 1) & (above > below)
-        going = (blocked | released).any(axis=1)
+        going = (blocked | released).any(axis=1) & uphill
         if not going.any():
             break
         pinned = ((pinned | blocked) & ~released)[going]
