@@ -270,3 +270,39 @@ def test_each_odour_test_has_a_dprime():
     assert (len(table), (table["dprime"] == 0).sum()) == (264, 33)
     assert (table["lower"] <= table["dprime"]).all()
     assert (table["dprime"] <= table["upper"]).all()
+
+
+def test_the_hosts_tests_have_no_standard_error_at_chance():
+    fit = tg.glm("correct + wrong ~ product", products([20, 9, 15]), "triangle").fit(tol=1e-10)
+    assert_allclose(fit.t_test(np.eye(3)).sd, fit.bse)
+    assert np.isnan(fit.bse.iloc[1])
+    assert fit.wald_test("product[T.C] = 0", scalar=True).pvalue == pytest.approx(
+        fit.pvalues.iloc[2]
+    )
+
+
+def test_a_regularized_fit_does_not_stick_at_zero(doses):
+    model = tg.glm("correct + wrong ~ dose", doses, "triangle")
+    assert_allclose(model.fit_regularized(alpha=1e-8).params, model.fit().params, atol=1e-3)
+
+
+def test_predictions_use_the_offset_column(doses):
+    table = doses.assign(shift=doses["judge"] / 10)
+    fit = tg.glm("correct + wrong ~ dose", table, "triangle", offset="shift").fit()
+    assert_allclose(fit.predict(table), fit.fittedvalues)
+    assert fit.predict(table.iloc[-1]).item() == pytest.approx(fit.fittedvalues.iloc[-1])
+    with pytest.raises(ValueError, match="'shift'"):
+        fit.predict(doses)
+
+
+def test_a_cell_without_data_is_not_predicted():
+    table = products([20, 22, 25]).assign(a=list("AAB"), b=list("uvu"))
+    fit = tg.glm("correct + wrong ~ a * b", table, "triangle").fit()
+    assert_allclose(fit.predict({"a": ["B", "B"], "b": ["u", "v"]}), [25 / 30, np.nan])
+
+
+def test_saves_without_the_hosts_data(doses, tmp_path):
+    fit = tg.glm("correct + wrong ~ dose", doses, "triangle").fit()
+    limits = fit.profile_conf_int(alpha=0.1)
+    fit.save(tmp_path / "fit.pickle", remove_data=True)
+    assert_allclose(sm.load(tmp_path / "fit.pickle").profile_conf_int(0.9), limits)

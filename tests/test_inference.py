@@ -354,3 +354,37 @@ def test_crossing_on_a_log_scale_with_a_weak_trend():
     found = tg.crossing(fit, "dose", 2.4).iloc[0]
     expected = np.exp((2.4 - fit.params.iloc[0]) / fit.params.iloc[1])
     assert found.tolist() == [pytest.approx(expected), 0, INF, False]
+
+
+def trials(correct):
+    answers = [number < k for k in correct for number in range(30)]
+    table = pd.DataFrame({"product": np.repeat(list("ABC"), 30), "right": answers})
+    return table.assign(judge=np.arange(90) % 10, y=table["right"].astype(int))
+
+
+@pytest.mark.parametrize("answers", [(False, True), ("no", "yes"), ("wrong", "right")])
+def test_true_and_yes_are_the_success_in_a_stock_fit_too(answers):
+    table = trials([22, 8, 30])
+    fit = stock_fit("answer ~ product", table.assign(answer=np.array(answers)[table["y"]]))
+    assert_allclose(tg.dprimes(fit)["dprime"], [2.696217, 0, INF], atol=1e-6)
+
+
+@pytest.mark.parametrize(("second", "dprime"), [(8, 0), (30, INF), (22, 2.696217)])
+def test_a_gee_is_right_at_chance_and_at_100_percent(second, dprime):
+    family = sm.families.Binomial(tg.Triangle())
+    with warnings.catch_warnings(action="ignore"):
+        fit = smf.gee("y ~ product", "judge", trials([22, second, 15]), family=family).fit()
+    table = tg.dprimes(fit)
+    assert_allclose(table["dprime"], [2.696217, dprime, 1.466263], atol=1e-5)
+    assert table.loc["A", "se"] == pytest.approx(fit.bse["Intercept"], rel=1e-3)
+    assert table.loc["B", "upper"] - table.loc["B", "lower"] > 0.5
+
+
+def test_clusters_still_count_in_a_contrast_with_a_floored_product():
+    table = pd.DataFrame({"product": np.repeat(["A", "B"], 10), "judge": list(range(10)) * 2})
+    table["correct"] = [20] * 4 + [4] * 6 + [6] * 10
+    model = tg.glm("correct ~ product", table, "triangle", total=20)
+    plain, robust = model.fit(), model.fit(cov_type="cluster", cov_kwds={"groups": table["judge"]})
+    effect = (robust.bse.iloc[0] / plain.bse.iloc[0]) ** 2
+    statistics = [tg.pairwise(fit, "product")["statistic"].item() for fit in (plain, robust)]
+    assert statistics[1] == pytest.approx(statistics[0] / np.sqrt(effect))

@@ -15,7 +15,8 @@ def as_frame(data: Any) -> pd.DataFrame:
     if isinstance(data, pd.DataFrame):
         return data
     if isinstance(data, pd.Series):
-        return data.to_frame().T if data.name is None else data.to_frame()
+        one_row = data.index.inferred_type == "string" and not isinstance(data.name, str)
+        return data.to_frame().T if one_row else data.to_frame()
     if isinstance(data, Mapping):
         single = all(np.ndim(values) == 0 for values in data.values())
         return pd.DataFrame([data] if single else data)

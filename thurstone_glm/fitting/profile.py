@@ -16,6 +16,7 @@ _MOST_STEPS = 60
 _MOST_BRANCHES = 8
 _RIVAL_ITERATIONS = 40
 _FAR = 300.0  # in working units: a limit beyond this does not exist
+_HOPELESS = 2.0  # a maximum this far below a limit's log-likelihood has no bearing on it
 
 
 class Peak(NamedTuple):
@@ -72,12 +73,14 @@ def deviances(peak: Peak, quantity: Linear | Smooth, targets: Array, scales: Arr
     return np.where(lost > 1e-9, lost, 0)
 
 
-def limits(peak: Peak, quantity: Linear | Smooth, roots: Array, scales: Array) -> Array:
+def limits(
+    peak: Peak, quantity: Linear | Smooth, roots: Array, scales: Array, far: float = _FAR
+) -> Array:
     """Where each member's signed likelihood root reaches `roots`: below the peak if negative.
 
-    A limit that the bounds cut off is the bound, and one that does not exist is infinite.
+    A limit that the bounds cut off is the bound, and one over `far` working units off is infinite.
     """
-    walk = _Walk(peak, quantity, roots, scales)
+    walk = _Walk(peak, quantity, roots, scales, far)
     members = np.arange(len(roots))
     walk.advance(members)
     walk.advance(walk.jump_to_runners_up())
@@ -88,27 +91,42 @@ def limits(peak: Peak, quantity: Linear | Smooth, roots: Array, scales: Array) -
     return walk.limits
 
 
+class _Reading(NamedTuple):
+    """A point of the profile for each member, with distances measured towards the limit."""
+
+    reached: Array  # the quantity itself
+    distance: Array
+    slope: Array
+    root: Array
+    newton: Array  # the limit's distance, by Newton's method
+
+
 class _Walk:
     """Newton's method on the signed root, within a bracket, outwards from the peak.
 
-    Distances are measured from the estimate, towards the limit.
+    A penalty pulls each quantity towards an aim. The bracket, from `inside` to `outside`, is of
+    aims: unlike the distance reached, they go on past a cliff or a bound.
     """
 
-    def __init__(self, peak: Peak, quantity: Linear | Smooth, roots: Array, scales: Array) -> None:
+    def __init__(
+        self, peak: Peak, quantity: Linear | Smooth, roots: Array, scales: Array, far: float
+    ) -> None:
+        count = len(roots)
         self.peak, self.quantity, self.scales = peak, quantity, scales
         self.signs, self.goals = np.sign(roots), np.abs(roots)
         estimates, gradients = quantity(peak.points)
         self.estimates = estimates[:, 0]
-        self.far = _FAR * np.maximum(np.linalg.norm(gradients[:, 0], axis=1), scales)
+        self.far = far * np.maximum(np.linalg.norm(gradients[:, 0], axis=1), scales)
         self.strength = quantity.stiffness / scales**2
-        self.inside, self.outside = np.zeros(len(roots)), np.full(len(roots), np.inf)
+        self.aims, self.points = self.goals * scales, peak.points.copy()
+        self.values, self.misses = peak.values.copy(), np.full(count, np.inf)
+        self.inside, self.inside_points = np.zeros(count), peak.points.copy()
+        self.outside = np.full(count, np.inf)
         # How far the climb that set `outside` had to jump, and whether it is being repeated.
-        self.jumps, self.retrying = np.zeros(len(roots)), np.zeros(len(roots), dtype=bool)
-        self.inside_points, self.points = peak.points.copy(), peak.points.copy()
-        self.aims = self.goals * scales
-        self.limits = np.full(len(roots), np.nan)
-        self.values = peak.values.copy()
-        self.converged = np.zeros(len(roots), dtype=bool)
+        self.jumps, self.retrying = np.zeros(count), np.zeros(count, dtype=bool)
+        self.trusted = np.zeros(count, dtype=bool)  # whether that climb surely ended outside
+        self.limits = self.estimates.copy()  # until found, the farthest value known to be inside
+        self.converged = np.zeros(count, dtype=bool)
 
     def restriction(self, members: Array) -> Restriction:
         targets = (self.estimates + self.signs * self.aims)[members, None]
@@ -116,28 +134,41 @@ class _Walk:
 
     def advance(self, members: Array) -> None:
         """Follow the local maxima until each member's limit is found."""
+        self.converged[members] = False
         for _ in range(_MOST_STEPS):
             if not members.size:
                 return
-            restriction = self.restriction(members)
-            likelihood = self.peak.likelihood.take(members)
-            maxima = maximise(
-                likelihood, self.points[members], restriction, tolerance=_INNER_TOLERANCE
-            )
-            _, _, slope, root, newton = self._read(members, maxima, restriction)
-            # An outside point whose branch could not lead back to the inside one may be too low.
-            astray = (root > self.goals[members]) & ~((newton > self.inside[members]) & (slope > 0))
-            doubtful = np.flatnonzero(astray | self.retrying[members] | ~maxima.converged)
-            if doubtful.size:
-                parts = likelihood.take(doubtful), maxima.take(doubtful), restriction.take(doubtful)
-                for field, better in zip(
-                    maxima, search(*parts, maxiter=_RIVAL_ITERATIONS), strict=True
-                ):
-                    field[doubtful] = better
-            members = members[~self._step(members, maxima, restriction)]
+            members = members[~self._step(members, *self._climb(members))]
 
-    def _read(self, members: Array, maxima: Maxima, restriction: Restriction) -> tuple[Array, ...]:
-        """The quantity, its distance, the profile's slope and root there, and Newton's limit."""
+    def _climb(self, members: Array) -> tuple[Maxima, _Reading]:
+        """The maxima at the aims."""
+        likelihood, restriction = self.peak.likelihood.take(members), self.restriction(members)
+        maxima = maximise(likelihood, self.points[members], restriction, tolerance=_INNER_TOLERANCE)
+        at = self._read(members, maxima, restriction)
+        # An outside point whose branch could not lead back to the inside one may be too low.
+        leads_back = (at.newton > self._known(members)) & (at.slope > 0)
+        astray = (at.root > self.goals[members]) & ~leads_back
+        doubtful = np.flatnonzero(astray | self.retrying[members] | ~maxima.converged)
+        if not doubtful.size:
+            return maxima, at
+        bar = self._bar(members[doubtful], maxima.take(doubtful))
+        parts = likelihood.take(doubtful), bar, restriction.take(doubtful)
+        best = search(*parts, maxiter=_RIVAL_ITERATIONS)
+        better = best.values > bar.values
+        for field, higher in zip(maxima, best.take(better), strict=True):
+            field[doubtful[better]] = higher
+        return maxima, self._read(members, maxima, restriction)
+
+    def _known(self, members: Array) -> Array:
+        """The distance up to which the interval is known to reach."""
+        return (self.signs * (self.limits - self.estimates))[members]
+
+    def _bar(self, members: Array, maxima: Maxima) -> Maxima:
+        """The maxima, with the values that a rival must beat to matter."""
+        least = (self.peak.values - self.goals**2 / 2)[members] - _HOPELESS
+        return maxima._replace(values=np.maximum(maxima.values, least))
+
+    def _read(self, members: Array, maxima: Maxima, restriction: Restriction) -> _Reading:
         reached = restriction.quantity(maxima.points)[0][:, 0]
         distance = self.signs[members] * (reached - self.estimates[members])
         gap = self.aims[members] - distance
@@ -147,57 +178,72 @@ class _Walk:
         )
         with np.errstate(all="ignore"):
             newton = distance + (self.goals[members] - root) * root / slope
-        return reached, distance, slope, root, newton
+        return _Reading(reached, distance, slope, root, newton)
 
-    def _step(self, members: Array, maxima: Maxima, restriction: Restriction) -> Array:
+    def _step(self, members: Array, maxima: Maxima, at: _Reading) -> Array:
         """Record these points of the profile, aim the next, and say which members are done."""
-        sign, goal, aim, scale, strength = (
-            array[members]
-            for array in (self.signs, self.goals, self.aims, self.scales, self.strength)
-        )
-        reached, distance, slope, root, newton = self._read(members, maxima, restriction)
-        # Only a bound resists the penalty this hard, or gives no way at all to a soft one.
-        unmoved = np.abs(distance - self.inside[members]) < 1e-12 * scale
-        blocked = (slope * scale > 1e3) | (unmoved & (aim - distance > 0.1 * scale))
-        within = root < goal
-        self.inside[members[within]] = distance[within]
-        self.inside_points[members[within]] = maxima.points[within]
-        self.outside[members[~within]] = distance[~within]
-        low, high = self.inside[members], self.outside[members]
-        self.jumps[members[~within]] = (high - low)[~within]
-
-        sound = ~blocked & (slope > 0) & (root > 1e-3) & (newton > low) & (newton < high)
-        stride = np.where(sound, newton, (low + high) / 2)
-        stride = np.where(np.isinf(high), np.minimum(stride, 5 * aim), stride)
-        found = ~blocked & (np.abs(root - goal) < max(_ROOT_TOLERANCE, self.peak.likelihood.noise))
-        endless = within & ~found & (distance > self.far[members])
+        goal, scale = self.goals[members], self.scales[members]
+        within, walled = at.root < goal, self._walled(members, at) & maxima.converged
+        tolerance = max(_ROOT_TOLERANCE, self.peak.likelihood.noise)
+        found = (np.abs(at.root - goal) < tolerance) & maxima.converged & ~walled
+        endless = within & ~found & (at.distance > self.far[members])
+        self._narrow(members, maxima, at, within)
+        aims, sound = self._next_aims(members, at)
         # A profile that does not fall as it nears the outside point either has a cliff there,
         # or that point was on a lower branch. Climbing to it again from nearby tells which.
-        unexplained = within & ~sound & ~found & np.isfinite(high)
-        retry = unexplained & (high - low < 0.3 * self.jumps[members])
-        cliff = unexplained & ~retry & (high - low < 3 * (aim - distance) + 1e-4 * scale)
-        done = (
-            found
-            | endless
-            | cliff
-            | (within & blocked)
-            | (~retry & (high - low < np.where(sound, 1e-9, 1e-5) * scale))
-        )
-        self.retrying[members] = retry = retry & ~done
-        self.outside[members[retry]] = np.inf
-        stride = np.where(retry, high, stride)
+        width = (self.outside - self.inside)[members]
+        retry = within & ~sound & (width < 0.3 * self.jumps[members])
+        closed = ~sound & ~retry & (width < np.where(maxima.converged, 1e-4, 3e-3) * scale)
+        done = found | walled | endless | closed
 
-        limit = np.where(found & sound, reached + sign * (newton - distance), reached)
-        self.limits[members] = np.where(endless, sign * np.inf, limit)
-        self.converged[members] = done & (maxima.converged | endless)
-        self.values[members] = maxima.values
+        shift = np.where(sound, self.signs[members] * (at.newton - at.distance), 0)
+        self.limits[members[found]] = (at.reached + shift)[found]
+        self.limits[members[endless]] = self.signs[members[endless]] * np.inf
+        self.converged[members] = found | walled | endless | (closed & self.trusted[members])
+        self.retrying[members] = retry = retry & ~done
+        aims = np.where(retry, self.outside[members], aims)
+        self.outside[members[retry]] = np.inf
+        self.aims[members[~done]] = aims[~done]
         # A point far outside may sit on a lower branch, so it is no place to start from.
-        near = (done | within | (sound & (root < goal + 0.5)))[:, None]
+        near = (done | within | (sound & (at.root < goal + 0.5)))[:, None]
         self.points[members] = np.where(near, maxima.points, self.inside_points[members])
-        with np.errstate(all="ignore"):
-            give = np.where(sound, np.minimum(slope * goal / root / strength, 0.1 * stride), 0)
-        self.aims[members] = np.where(done, aim, stride + give)
+        self.values[members], self.misses[members] = maxima.values, np.abs(at.root - goal)
         return done
+
+    def _walled(self, members: Array, at: _Reading) -> Array:
+        """Whether the point is inside, and at a bound or the edge of a cliff."""
+        scale, room = self.scales[members], 1 - (at.root / self.goals[members]) ** 2
+        sheer = at.slope * scale > np.maximum(1e3 * room, 100)
+        # A soft penalty never pulls that hard, but only a bound gives it no way at all.
+        unmoved = np.abs(at.distance - self._known(members)) < 1e-12 * scale
+        return (room > 0) & (sheer | (unmoved & (self.aims[members] - at.distance > 0.1 * scale)))
+
+    def _narrow(self, members: Array, maxima: Maxima, at: _Reading, within: Array) -> None:
+        """Make each point an end of its bracket."""
+        inner, outer = members[within], members[~within]
+        self.inside[inner], self.inside_points[inner] = self.aims[inner], maxima.points[within]
+        self.limits[inner] = at.reached[within]
+        self.outside[outer], self.jumps[outer] = self.aims[outer], (self.aims - self.inside)[outer]
+        # A climb that is still creeping up a ridge has little left to gain.
+        self.trusted[outer] = (maxima.converged | (at.root > self.goals[members] + 0.25))[~within]
+
+    def _next_aims(self, members: Array, at: _Reading) -> tuple[Array, Array]:
+        """Newton's aims where they are sound, or else the brackets' middles; and which are."""
+        goal, low, high = self.goals[members], self.inside[members], self.outside[members]
+        with np.errstate(all="ignore"):
+            give = at.slope * goal / at.root / self.strength[members]
+            newton = at.newton + np.minimum(give, 0.1 * at.newton)
+        sound = (at.slope > 0) & (at.root > 1e-3) & (newton > low) & (newton < high)
+        # Where the profile bends sharply, Newton's method would inch along for ever.
+        short = newton - low < 0.02 * np.minimum(high - low, low)
+        sound &= ~short | (np.abs(at.root - goal) < 0.7 * self.misses[members])
+        aims = np.where(sound, newton, (low + high) / 2)
+        return np.where(np.isinf(high), np.minimum(aims, 5 * self.aims[members]), aims), sound
+
+    def _reopen(self, members: Array) -> Array:
+        """Forget what was known of the profile beyond these members' limits."""
+        self.outside[members] = self.misses[members] = np.inf
+        return members
 
     def jump_to_runners_up(self) -> Array:
         """Restart from any good enough maximum beyond a limit; return the members that did."""
@@ -213,18 +259,17 @@ class _Walk:
             self.points[beyond] = self.inside_points[beyond] = point
             self.limits[beyond], self.inside[beyond] = positions[beyond], distances[beyond]
             jumped |= beyond
-        self.outside[jumped], self.aims[jumped] = np.inf, (self.inside + self.scales)[jumped]
-        return np.flatnonzero(jumped)
+        self.aims[jumped] = (self.inside + self.scales)[jumped]
+        return self._reopen(np.flatnonzero(jumped))
 
     def change_branch(self, members: Array) -> Array:
         """Move to any higher maximum at the limits found; return the members that moved."""
         members = members[np.isfinite(self.limits[members])]
         if not members.size:
             return members
-        values = self.values[members]
-        local = Maxima(self.points[members], values, self.converged[members], 0 * members)
-        best = self.peak.search(members, local, self.restriction(members))
-        moved = best.values > values + 1e-5
-        members = members[moved]
-        self.points[members], self.outside[members] = best.points[moved], np.inf
-        return members
+        local = self.points[members], self.values[members], self.converged[members], 0 * members
+        bar = self._bar(members, Maxima(*local))
+        best = self.peak.search(members, bar, self.restriction(members))
+        moved = best.values > bar.values + max(1e-5, 10 * self.peak.likelihood.noise)
+        self.points[members[moved]] = best.points[moved]
+        return self._reopen(members[moved])

@@ -1,5 +1,6 @@
 """The `Solution` behind any results, those of stock statsmodels included."""
 
+import re
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -7,11 +8,13 @@ import numpy as np
 import pandas as pd
 import patsy
 from statsmodels.genmod.families import Binomial
+from statsmodels.genmod.generalized_estimating_equations import GEE
 from statsmodels.genmod.generalized_linear_model import GLM
 
 from thurstone_glm._checks import unknown
 from thurstone_glm.design.columns import as_frame
 from thurstone_glm.design.matrix import Design
+from thurstone_glm.design.response import FAILURE_WORDS, answer_word
 from thurstone_glm.fitting.boundary import Boundary
 from thurstone_glm.fitting.maximise import Maximum
 from thurstone_glm.fitting.predictor import orthonormalise
@@ -30,11 +33,14 @@ def own_results(fit: Any) -> Any:
     if not hasattr(fit, "params") or not hasattr(fit, "cov_params"):
         hint = " Call its .fit() first." if hasattr(fit, "fit") else ""
         raise ValueError(f"Expected the results of a fit, not {type(fit).__name__}.{hint}")
-    if type(fit.model) is not GLM or _link_of(fit) is None:
+    if _link_of(fit) is None or type(fit.model) not in (GLM, GEE):
         return fit
     if fit not in _refits:
         _refits[fit] = _refit(fit)
-    return _refits[fit]
+    refit = _refits[fit]
+    # A GEE stands, unless it has run to the floor or to infinity, or modelled the failures.
+    sound = not refit.solution.undetermined.size and not _models_failure(fit.model)
+    return fit if isinstance(fit.model, GEE) and sound and fit.converged else refit
 
 
 def solution_of(fit: Any) -> Solution:
@@ -76,15 +82,18 @@ def _refit(fit: Any) -> Any:
     """IRLS may have stopped short of the maximum without a word, so it is never trusted."""
     stock = fit.model
     model = ThurstoneGLM(
-        stock.endog,
+        1 - stock.endog if _models_failure(stock) else stock.endog,
         pd.DataFrame(stock.exog, columns=stock.exog_names),
         stock.family.link,
         n_trials=stock.n_trials,
         offset=getattr(stock, "offset", None),
         freq_weights=stock.freq_weights,
-        var_weights=stock.var_weights,
+        var_weights=stock.weights if isinstance(stock, GEE) else stock.var_weights,
     )
     model.design = _design_of(stock, stock.n_trials * stock.freq_weights)
+    if isinstance(stock, GEE):
+        clusters = {"groups": stock.groups, "use_correction": False}
+        return model.fit(cov_type="cluster", cov_kwds=clusters)
     options = {
         "scale": None if fit.scale == 1 else stock.scaletype or fit.scale,
         "cov_type": fit.cov_type,
@@ -94,6 +103,13 @@ def _refit(fit: Any) -> Any:
     if (held := getattr(fit, "constraints", None)) is not None:
         return model.fit_constrained((held.coefs, held.constants), **options)
     return model.fit(**options)
+
+
+def _models_failure(model: Any) -> bool:
+    """Whether patsy made False or "no" the success, as it sorts first."""
+    names = model.endog_names
+    first = re.fullmatch(r".*\[(.*)\]", names[0]) if isinstance(names, list) else None
+    return first is not None and answer_word(first[1]) in FAILURE_WORDS and names[1].endswith("]")
 
 
 def _design_of(model: Any, weights: Any = None) -> Design | None:

@@ -40,7 +40,7 @@ def _items(contrasts: Any) -> list[tuple[Any, Any]]:
         labelled = not isinstance(contrasts.index, pd.RangeIndex)
         named = not isinstance(contrasts.columns, pd.RangeIndex)
         return [
-            (label if labelled else None, row.fillna(0) if named else row.to_numpy())
+            (label if labelled else None, row.dropna() if named else row.to_numpy())
             for label, row in contrasts.iterrows()
         ]
     if isinstance(contrasts, pd.Series):

@@ -76,13 +76,17 @@ class Fitted:
             draws.reshape(len(draws), -1).astype(int), self.model.row_labels, columns
         )
 
-    def profile_conf_int(self, conf_int: float = 0.95) -> pd.DataFrame:
+    def profile_conf_int(
+        self, conf_int: float = 0.95, *, alpha: float | None = None
+    ) -> pd.DataFrame:
         """Profile-likelihood intervals for the parameters.
 
         Parameters
         ----------
         conf_int : float
             The confidence level.
+        alpha : float, optional
+            One minus the level, as statsmodels' ``conf_int`` takes it.
 
         Returns
         -------
@@ -92,6 +96,8 @@ class Fitted:
         solution = self.solution
         if solution.likelihood is None:
             raise ValueError("This fit has no likelihood to profile; use Wald intervals.")
+        if alpha is not None:
+            conf_int = 1 - check_probability("alpha", alpha)
         rows = np.eye(len(solution.names))
         known = solution.estimable(rows)
         limits = np.tile([-np.inf, np.inf], (len(rows), 1))

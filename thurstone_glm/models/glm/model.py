@@ -48,6 +48,8 @@ class ThurstoneGLM(Sampling, GLM):
     array([2.321, 0.   , 1.466])
     """
 
+    offset_column: str | None = None
+
     def __init__(
         self,
         endog: Any,
@@ -120,6 +122,7 @@ class ThurstoneGLM(Sampling, GLM):
         rows = Rows.from_formula(formula, data, names, total=total, success=success, extras=extras)
         model = cls.__new__(cls)
         model._take(rows, protocol, labelled=True)
+        model.offset_column = offset if isinstance(offset, str) else None
         return model
 
     def with_response(self, correct: Array) -> "ThurstoneGLM":
@@ -145,7 +148,9 @@ class ThurstoneGLM(Sampling, GLM):
         cov_kwds: dict[str, Any] | None = None,
         use_t: bool | None = None,
         method: str | None = None,
+        tol: float | None = None,
         disp: bool = False,
+        full_output: bool = True,
     ) -> ThurstoneGLMResultsWrapper:
         """Find the global maximum of the likelihood.
 
@@ -159,8 +164,8 @@ class ThurstoneGLM(Sampling, GLM):
             The dispersion: Pearson's, the deviance's or a given one. By default 1.
         cov_type, cov_kwds, use_t
             As in statsmodels, for example ``cov_type="cluster", cov_kwds={"groups": judges}``.
-        method, disp
-            Passed by statsmodels' own refits, and without effect.
+        method, tol, disp, full_output
+            Accepted as by statsmodels, and without effect: the fit is always to full precision.
 
         Returns
         -------
@@ -183,6 +188,11 @@ class ThurstoneGLM(Sampling, GLM):
         results._results.constraints = held
         results._results.k_constr = self._predictor.size - predictor.size
         return results
+
+    def fit_regularized(self, *args: Any, start_params: Any = None, **kwargs: Any) -> Any:
+        """As in statsmodels, but from the maximum, since at 0 the likelihood may be flat."""
+        start = self.fit().params if start_params is None else start_params
+        return super().fit_regularized(*args, start_params=np.array(start), **kwargs)
 
     def _fit(
         self,

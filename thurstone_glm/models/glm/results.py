@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from statsmodels.base.model import LikelihoodModelResults
 from statsmodels.genmod.generalized_linear_model import GLMResults, GLMResultsWrapper
 from statsmodels.iolib.summary import Summary, summary_params
 
@@ -80,7 +81,9 @@ class ThurstoneGLMResults(Fitted, GLMResults):
     def null(self) -> Array:
         """The fitted values of one d′ for all rows, which cannot fall below the floor."""
         model, rows = self.model, self.nobs
-        predictor, groups = pool(np.ones((1, 1)), group_rows([], rows), model.offset)
+        predictor, groups = pool(
+            np.ones((1, 1)), group_rows([], rows), getattr(model, "offset", None)
+        )
         assert self.solution.responses is not None
         level = solve(model.protocol, predictor, groups, self.solution.responses, names=["const"])
         return model.protocol.inverse(predictor.eta(level.maximum.point))[groups.codes]
@@ -90,21 +93,47 @@ class ThurstoneGLMResults(Fitted, GLMResults):
         """Residuals on the d′ scale. statsmodels' are too large by the squared trials."""
         return (self.model.endog - self.mu) * self.family.link.deriv(self.mu)
 
-    def _new_rows(self, exog: Any, transform: bool) -> Any:
-        design = self.model.design
-        if exog is None or design is None or not transform:
-            return exog
-        table = as_frame(exog)
-        return pd.DataFrame(design.transform(table), table.index, design.columns)
+    def cov_params(self, r_matrix: Any = None, *args: Any, **kwargs: Any) -> Any:
+        """As in statsmodels; for `r_matrix`, NaN where a row has no standard error."""
+        covariance = GLMResults.cov_params(self, r_matrix, *args, **kwargs)
+        if np.ndim(r_matrix) != 2 or args or any(value is not None for value in kwargs.values()):
+            return covariance
+        blank = 0 * self.solution.standard_errors(np.asarray(r_matrix, dtype=float))
+        return covariance + blank + blank[:, None]
 
-    def predict(self, exog: Any = None, transform: bool = True, *args: Any, **kwargs: Any) -> Any:
+    def wald_test(self, r_matrix: Any, cov_p: Any = None, *args: Any, **kwargs: Any) -> Any:
+        """As in statsmodels. Cells at chance or at 100% add nothing to it; see `tg.anova`."""
+        cov_p = self.cov_params() if cov_p is None else cov_p
+        return GLMResults.wald_test(self, r_matrix, cov_p, *args, **kwargs)
+
+    def _new_rows(self, exog: Any, transform: bool, options: dict[str, Any]) -> dict[str, Any]:
+        """statsmodels' arguments for these rows: NaN where the design cannot predict."""
+        design, offset = self.model.design, self.model.offset_column
+        if exog is None or design is None or not transform:
+            return {"exog": exog, **options}
+        table = as_frame(exog)
+        matrix = design.transform(table)
+        matrix[~self.solution.estimable(np.nan_to_num(matrix))] = np.nan
+        if offset is not None and options.get("offset") is None:
+            if offset not in table:
+                raise ValueError(f"The new data need the column {offset!r}, or pass offset=.")
+            options = options | {"offset": table[offset].to_numpy(dtype=float)}
+        return {"exog": pd.DataFrame(matrix, table.index, design.columns), **options}
+
+    def predict(self, exog: Any = None, transform: bool = True, **kwargs: Any) -> Any:
         """The probability of a correct answer; with ``which="linear"``, the linear predictor."""
-        return GLMResults.predict(self, self._new_rows(exog, transform), False, *args, **kwargs)
+        return GLMResults.predict(self, transform=False, **self._new_rows(exog, transform, kwargs))
 
     def get_prediction(self, exog: Any = None, *, transform: bool = True, **kwargs: Any) -> Any:
         """Predictions with Wald intervals, as in statsmodels."""
-        rows = self._new_rows(exog, transform)
-        return GLMResults.get_prediction(self, rows, transform=False, **kwargs)
+        arguments = self._new_rows(exog, transform, kwargs)
+        return GLMResults.get_prediction(self, transform=False, **arguments)
+
+    def remove_data(self) -> None:
+        """Drop statsmodels' copies of the data. What tests and intervals need is kept."""
+        # statsmodels 0.14 calls its own method for ever on a subclass.
+        self._data_attr.extend(self.model._data_attr)
+        LikelihoodModelResults.remove_data(self)
 
     def get_hat_matrix_diag(self, observed: bool = False) -> Array:
         """Leverages, by expected information: a row's observed one can be negative."""

@@ -57,8 +57,14 @@ def solve(
 
 
 def adopt_covariance(solution: Solution, cov_params: Array) -> None:
-    """Use a sandwich covariance, which the likelihood knows nothing of, and so Wald tests."""
+    """Use a sandwich covariance, and so Wald tests wherever they exist."""
     to_working = np.linalg.pinv(solution.coordinates.to_params, rcond=0)
     to_working -= solution.undetermined @ (solution.undetermined.T @ to_working)
-    solution.known_covariance = solution.covariance = to_working @ cov_params @ to_working.T
+    robust = to_working @ cov_params @ to_working.T
+    # Cells at chance or at 100% still need the likelihood, which gets the mean design effect
+    # (Rao and Scott 1981).
+    determined = solution.size - solution.undetermined.shape[1]
+    effect = np.trace(np.linalg.pinv(solution.covariance, 1e-12, hermitian=True) @ robust)
+    solution.dispersion *= max(effect / max(determined, 1), 1)
+    solution.known_covariance = solution.covariance = robust
     solution.default_method = "wald"
