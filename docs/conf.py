@@ -6,7 +6,6 @@ extensions = [
     "matplotlib.sphinxext.plot_directive",
     "numpydoc",
     "sphinx.ext.autodoc",
-    "sphinx.ext.autosummary",
 ]
 exclude_patterns = ["_build"]
 html_theme_options = {"page_width": "1100px"}
@@ -15,3 +14,4 @@ autodoc_typehints = "none"
 numpydoc_show_class_members = False
 plot_formats = [("png", 100)]
 plot_html_show_formats = plot_html_show_source_link = False
+autodoc_inherit_docstrings = False

@@ -156,7 +156,7 @@ class ThurstoneLink(CDFLink):
 
         Returns
         -------
-        ndarray of shape (order + 1, 2, *eta.shape)
+        ndarray of shape (order + 1, 2) + eta.shape
             ``[k, 0]`` is the k-th derivative of log pc, and ``[k, 1]`` of log(1 − pc). Unless
             the link is signed, derivatives are 0 below η = 0, and right-handed at 0.
         """
