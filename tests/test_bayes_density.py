@@ -64,6 +64,20 @@ def test_the_gradient_is_that_of_the_density(name):
         assert change == pytest.approx(gradient @ step, rel=1e-4, abs=1e-10)
 
 
+@pytest.mark.parametrize("name", [name for name in MODELS if name != "many judges"])
+def test_the_wild_points_of_a_diverging_trajectory_raise_nothing(name):
+    model = MODELS[name]()
+    first = specify(model)[0][0]
+    density = density_of(model, {first.scale.prefix + first.names[-1]: stats.uniform(-5, 10)})
+    direction = np.random.default_rng(4).normal(size=density.size)
+    usual = density(0 * direction)[0]
+    for size in (1e3, -1e3, 1e30, -1e30, 1e300, np.inf, np.nan):
+        with np.errstate(all="ignore"):
+            value, gradient = density(size * direction)
+        assert not (value > usual and np.isfinite(value))
+        assert gradient.shape == direction.shape
+
+
 def test_the_density_is_the_posterior_written_out_times_the_jacobian():
     priors = {
         "Intercept": stats.uniform(-1, 5),

@@ -122,8 +122,6 @@ class Density:
 
     def __call__(self, point: Array) -> tuple[float, Array]:
         """The log posterior, up to a constant, and its gradient."""
-        if not point.dot(point) < 1e100:
-            return -np.inf, np.zeros(self.size)
         count, fixed, cells = self._scalars, self._fixed, self._cells
         scalars = [
             at(t) for at, t in zip(self.standard.scalars, point[:count].tolist(), strict=True)

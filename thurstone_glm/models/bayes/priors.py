@@ -1,7 +1,7 @@
 """The prior of one number, and its tabulation for the sampler's inner loop."""
 
 from collections.abc import Mapping
-from math import floor, pi, sqrt
+from math import floor, isfinite, nan, pi, sqrt
 from numbers import Real
 from typing import Any
 
@@ -157,6 +157,8 @@ class Coordinate:
         """The value, its derivative, the log density of t and its derivative."""
         rate = self._rate
         place = t * rate
+        if not isfinite(place):  # as on a diverging trajectory
+            return nan, nan, nan, nan
         cell = floor(place)
         try:
             a, b, c, d, e, f, g, h = self._cubics[cell]
