@@ -1,6 +1,7 @@
 """Random psychometric studies: every sigmoid, odd units, few trials, and shared parameters."""
 
 import warnings
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -57,6 +58,11 @@ def simulate(rng):
     unit = 10 ** rng.uniform(-5, 5)
     x = unit * (np.exp(u) if sigmoid in RATIOS else u + rng.choice([0, 1000]))
     columns = {"condition": condition, "u": u, "x": x, "correct": correct}
+    fixed = rng.choice(["", "location", "slope"], p=[0.88, 0.06, 0.06])
+    if fixed == "location":
+        options["location"] = float(np.median(x) + 0.1 * unit)
+    elif fixed == "slope":
+        options["slope"] = float(slope[0] / (1 if sigmoid in RATIOS else unit))
     return pd.DataFrame(columns | {"wrong": trials - correct}), {"sigmoid": sigmoid, **options}
 
 
@@ -72,12 +78,19 @@ def slow_maximum(data, options, rng):
         "condition": ends,
         "0 + C(condition)": np.eye(count)[condition],
     }
+    x, given = data.x.to_numpy(), dict(options)
+    axis = np.log if ratios else np.asarray
+    stretch, origin = np.polyfit(u, axis(x), 1)
+    if not isinstance(options["location"], str):
+        given["location"] = (axis(options["location"]) - origin) / stretch
+    if not isinstance(options["slope"], str):
+        given["slope"] = options["slope"] * stretch
     names = ("location", "slope", "guess", "lapse")
     matrices = {name: codings[options[name]] for name in names if options[name] in codings}
     kinds = np.repeat(list(matrices), [matrix.shape[1] for matrix in matrices.values()])
 
     def losses(points):
-        values = dict(options)
+        values = dict(given)
         for name, matrix in matrices.items():
             part = points[:, kinds == name]
             if name == "location" and ratios:
@@ -116,6 +129,14 @@ def slow_maximum(data, options, rng):
     return (gammaln(correct + wrong + 1) - gammaln(correct + 1) - gammaln(wrong + 1)).sum() - best
 
 
+def coefficient_limits(fit):
+    limits = fit.profile_conf_int()
+    rounding = 1e-12 * fit.params.abs()
+    return pd.DataFrame(
+        {"estimate": fit.params, "lower": limits.lower - rounding, "upper": limits.upper + rounding}
+    )
+
+
 def shortfall(rng):
     data, options = simulate(rng)
     with warnings.catch_warnings():
@@ -129,7 +150,9 @@ def shortfall(rng):
             raise
     curves = fit.curves()
     low, high = curves.guess.max(), 1 - curves.lapse.max()
-    table = fit.threshold(low + 0.6 * (high - low)) if low < high else fit.pse()
-    assert (table.lower <= table.iloc[:, 0]).all() and (table.iloc[:, 0] <= table.upper).all()
+    tables = [fit.threshold(low + 0.6 * (high - low)) if low < high else fit.pse()]
+    tables.append(rng.choice([fit.jnd, fit.pse, partial(coefficient_limits, fit)])())
+    for table in tables:
+        assert (table.lower <= table.iloc[:, 0]).all() and (table.iloc[:, 0] <= table.upper).all()
     with np.errstate(all="ignore"):
         return slow_maximum(data, options, rng) - fit.llf

@@ -73,14 +73,12 @@ def deviances(peak: Peak, quantity: Linear | Smooth, targets: Array, scales: Arr
     return np.where(lost > 1e-9, lost, 0)
 
 
-def limits(
-    peak: Peak, quantity: Linear | Smooth, roots: Array, scales: Array, far: float = _FAR
-) -> Array:
+def limits(peak: Peak, quantity: Linear | Smooth, roots: Array, scales: Array) -> Array:
     """Where each member's signed likelihood root reaches `roots`: below the peak if negative.
 
-    A limit that the bounds cut off is the bound, and one over `far` working units off is infinite.
+    A limit that the bounds cut off is the bound, and one that does not exist is infinite.
     """
-    walk = _Walk(peak, quantity, roots, scales, far)
+    walk = _Walk(peak, quantity, roots, scales)
     members = np.arange(len(roots))
     walk.advance(members)
     walk.advance(walk.jump_to_runners_up())
@@ -88,7 +86,7 @@ def limits(
         members = walk.change_branch(members)
         walk.advance(members)
     warn_unless(bool(walk.converged.all()), "A likelihood interval")
-    return walk.limits
+    return np.where(walk.known(np.arange(len(roots))) < 0, walk.estimates, walk.limits)
 
 
 class _Reading(NamedTuple):
@@ -108,15 +106,13 @@ class _Walk:
     aims: unlike the distance reached, they go on past a cliff or a bound.
     """
 
-    def __init__(
-        self, peak: Peak, quantity: Linear | Smooth, roots: Array, scales: Array, far: float
-    ) -> None:
+    def __init__(self, peak: Peak, quantity: Linear | Smooth, roots: Array, scales: Array) -> None:
         count = len(roots)
         self.peak, self.quantity, self.scales = peak, quantity, scales
         self.signs, self.goals = np.sign(roots), np.abs(roots)
         estimates, gradients = quantity(peak.points)
         self.estimates = estimates[:, 0]
-        self.far = far * np.maximum(np.linalg.norm(gradients[:, 0], axis=1), scales)
+        self.far = _FAR * np.maximum(np.linalg.norm(gradients[:, 0], axis=1), scales)
         self.strength = quantity.stiffness / scales**2
         self.aims, self.points = self.goals * scales, peak.points.copy()
         self.values, self.misses = peak.values.copy(), np.full(count, np.inf)
@@ -146,7 +142,7 @@ class _Walk:
         maxima = maximise(likelihood, self.points[members], restriction, tolerance=_INNER_TOLERANCE)
         at = self._read(members, maxima, restriction)
         # An outside point whose branch could not lead back to the inside one may be too low.
-        leads_back = (at.newton > self._known(members)) & (at.slope > 0)
+        leads_back = (at.newton > self.known(members)) & (at.slope > 0)
         astray = (at.root > self.goals[members]) & ~leads_back
         doubtful = np.flatnonzero(astray | self.retrying[members] | ~maxima.converged)
         if not doubtful.size:
@@ -159,7 +155,7 @@ class _Walk:
             field[doubtful[better]] = higher
         return maxima, self._read(members, maxima, restriction)
 
-    def _known(self, members: Array) -> Array:
+    def known(self, members: Array) -> Array:
         """The distance up to which the interval is known to reach."""
         return (self.signs * (self.limits - self.estimates))[members]
 
@@ -215,14 +211,14 @@ class _Walk:
         scale, room = self.scales[members], 1 - (at.root / self.goals[members]) ** 2
         sheer = at.slope * scale > np.maximum(1e3 * room, 100)
         # A soft penalty never pulls that hard, but only a bound gives it no way at all.
-        unmoved = np.abs(at.distance - self._known(members)) < 1e-12 * scale
+        unmoved = np.abs(at.distance - self.known(members)) < 1e-12 * scale
         return (room > 0) & (sheer | (unmoved & (self.aims[members] - at.distance > 0.1 * scale)))
 
     def _narrow(self, members: Array, maxima: Maxima, at: _Reading, within: Array) -> None:
         """Make each point an end of its bracket."""
         inner, outer = members[within], members[~within]
-        self.inside[inner], self.inside_points[inner] = self.aims[inner], maxima.points[within]
-        self.limits[inner] = at.reached[within]
+        self.inside[inner] = np.where(maxima.converged, self.aims[members], at.distance)[within]
+        self.inside_points[inner], self.limits[inner] = maxima.points[within], at.reached[within]
         self.outside[outer], self.jumps[outer] = self.aims[outer], (self.aims - self.inside)[outer]
         # A climb that is still creeping up a ridge has little left to gain.
         self.trusted[outer] = (maxima.converged | (at.root > self.goals[members] + 0.25))[~within]
@@ -267,6 +263,10 @@ class _Walk:
         members = members[np.isfinite(self.limits[members])]
         if not members.size:
             return members
+        # Look just beyond a wall, however far past it the aim was.
+        nearby = self.known(members) + 10 / np.sqrt(self.strength[members])
+        self.aims[members] = np.minimum(self.aims[members], nearby)
+        self.inside[members] = np.minimum(self.inside[members], self.known(members))
         local = self.points[members], self.values[members], self.converged[members], 0 * members
         bar = self._bar(members, Maxima(*local))
         best = self.peak.search(members, bar, self.restriction(members))

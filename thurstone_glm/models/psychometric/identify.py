@@ -21,6 +21,7 @@ from thurstone_glm.models.psychometric.rows import (
 
 _REMOTE = 1e3  # spreads of the levels; a location so far off belongs to a flat curve
 _REMOTE_LOG = 25.0
+_SHEER = 1e4  # a slope, per spread of the levels
 
 
 class Diagnosis(NamedTuple):
@@ -90,7 +91,11 @@ def diagnose(linked: Linked, point: Array) -> Diagnosis:
     blend -= layout.design[:, LOCATION] * (values[:, SLOPE] / stretch)[:, None]
     known = np.vstack([location[pinned], slope[pinned], _unit_rows(blend[blended])])
     loose = _unseen(known, np.vstack([location, slope]))
-    steps = _loads(slope, loose) & (on_top + on_floor > 0) & ~flat
+    # Or a location that other curves pin is drawn onto a level, as the slope grows without end.
+    sheer = (np.abs(values[:, SLOPE]) * unit > _SHEER) & _loads(
+        slope, _unseen(slope[pinned], slope)
+    )
+    steps = (_loads(slope, loose) | sheer) & (on_top + on_floor > 0) & ~flat
 
     slope_directions = _unseen(slope[~steps], slope)
     location_directions = _unseen(location[pinned | (blended & ~steps)], location)

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtr, ndtri
+from scipy.special import ndtri
 
 from thurstone_glm._types import Array
-from thurstone_glm.fitting.restriction import Smooth
 from thurstone_glm.fitting.solution import Solution
+from thurstone_glm.models.psychometric.indirect import anchored_limits, ratio_width_limits
 from thurstone_glm.models.psychometric.linked import Linked
 from thurstone_glm.models.psychometric.quantities import Crossing, Width
 from thurstone_glm.models.psychometric.rows import LOCATION, SLOPE
@@ -44,28 +44,26 @@ def likelihood_limits(
     solution: Solution, linked: Linked, quantity: Crossing | Width, errors: Array, conf_int: float
 ) -> Array:
     """Profile-likelihood limits, (curves, 2)."""
-    design, point = linked.layout.design, solution.maximum.point
-    limits = np.repeat(quantity(linked.layout.values(point))[:, None], 2, axis=1)
-    roots = _roots(solution, linked, conf_int)
-    varies = np.count_nonzero(design, axis=2) > 0
-    if isinstance(quantity, Crossing):
-        direct = varies[:, LOCATION]
-        rest = ~direct & varies.max(axis=1)
+    layout, point = linked.layout, solution.maximum.point
+    estimates = quantity(layout.values(point))[:, None]
+    limits, roots = np.repeat(estimates, 2, axis=1), _roots(solution, linked, conf_int)
+    if isinstance(quantity, Width):
+        slopes = _slope_limits(solution, linked, conf_int)
+        if not linked.sigmoid.logarithmic:
+            limits = _reciprocal_limits(slopes) * quantity(np.array([0, 1, 0, 0]))
+        elif layout.free[LOCATION] or layout.free[SLOPE]:
+            limits = ratio_width_limits(linked, point, slopes, roots)
+    else:
+        direct = np.count_nonzero(layout.design[:, LOCATION], axis=1) > 0
+        if not direct.all():
+            limits = anchored_limits(linked, point, quantity, roots, ~direct)
         if direct.any():
             curves = np.flatnonzero(direct)
             limits[direct] = threshold_limits(
                 linked, point, quantity, curves, errors[direct], roots
             )
-    else:
-        rest = varies[:, SLOPE] | (varies[:, LOCATION] & linked.sigmoid.logarithmic)
-        if not linked.sigmoid.logarithmic and rest.any():
-            limits[rest] = _from_slope_limits(solution, linked, quantity, rest, conf_int)
-            return limits
-    if rest.any():
-        limits[rest] = _smooth_limits(
-            solution, linked, quantity, np.flatnonzero(rest), 2 * ndtr(roots[rest]) - 1
-        )
-    return limits
+    # A step is profiled as a very steep curve, which can stop just short of it.
+    return np.sort(np.hstack([limits, estimates]))[:, [0, -1]]
 
 
 def _roots(solution: Solution, linked: Linked, conf_int: float) -> Array:
@@ -74,33 +72,20 @@ def _roots(solution: Solution, linked: Linked, conf_int: float) -> Array:
     return np.full(len(linked.layout.design), ndtri((1 + conf_int) / 2))
 
 
-def _from_slope_limits(
-    solution: Solution, linked: Linked, width: Width, curves: Array, conf_int: float
-) -> Array:
-    """On a linear axis the width is inversely proportional to the slope."""
-    if linked.layout.separable:
-        slopes = own_slope_limits(
-            linked, solution.maximum.point, _roots(solution, linked, conf_int)
-        )
-    else:
-        working, which = np.unique(linked.layout.design[curves, SLOPE], axis=0, return_inverse=True)
-        rows = np.linalg.lstsq(solution.coordinates.to_params.T, working.T, rcond=None)[0].T
-        slopes = solution.limits(rows, conf_int)[which.ravel()]
-    least = np.where(slopes[:, 0] * np.sign(slopes[:, 1]) > 0, np.abs(slopes).min(axis=1), 0)
+def _slope_limits(solution: Solution, linked: Linked, conf_int: float) -> Array:
+    """Each curve's, infinite where a step is within them."""
+    layout, point = linked.layout, solution.maximum.point
+    if not layout.free[SLOPE]:
+        return layout.offset[:, [SLOPE, SLOPE]]
+    if layout.separable:
+        return own_slope_limits(linked, point, _roots(solution, linked, conf_int))
+    working, which = np.unique(layout.design[:, SLOPE], axis=0, return_inverse=True)
+    rows = np.linalg.lstsq(solution.coordinates.to_params.T, working.T, rcond=None)[0].T
+    return solution.limits(rows, conf_int)[which.ravel()]
+
+
+def _reciprocal_limits(limits: Array) -> Array:
+    """The limits of 1 / |x|, from those of x."""
+    least = np.where(limits[:, 0] * np.sign(limits[:, 1]) > 0, np.abs(limits).min(axis=1), 0)
     with np.errstate(divide="ignore"):
-        return width(np.array([0, 1, 0, 0])) / np.column_stack([np.abs(slopes).max(axis=1), least])
-
-
-def _smooth_limits(
-    solution: Solution, linked: Linked, quantity: Crossing | Width, curves: Array, conf_int: Array
-) -> Array:
-    layout, logs = linked.layout, linked.sigmoid.logarithmic
-
-    def function(points: Array, which: Array) -> tuple[Array, Array]:
-        design = layout.design[which]
-        values = (design @ points[..., None])[..., 0] + layout.offset[which]
-        value, gradient = quantity(values), (quantity.gradient(values)[:, None] @ design)[:, 0]
-        return (np.log(value), gradient / value[:, None]) if logs else (value, gradient)
-
-    with np.errstate(all="ignore"):
-        return linked.sigmoid.from_axis(solution.smooth_limits(Smooth(function, curves), conf_int))
+        return 1 / np.column_stack([np.abs(limits).max(axis=1), least])

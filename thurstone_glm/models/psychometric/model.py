@@ -17,11 +17,12 @@ from thurstone_glm.design.rows import Rows
 from thurstone_glm.design.study import Study, binomial_study
 from thurstone_glm.design.terms import caller_names
 from thurstone_glm.fitting.maximise import MAX_ITERATIONS, Maxima, Maximum, warn_unless
-from thurstone_glm.fitting.solution import Part, Solution
+from thurstone_glm.fitting.solution import Part
 from thurstone_glm.models.psychometric import specification
 from thurstone_glm.models.psychometric.identify import diagnose, too_few_levels
 from thurstone_glm.models.psychometric.layout import Layout, Levels, Matrix
 from thurstone_glm.models.psychometric.linked import Linked
+from thurstone_glm.models.psychometric.recoded import CurveSolution
 from thurstone_glm.models.psychometric.results import PsychometricResults
 from thurstone_glm.models.psychometric.rows import PARAMETERS, positions
 from thurstone_glm.models.psychometric.search import highest_maxima
@@ -246,7 +247,7 @@ class Psychometric(Sampling):
                 "change with the stimulus between the guess rate and the top. Test a wider range "
                 "of levels, check guess= and lapse=, or leave such conditions out."
             )
-        solution = Solution(
+        solution = CurveSolution(
             [name for names in self.exog_names.values() for name in names],
             layout.coordinates,
             Maximum(point, float(maximum.value), bool(maximum.converged), int(maximum.iterations)),

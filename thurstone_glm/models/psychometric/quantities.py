@@ -1,6 +1,6 @@
 """Thresholds and just-noticeable differences, as functions of a curve's four parameters."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -25,6 +25,11 @@ class Crossing:
         """The sigmoid's value there."""
         guess, span = values[..., GUESS], _span(values)
         return self.level + 0 * span if self.relative else (self.level - guess) / span
+
+    def extended(self, values: Array) -> "Crossing":
+        """The same, with a `margin` that these curves stay well clear of."""
+        share = self.share(values)
+        return replace(self, margin=min(1e-5, share.min() / 10, (1 - share.max()) / 10))
 
     def z(self, values: Array) -> Array:
         """The sigmoid's argument there; infinite for a curve that falls short of the level."""

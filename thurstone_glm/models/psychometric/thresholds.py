@@ -13,25 +13,29 @@ from thurstone_glm.fitting.maximise import maximise, search
 from thurstone_glm.fitting.restriction import Linear, Restriction
 from thurstone_glm.models.psychometric.linked import Linked
 from thurstone_glm.models.psychometric.quantities import Crossing
+from thurstone_glm.models.psychometric.recoded import ByWidth, on_axis
 from thurstone_glm.models.psychometric.rows import GUESS, LAPSE, LOCATION, SLOPE
 from thurstone_glm.models.psychometric.search import as_solo, kicks
 from thurstone_glm.models.psychometric.solo import Solo, kicked
 
 _MANY_PARAMETERS = 32
 _PASSABLE_LOSS = 8.0
+_LADDER = np.array([2, 6, 18, 60, 3000])  # slopes, per spread of the levels
 
 
 @dataclass
 class ByThreshold(Likelihood):
     """A likelihood in which each member's curve has its threshold in place of its location.
 
-    That curve's four values are ``rows @ point + offset``, a member each.
+    That curve's four values are ``rows @ point + offset``, a member each. `fitted` is the base's
+    maximum, if it is linked.
     """
 
     base: Any  # Solo or Linked
     crossing: Crossing
     rows: Array
     offset: Array
+    fitted: Array | None = None
 
     def __post_init__(self) -> None:
         self.lower, self.upper = self.base.lower, self.base.upper
@@ -71,6 +75,7 @@ class ByThreshold(Likelihood):
         if isinstance(base, Solo):
             return base.points(kicked(self.values(point[None])[0], 1.0, base.free, base.tied))
         starts = kicks(base, point[None], base.strained(self._to_base(point[None])[0][0]))[0]
+        starts = np.vstack([starts, self._turned(point)])
         if point.size < _MANY_PARAMETERS:
             return starts
         # Each climb is costly now, so only curves that already fit passably are tried.
@@ -79,13 +84,32 @@ class ByThreshold(Likelihood):
             values = self.take(np.zeros(len(points), dtype=int)).evaluate(points).value
         return starts[values[1:] > values[0] - _PASSABLE_LOSS]
 
+    def _turned(self, point: Array) -> Array:
+        """Starts in which the member's curve has the threshold of `point`, but other slopes.
+
+        The first is the fitted curve turned about its location, which spares any that share it.
+        """
+        assert self.fitted is not None
+        now, fitted = self.values(np.stack([point, self.fitted]))
+        to_axis, row = self.crossing.sigmoid.to_axis, self.rows[0, SLOPE]
+        shifted = self.fitted + self.direction[0] * (now - fitted)[LOCATION]
+        ladder = np.sign(fitted[SLOPE]) * _LADDER / self.base.levels.standard[1].mean()
+        with np.errstate(all="ignore"):
+            pivot = self.crossing.z(fitted) / (to_axis(now[LOCATION]) - to_axis(fitted[LOCATION]))
+            changes = np.outer(np.append(pivot, ladder) - fitted[SLOPE], row / (row @ row))
+        starts = shifted + changes
+        if point.size < _MANY_PARAMETERS:
+            starts = np.vstack(
+                [starts, self.base.near_rivals(starts[0], 0), self.base.near_rivals(shifted, 0)]
+            )
+        return starts[np.isfinite(starts).all(axis=1)]
+
     def stages(self) -> Sequence[Likelihood]:
         return [replace(self, base=stage) for stage in self.base.stages()]
 
     def take(self, members: Array) -> "ByThreshold":
-        return ByThreshold(
-            self.base.take(members), self.crossing, self.rows[members], self.offset[members]
-        )
+        base, rows, offset = self.base.take(members), self.rows[members], self.offset[members]
+        return ByThreshold(base, self.crossing, rows, offset, self.fitted)
 
     @property
     def noise(self) -> float:
@@ -129,13 +153,19 @@ def threshold_limits(
 
     `roots` holds the critical likelihood root of every curve in the model.
     """
+    twin, moved = on_axis(linked, point)
+    if twin is not linked:
+        with np.errstate(all="ignore"):
+            errors = errors / crossing(linked.layout.values(point)[curves])
+        crossing = replace(crossing, sigmoid=twin.sigmoid)
+        logs = threshold_limits(twin, moved, crossing, curves, errors, roots)
+        return linked.sigmoid.from_axis(logs)
     layout, sigmoid = linked.layout, linked.sigmoid
     curves, errors = np.repeat(curves, 2), np.repeat(errors, 2)
     signs = np.tile([-1, 1], len(curves) // 2)
     values = layout.values(point)[curves]
     estimates = crossing(values)
-    share = crossing.share(values)
-    crossing = replace(crossing, margin=min(1e-5, share.min() / 10, (1 - share.max()) / 10))
+    crossing = crossing.extended(values)
     base: Solo | Linked
     if layout.separable:
         base, values, centre, unit = _apart(linked, point, curves)
@@ -144,17 +174,17 @@ def threshold_limits(
         by_threshold = ByThreshold(
             base, crossing, np.tile(base.mapping.T, (len(curves), 1, 1)), base.fixed
         )
-        errors = errors / unit / (estimates if sigmoid.logarithmic else 1)
-        estimates = (sigmoid.to_axis(estimates) - centre) / unit
+        errors, estimates = errors / unit, (estimates - centre) / unit
     else:
         base, points = linked, np.tile(point, (len(curves), 1))
-        by_threshold = ByThreshold(base, crossing, layout.design[curves], layout.offset[curves])
+        by_threshold = ByThreshold(
+            base, crossing, layout.design[curves], layout.offset[curves], point
+        )
 
     top = base.evaluate(points if layout.separable else point[None]).value + np.zeros(len(curves))
     root = roots[curves]
-    endless = _asymptote_may_reach(
-        by_threshold, points, top - root**2 / 2, signs * values[:, SLOPE] > 0
-    )
+    mapping, upper = (by_threshold.rows, by_threshold.offset), signs * values[:, SLOPE] > 0
+    endless = asymptote_may_reach(base, crossing, mapping, points, top - root**2 / 2, upper)
     points = points + by_threshold.direction * (estimates - values[:, LOCATION])[:, None]
     rows = by_threshold.rows[:, :1]
     # Near a step the standard error says little about how far off the limits are.
@@ -162,26 +192,38 @@ def threshold_limits(
     scales = np.maximum(np.fmin(errors, 0.3 * size), size / np.sqrt(1e4 + layout.weights[curves]))
     limits, rest = signs * np.inf, np.flatnonzero(~endless)
     if rest.size:
-        peak = profile.Peak(by_threshold.take(rest), points[rest], top[rest])
+        problem: Likelihood = by_threshold.take(rest)
+        if not layout.separable:
+            problem = by_width = ByWidth.of(problem, linked)
+            points = by_width.encode(points)
+        peak = profile.Peak(problem, points[rest], top[rest])
         limits[rest] = profile.limits(peak, Linear(rows[rest]), (root * signs)[rest], scales[rest])
     limits += by_threshold.offset[:, LOCATION]
     if layout.separable:
-        limits = sigmoid.from_axis(centre + unit * limits)
+        limits = centre + unit * limits
     return (np.maximum(limits, 0) if sigmoid.logarithmic else limits).reshape(-1, 2)
 
 
-def _asymptote_may_reach(problem: ByThreshold, points: Array, floor: Array, upper: Array) -> Array:
+def asymptote_may_reach(
+    base: Likelihood,
+    crossing: Crossing,
+    mapping: tuple[Array, Array],
+    points: Array,
+    floor: Array,
+    upper: Array,
+) -> Array:
     """Whether an asymptote at the level itself has a likelihood above `floor`.
 
     The threshold then has no limit on that side, which is the `upper` asymptote's or the lower's.
+    `mapping` holds the rows and offsets that give each member's curve.
     """
     each, kinds = np.arange(len(points)), np.where(upper, LAPSE, GUESS)
-    rows, level = problem.rows[each, kinds], problem.crossing.level
-    possible = (np.count_nonzero(rows, axis=1) > 0) & (not problem.crossing.relative)
-    targets = np.where(upper, 1 - level, level) - problem.offset[each, kinds]
+    rows, offsets = (part[each, kinds] for part in mapping)
+    possible = (np.count_nonzero(rows, axis=1) > 0) & (not crossing.relative)
+    targets = np.where(upper, 1 - crossing.level, crossing.level) - offsets
     members, same = np.flatnonzero(possible), np.arange(possible.sum())
     if members.size:
-        if isinstance(problem.base, Linked):
+        if isinstance(base, Linked):
             # Curves that share the asymptote ask the same question.
             questions = np.column_stack([rows, targets])[members]
             _, first, same = np.unique(questions, axis=0, return_index=True, return_inverse=True)
@@ -189,7 +231,7 @@ def _asymptote_may_reach(problem: ByThreshold, points: Array, floor: Array, uppe
         held = Restriction(Linear(rows[:, None]), targets[:, None], np.full(len(rows), 1e9)).take(
             members
         )
-        base = problem.base.take(members)
+        base = base.take(members)
         maxima = maximise(base, points[members], held, tolerance=1e-6, to_beat=floor[members])
         close = np.flatnonzero(maxima.values > floor[members] - 10)
         if close.size:
