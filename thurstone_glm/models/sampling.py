@@ -12,6 +12,9 @@ if TYPE_CHECKING:
 class Sampling:
     """Gives a model its `sample` method."""
 
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__}: call .fit() or .sample() for results>"
+
     def sample(
         self,
         draws: int = 1000,
