@@ -87,3 +87,30 @@ def test_prints_and_pickles():
 def test_refusals(arguments, message):
     with pytest.raises(ValueError, match=message):
         tg.compare(*arguments)
+
+
+def test_other_tests_of_equality_match_sensr():
+    result = tg.compare([45, 43, 22], [55, 85, 60], ["3afc", "triangle", "tetrad"])
+    expected = [[13.94336, 2, 0.0009380753], [13.4694, 2, 0.001188934], [7.336162, 2, 0.02552541]]
+    assert_allclose(result.tests(), expected, rtol=1e-4)
+    error = (result.studies()["se"] ** -2).sum() ** -0.5
+    assert_allclose(result.weighted_average(), [1.419277, error], rtol=1e-5)
+
+
+def test_studies_below_chance_do_not_differ():
+    table = tg.compare([0, 5], 30, "triangle").tests()
+    assert_allclose(table["statistic"], [0, 0, np.nan], atol=1e-9)
+
+
+def test_each_study_against_the_others():
+    correct = np.array([14, 18, 30])
+    table = tg.compare(correct, 30, "triangle").against_others(adjust=None)
+    for own, row in zip(correct, table.itertuples(), strict=True):
+        rest = correct.sum() - own
+        apart = stats.binom.logpmf([own, rest], [30, 60], [own / 30, rest / 60]).sum()
+        lost = 2 * (apart - stats.binom.logpmf([own, rest], [30, 60], correct.mean() / 30).sum())
+        assert row.statistic == pytest.approx(np.sign(2 * own - rest) * np.sqrt(lost))
+        assert row.pvalue == pytest.approx(stats.chi2.sf(lost, 1))
+        assert row.others == pytest.approx(tg.discrim(rest, 60, "triangle").dprime)
+    pair = tg.compare([14, 22], 30, "2afc")
+    assert_allclose(pair.against_others(adjust=None)["pvalue"], pair.pvalue)

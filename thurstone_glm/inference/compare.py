@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
+from scipy.special import chdtrc, ndtr
 
 from thurstone_glm._checks import check_counts, check_probability, listing
 from thurstone_glm.design.margins import match_level
@@ -16,6 +17,7 @@ from thurstone_glm.inference import binomial
 from thurstone_glm.inference.contrast_table import Analysis
 from thurstone_glm.inference.hypothesis import Hypothesis
 from thurstone_glm.inference.letters import compact_letters
+from thurstone_glm.inference.multiplicity import adjust_pvalues, canonical_adjustment
 from thurstone_glm.links import Protocol
 from thurstone_glm.models.studies import Studies
 from thurstone_glm.models.summary import Summary
@@ -80,6 +82,54 @@ class Comparison:
             "se": solution.standard_errors(rows),
         }
         return pd.DataFrame(columns | {"lower": lower, "upper": upper}, self.labels)
+
+    def weighted_average(self) -> pd.Series:
+        """The studies' d′ averaged by their precisions, and its ``se``.
+
+        Both are NaN if a study is at chance or at 100%, and so has no standard error.
+        """
+        weights = self.solution.standard_errors(np.eye(len(self.labels))) ** -2
+        average = weights @ self.solution.params / weights.sum()
+        return pd.Series({"dprime": average, "se": weights.sum() ** -0.5})
+
+    def tests(self) -> pd.DataFrame:
+        """The ``likelihood``, ``pearson`` and ``wald`` tests that all studies have the same d′.
+
+        Pearson's compares the studies' rates with those of the common d′, and Wald's (Cochran's Q)
+        their d′ with `weighted_average`.
+        """
+        gaps = self.solution.params - self.weighted_average()["dprime"]
+        wald = ((gaps / self.solution.standard_errors(np.eye(len(gaps)))) ** 2).sum()
+        statistics = [self.statistic, self._studies.pearson(self._common.params[0]), wald]
+        figures = {"statistic": statistics, "df": self.df, "pvalue": chdtrc(self.df, statistics)}
+        return pd.DataFrame(figures, ["likelihood", "pearson", "wald"])
+
+    def against_others(self, *, adjust: str | None = "holm") -> pd.DataFrame:
+        """Test whether each study departs from the d′ that the others share.
+
+        Parameters
+        ----------
+        adjust : {"holm", "bonferroni", "sidak", "fdr"} or None
+            The adjustment of the p-values.
+
+        Returns
+        -------
+        DataFrame
+            The study's ``dprime``, the ``others``' common one, the signed likelihood root as
+            ``statistic``, and its two-sided ``pvalue``.
+        """
+        if canonical_adjustment(adjust) in ("tukey", "single-step"):
+            raise ValueError(f"adjust={adjust!r} is for pairwise(); use 'holm' here.")
+        studies, count = self._studies, len(self.labels)
+        rests = [studies.without(study).common() for study in range(count)]
+        apart = studies.terms(studies.starts())[0, 0] + [rest.maximum.value for rest in rests]
+        lost = 2 * (apart - self._common.maximum.value)
+        own = self.solution.estimates(np.eye(count))
+        others = np.array([rest.estimates(_COMMON)[0] for rest in rests])
+        roots = np.where(own < others, -1, 1) * np.sqrt(np.where(lost > 1e-8, lost, 0))
+        pvalues = adjust_pvalues(2 * ndtr(-np.abs(roots)), adjust)
+        columns = {"dprime": own, "others": others, "statistic": roots, "pvalue": pvalues}
+        return pd.DataFrame(columns, self.labels)
 
     def pairwise(
         self, *, control: Any = None, adjust: str | None = "holm", **options: Any

@@ -77,6 +77,20 @@ class Studies(Likelihood):
         maximum = Maximum(point[0], float(self.terms(point)[0].sum()))
         return _solution(self, names, maximum, self.wrong == 0, self.correct == 0)
 
+    def without(self, study: int) -> "Studies":
+        """The other studies."""
+        arrays = (np.delete(array, study) for array in (self.kinds, self.correct, self.wrong))
+        return Studies(self.links, *arrays)
+
+    def pearson(self, dprime: float) -> float:
+        """Pearson's X² between the studies' own fits, which are not below a floor, and one d′."""
+        links, trials = self.links, self.correct + self.wrong
+        chances = np.exp([link.log_probabilities(np.array([dprime]), 0)[0] for link in links])
+        pc, miss = chances[self.kinds, :, 0].T
+        floors = np.array([link.chance for link in links])[self.kinds] * self.floored
+        own = np.maximum(self.correct / trials, floors)
+        return float((trials * (own - pc) ** 2 / (pc * miss)).sum())
+
     def common(self) -> Solution:
         """The fit of one d′ for all."""
         likelihood = _Common(self)
