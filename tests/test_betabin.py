@@ -264,3 +264,48 @@ def test_refusals(trials, formula, groups, message):
         tg.betabin(
             formula, trials.assign(site=1, trial=range(len(trials))), "triangle", groups=groups
         )
+
+
+def test_the_higher_of_two_maxima_beside_a_kink():
+    x = [70, 45, -72, -7, 15, -77, -124, -97, 160, 109]
+    x += [108, -95, 44, -64, -23, 52, -36, 52, 47, 111]
+    n = [15, 23, 4, 11, 3, 23, 18, 5, 14, 14, 7, 2, 13, 10, 24, 16, 5, 14, 2, 6]
+    k = [14, 13, 2, 8, 1, 14, 8, 2, 12, 8, 6, 2, 13, 6, 11, 15, 3, 12, 2, 6]
+    fit = tg.betabin("k ~ x", {"k": k, "x": x}, "2afc", total=n).fit()
+    link = fit.model.protocol
+
+    def loss(point):
+        rows = zip(k, n, np.maximum(point[0] + point[1] * np.array(x) / 100, 1e-9), strict=True)
+        return -sum(loglike([a], b, link, True, dprime, point[2]) for a, b, dprime in rows)
+
+    assert fit.llf == pytest.approx(-loss([*fit.params * [1, 100], fit.gamma]), abs=1e-6)
+    assert fit.llf > -loss([0.66, 0.67, 0.285]) > -loss([0.63, 0.72, 0.29])
+
+
+@pytest.mark.parametrize("protocol", ["twofivef", "triangle", "2afc"])
+def test_all_correct_with_a_covariate(protocol):
+    x, n = [-0.69, 0.02, -2.65, -1.21, -0.51, 2.35, -0.38, -1.21], [3, 6, 2, 7, 4, 8, 10, 6]
+    fit = tg.betabin("n ~ x", {"n": n, "x": x}, protocol, total="n").fit()
+    table = fit.estimates().filter(like="dprime", axis=0)
+    assert (table["estimate"] == np.inf).all()
+    assert np.isfinite(table["lower"]).all()
+
+
+def test_new_rows_keep_their_offset(panel):
+    table = panel.assign(dose=panel["age"] / 50)
+    fit = tg.betabin("correct ~ product", table, "triangle", total="n", offset="dose").fit()
+    assert_allclose(fit.predict(table), fit.predict())
+    with pytest.raises(ValueError, match="need the column 'dose'"):
+        fit.predict(panel)
+
+
+def test_a_condition_that_was_never_served_is_not_predicted(panel):
+    table = panel.assign(late=panel["judge"] > 6)
+    served = ~(table["late"] & (table["product"] == "C"))
+    fit = tg.betabin("correct ~ product * late", table[served], "triangle", total="n").fit()
+    assert (fit.predict(table).notna() == served).all()
+
+
+def test_absurd_totals_are_refused():
+    with pytest.raises(ValueError, match="Check the totals"):
+        fit_counts([1, 2, 3], 10**12)

@@ -356,3 +356,29 @@ def test_refusals(ratings, call, message):
 
 def test_indefinite_curvature_at_a_bound_does_not_stall_the_fit():
     assert tg.dod([0, 0, 1, 0, 0], [1, 0, 0, 2, 0]).dprime == pytest.approx(1.841367)
+
+
+def test_logit_form_matches_sensr():
+    found = tg.anota(**RATINGS).roc()["log_odds_ratio"]
+    assert_allclose(found, [1.578185, 1.466337, 1.791759], rtol=1e-6)
+
+
+@pytest.mark.parametrize("statistic", ["likelihood", "wald"])
+def test_the_table_of_estimates_agrees_with_the_attributes(statistic):
+    result = tg.dod([40, 31, 23, 26], [20, 19, 29, 52], statistic=statistic, conf_int=0.9)
+    table = result.estimates()
+    assert_allclose(table.iloc[0], [result.dprime, result.se, result.lower, result.upper])
+    assert_allclose(table.iloc[1:], result.thresholds(0.9))
+
+
+def test_a_condition_that_was_never_served_is_not_predicted():
+    table = pd.DataFrame({"a": [5, 8, 3], "b": 4, "c": [9, 2, 7], "u": [*"xxy"], "v": [*"pqp"]})
+    fit = tg.twoac("a + b + c ~ u * v", table).fit()
+    assert fit.predict({"u": ["y", "y"], "v": ["p", "q"]})["a"].isna().tolist() == [False, True]
+
+
+@pytest.mark.parametrize("option", ["criteria", "categories"])
+def test_a_number_is_no_list_of_names(option):
+    table = {"pair": ["same", "A"], "rating": [1, 2]}
+    with pytest.raises(ValueError, match=option):
+        tg.dod("rating ~ pair", table, **{option: 3})

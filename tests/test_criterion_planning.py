@@ -121,3 +121,18 @@ def test_replicated_power_and_size():
 def test_refusals(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+def test_power_takes_several_dprimes():
+    expected = [tg.criterion_power("twoac", 20, dprime=one, tau=0.5) for one in (0, 1)]
+    assert_allclose(tg.criterion_power("twoac", 20, dprime=[0, 1], tau=0.5), expected)
+
+
+def test_thresholds_for_samples_that_are_never_confused():
+    assert (np.diff(tg.optimal_tau("dod", 30, method="precision")) > 0).all()
+
+
+def test_likelihood_at_given_parameters_matches_sensr():
+    counts = np.array([[40, 31, 23, 26], [35, 19, 29, 37]])
+    shares = tg.answer_probabilities("dod", dprime=1, tau=[0.6, 1.1, 1.8])
+    assert (counts * np.log(shares)).sum() == pytest.approx(-328.0127, abs=1e-4)

@@ -39,11 +39,10 @@ def jobs():
     for judges, corrected in [(15, True), (100, True), (100, False), (1000, True)]:
         table, size = panel(judges, 10), f"{judges} judges × 10"
         name, others = f"betabin, {'corrected' if corrected else 'plain'}", peers(table, corrected)
-        target = 3 if corrected else 2
         ours = partial(from_arrays, table["correct"].to_numpy(), 10, corrected)
-        yield Job(name, "arrays", size, ours, others, target)
+        yield Job(name, "arrays", size, ours, others, 3)
         ours = partial(from_formula, "correct ~ 1", table, corrected, total="n")
-        yield Job(name, "formula", size, ours, others, target)
+        yield Job(name, "formula", size, ours, others, 3)
 
     table = panel(100, 10)
     fit = tg.betabin("correct ~ product", table, "triangle", total="n").fit()

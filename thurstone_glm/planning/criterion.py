@@ -16,6 +16,7 @@ from thurstone_glm.inference import binomial
 from thurstone_glm.inference.criterion import statistics
 from thurstone_glm.inference.hypothesis import Hypothesis
 from thurstone_glm.models.ordinal.rules import Rule
+from thurstone_glm.planning.exact import plain
 from thurstone_glm.planning.thresholds import Plan, check_rule, studies_likelihood
 
 _MOST_OUTCOMES = 40_000
@@ -39,7 +40,7 @@ def simulate_criterion(
     Parameters
     ----------
     protocol, n, dprime, tau, categories
-        As for `criterion_power`.
+        As for `criterion_power`, with one d′.
     size : int, optional
         How many studies, along a first axis; by default one, without that axis.
     rng : int or numpy.random.Generator, optional
@@ -69,7 +70,7 @@ def criterion_power(
     protocol: str,
     n: ArrayLike,
     *,
-    dprime: float,
+    dprime: ArrayLike,
     tau: ArrayLike | str | None = None,
     categories: int | None = None,
     dprime0: float | None = None,
@@ -80,7 +81,7 @@ def criterion_power(
     n_sims: int | None = None,
     rng: Seed = None,
     n_jobs: int = 1,
-) -> float:
+) -> Any:
     """The probability that `samediff`, `dod`, `twoac` or `anota` is significant.
 
     Parameters
@@ -90,8 +91,8 @@ def criterion_power(
     n : int or pair of int
         The trials of each kind, or of same and different pairs (not-A and A) in turn. For
         2-AC, all the trials.
-    dprime : float
-        The true d′.
+    dprime : float or array_like
+        The true d′, or several of them.
     tau : float, array_like or str, optional
         The true thresholds, or a method of `optimal_tau`. By default the answers are used
         equally often; 2-AC has no default.
@@ -107,7 +108,7 @@ def criterion_power(
 
     Returns
     -------
-    float
+    float or ndarray
 
     Examples
     --------
@@ -121,8 +122,22 @@ def criterion_power(
     elif not rule.mirrored:
         raise ValueError("alternative= belongs to 2-AC; the other protocols' tests are one-sided.")
     hypothesis = Hypothesis.of(test, dprime0, alpha, rule.folded, alternative)
-    plan = Plan.of(protocol, dprime, tau, categories, hypothesis.dprime0)
-    trials, shares = _check_sizes(rule, n), plan.probabilities
+    trials, truths = _check_sizes(rule, n), np.asarray(dprime, dtype=object)
+    plans = [Plan.of(protocol, one, tau, categories, hypothesis.dprime0) for one in truths.flat]
+    found = [_power(plan, trials, hypothesis, statistic, n_sims, rng, n_jobs) for plan in plans]
+    return plain(np.reshape(found, truths.shape))
+
+
+def _power(
+    plan: Plan,
+    trials: Array,
+    hypothesis: Hypothesis,
+    statistic: str | None,
+    n_sims: int | None,
+    rng: Seed,
+    n_jobs: int,
+) -> float:
+    rule, shares = plan.rule, plan.probabilities
     statistic = statistics.choose_statistic(statistic, rule, shares.shape[1], hypothesis)
     if statistic == "wald":
         raise ValueError("Wald's test does not exist at the boundaries; plan for 'likelihood'.")

@@ -96,7 +96,7 @@ def answer_probabilities(
     Parameters
     ----------
     protocol, dprime, tau, categories
-        As for `criterion_power`.
+        As for `criterion_power`, with one d′.
 
     Returns
     -------
@@ -190,7 +190,8 @@ def _information(plan: Plan) -> Array:
     likelihood = studies_likelihood(plan.rule, plan.probabilities)
     with np.errstate(divide="ignore"):
         curvature = likelihood.evaluate(np.insert(steps, 0, plan.dprime, axis=1)).curvature
-    return 1 / np.linalg.inv(curvature)[:, 0, 0]
+    # The ridge is for cuts that no answer falls near, which say nothing.
+    return 1 / np.linalg.inv(curvature + 1e-14 * np.eye(curvature.shape[1]))[:, 0, 0]
 
 
 def _divergence(plan: Plan, dprime0: float) -> Array:

@@ -14,7 +14,7 @@ from thurstone_glm.inference.hypothesis import Hypothesis
 from thurstone_glm.models.ordinal.criteria import Criteria
 from thurstone_glm.models.ordinal.likelihood import REFERENCE
 from thurstone_glm.models.ordinal.model import OrdinalModel
-from thurstone_glm.models.ordinal.results import COLUMNS, OrdinalResults
+from thurstone_glm.models.ordinal.results import OrdinalResults
 from thurstone_glm.models.ordinal.rules import A_NOT_A, Rule
 from thurstone_glm.models.summary import Summary
 
@@ -144,10 +144,12 @@ class CriterionResult(OrdinalResults):
 
     def estimates(self) -> pd.DataFrame:
         """d′ and the thresholds, with standard errors and limits."""
-        figures = [[self.dprime, self.se, self.lower, self.upper]]
-        return pd.concat(
-            [pd.DataFrame(figures, ["dprime"], COLUMNS), self.thresholds(self.conf_int)]
-        )
+        rows, labels = self._threshold_terms()
+        rows = np.vstack([np.eye(1, rows.shape[1]), rows])
+        table = self._table(rows, ["dprime", *labels], self.conf_int)
+        if self.method == "wald":
+            table.loc["dprime", ["lower", "upper"]] = self._limits
+        return table
 
     def summary(self) -> Summary:  # type: ignore[override]
         """The counts, the estimates and the verdict."""

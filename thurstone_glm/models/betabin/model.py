@@ -8,20 +8,21 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from thurstone_glm._checks import check_integer
 from thurstone_glm._types import Array
 from thurstone_glm.design.columns import as_frame
 from thurstone_glm.design.groups import Groups, group_rows
 from thurstone_glm.design.rows import Rows
 from thurstone_glm.design.terms import caller_names
 from thurstone_glm.fitting.maximise import MAX_ITERATIONS, warn_unless
-from thurstone_glm.fitting.solution import Coordinates, Part, Solution
 from thurstone_glm.links import Protocol, link
 from thurstone_glm.models.betabin.likelihood import BetaBinomialLikelihood, Outcomes
 from thurstone_glm.models.betabin.results import BetaBinomialResults
 from thurstone_glm.models.binomial import log_coefficients
+from thurstone_glm.models.cell_fit import solve_cells
 from thurstone_glm.models.glm.solve import pool
 from thurstone_glm.models.sampling import Sampling
+
+_MOST_REPLICATES = 1_000_000
 
 
 @dataclass
@@ -65,6 +66,8 @@ class ThurstoneBetaBinomial(Sampling):
     >>> print(f"{fit.params['const']:.3f} {fit.gamma:.3f}")
     0.875 0.541
     """
+
+    offset_column: str | None = None
 
     def __init__(
         self,
@@ -110,6 +113,7 @@ class ThurstoneBetaBinomial(Sampling):
             labels = [rows.extras["groups"]]
         model = cls.__new__(cls)
         model._take(rows, protocol, corrected, labels)
+        model.offset_column = offset if isinstance(offset, str) else None
         return model
 
     def _take(self, rows: Rows, protocol: Protocol, corrected: bool, labels: list[Any]) -> None:
@@ -133,13 +137,18 @@ class ThurstoneBetaBinomial(Sampling):
         self._check_replication(grouped=bool(labels))
 
     def _check_replication(self, grouped: bool) -> None:
-        trials = self.rows.correct + self.rows.wrong
+        most = self.units.sum(self.rows.correct + self.rows.wrong).max()
         if len(self.groups.first) == 1:
             raise ValueError(
                 "The data hold a single judge, so judges cannot be seen to differ. "
                 "Give a row or a group for each judge, or use tg.glm."
             )
-        if self.units.sum(trials).max() <= 1:
+        if most > _MOST_REPLICATES:
+            raise ValueError(
+                f"A judge has {most:,.0f} trials in one condition, and the most that can be "
+                f"fitted is {_MOST_REPLICATES:,}. Check the totals."
+            )
+        if most <= 1:
             if not grouped:
                 raise ValueError(
                     "Each row is one trial, so overdispersion cannot be seen. Name the judges "
@@ -171,40 +180,23 @@ class ThurstoneBetaBinomial(Sampling):
         return BetaBinomialLikelihood(self.protocol, self.predictor, outcomes, self.corrected)
 
     def fit(self, *, maxiter: int = MAX_ITERATIONS) -> BetaBinomialResults:
-        """Find the global maximum of the likelihood.
-
-        Parameters
-        ----------
-        maxiter : int
-            The most Newton steps from any start.
-
-        Returns
-        -------
-        BetaBinomialResults
-            With ``params`` on the d′ scale, ``gamma``, ``estimates()`` and ``tests()``.
-        """
-        rows, predictor, likelihood = self.rows, self.predictor, self.likelihood()
-        maximum, boundary = likelihood.fit(maxiter=check_integer("maxiter", maxiter, 0))
-        warn_unless(maximum.converged)
-        to_params = np.hstack([predictor.to_params, np.zeros((len(rows.columns), 1))])
-        judges = len(self.units.first)
-        solution = Solution(
+        """Find the global maximum, in at most `maxiter` Newton steps from any start."""
+        rows, judges = self.rows, len(self.units.first)
+        solution = solve_cells(
+            self.likelihood(),
             rows.columns,
-            Coordinates(to_params, predictor.shift, predictor.aliased),
-            maximum,
-            likelihood,
-            boundary,
-            parts={"dprime": Part(self.design, slice(len(rows.columns)))} if self.design else {},
+            self.design,
+            maxiter,
             link=self.protocol,
-            floored=likelihood.floored,
             responses=np.column_stack([rows.correct, rows.wrong]),
             variances=1,
             assumptions={
                 "correction for chance": self.corrected,
                 "sets of replicates (give both fits groups= with all their factors)": judges,
             },
-            small_sample=AmongJudges(judges, judges - predictor.size),
+            small_sample=AmongJudges(judges, judges - self.predictor.size),
         )
+        warn_unless(solution.maximum.converged)
         return BetaBinomialResults(self, solution, log_coefficients(rows.correct, rows.wrong).sum())
 
 

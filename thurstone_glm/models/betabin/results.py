@@ -1,7 +1,5 @@
 """What a fitted beta-binomial model reports."""
 
-from dataclasses import replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,13 +7,12 @@ import pandas as pd
 
 from thurstone_glm._checks import check_choice, check_probability
 from thurstone_glm._types import Array
-from thurstone_glm.design.columns import as_frame
+from thurstone_glm.design.columns import as_frame, with_spellings
 from thurstone_glm.fitting.pvalues import ratio_pvalue
-from thurstone_glm.fitting.solution import Coordinates, Solution
 from thurstone_glm.models.betabin.likelihood import BetaBinomialLikelihood
 from thurstone_glm.models.binomial import BinomialLikelihood
+from thurstone_glm.models.cell_fit import COLUMNS, CellResults
 from thurstone_glm.models.conditions import conditions
-from thurstone_glm.models.results import Results
 from thurstone_glm.models.summary import Summary
 
 _MOST_CONDITIONS_SHOWN = 12
@@ -32,13 +29,8 @@ def draw_rates(rng: np.random.Generator, means: Array, gamma: float) -> Array:
     return np.where(inside, rng.beta(safe * precision, (1 - safe) * precision), means)
 
 
-class BetaBinomialResults(Results):
+class BetaBinomialResults(CellResults[BetaBinomialLikelihood]):
     """The results of `betabin`. ``params`` are on the d′ scale, and leave out γ."""
-
-    @property
-    def _likelihood(self) -> BetaBinomialLikelihood:
-        assert isinstance(self.solution.likelihood, BetaBinomialLikelihood)
-        return self.solution.likelihood
 
     @property
     def gamma(self) -> float:
@@ -48,30 +40,23 @@ class BetaBinomialResults(Results):
     @property
     def gamma_se(self) -> float:
         """The standard error of γ; NaN at 0 and at 1."""
-        error = self._inflation.standard_errors(np.ones((1, 1)))[0]
+        error = self._working.standard_errors(self._inflation)[0]
         return float(error * self._likelihood.gamma_slope(self.solution.maximum.point[-1]))
 
     def gamma_conf_int(self, conf_int: float = 0.95) -> tuple[float, float]:
         """The profile-likelihood interval of γ."""
         level = check_probability("conf_int", conf_int)
-        limits = self._inflation.limits(np.ones((1, 1)), level)[0]
+        limits = self._working.limits(self._inflation, level)[0]
         lower, upper = self._likelihood.gamma(limits).tolist()
         return min(lower, self.gamma), max(upper, self.gamma)
 
-    @cached_property
-    def _inflation(self) -> Solution:
-        """The solution, reporting the working parameter behind γ."""
-        last = np.eye(self.solution.maximum.point.size)[-1:]
-        coordinates = Coordinates(last, np.zeros(1), np.empty((1, 0)))
-        return replace(self.solution, names=["inflation"], coordinates=coordinates)
+    @property
+    def _inflation(self) -> Array:
+        """The row that picks the working parameter behind γ."""
+        return np.eye(self.solution.size)[-1:]
 
     def estimates(self, conf_int: float = 0.95) -> pd.DataFrame:
-        """γ, and each condition's pc, pd and d′, with likelihood intervals.
-
-        Parameters
-        ----------
-        conf_int : float
-            The confidence level.
+        """γ, and each condition's pc, pd and d′, with likelihood intervals at the level `conf_int`.
 
         Returns
         -------
@@ -100,7 +85,7 @@ class BetaBinomialResults(Results):
             for name, (figures, spread) in scales.items():
                 labels = [name + suffix for suffix in suffixes]
                 rows |= zip(labels, np.insert(figures, 1, spread, axis=1).tolist(), strict=True)
-        return pd.DataFrame(list(rows.values()), list(rows), ["estimate", "se", "lower", "upper"])
+        return pd.DataFrame(list(rows.values()), list(rows), COLUMNS)
 
     def _conditions(self) -> tuple[Array, list[str]]:
         """A row of each cell, in order, and a label: its variables' values, or else its number."""
@@ -150,12 +135,12 @@ class BetaBinomialResults(Results):
         which : {"mean", "linear"}
             The probability, or the linear predictor.
         offset : array_like, optional
-            The new rows' offset.
+            The new rows' offset; by default their column of the name that was fitted.
 
         Returns
         -------
         Series
-            A value for each row.
+            A value for each row; NaN where the design cannot predict it.
         """
         model, index = self.model, getattr(exog, "index", None)
         linear = check_choice("which", which, ("mean", "linear")) == "linear"
@@ -163,11 +148,15 @@ class BetaBinomialResults(Results):
             eta = model.predictor.eta(self.solution.maximum.point)[model.cells.codes]
             index = model.row_labels
         elif model.design is None:
-            eta = np.reshape(np.asarray(exog, float), (-1, len(self.params))) @ self.solution.params
+            eta = self._linear(np.reshape(np.asarray(exog, float), (-1, len(self.params))))
             index = index if isinstance(index, pd.Index) else None
         else:
             table = as_frame(exog)
-            eta, index = model.design.transform(table) @ self.solution.params, table.index
+            eta, index = self._linear(model.design.transform(table)), table.index
+            if offset is None and (name := model.offset_column) is not None:
+                offset = with_spellings(table, [name]).get(name)
+                if offset is None:
+                    raise ValueError(f"The new data need the column {name!r}, or pass offset=.")
         if offset is not None:
             eta = eta + np.asarray(offset, float)
         return pd.Series(eta if linear else model.protocol.inverse(eta), index)
@@ -181,21 +170,10 @@ class BetaBinomialResults(Results):
         trials = (model.rows.correct + model.rows.wrong).astype(int)
         return rng.binomial(trials, np.minimum(chance + (1 - chance) * rates, 1)[model.units.codes])
 
-    def refit(self, response: Array) -> "BetaBinomialResults":
-        return self.model.with_response(response * 1.0).fit()
-
     def summary(self, conf_int: float = 0.95) -> Summary:
         """The estimates with their likelihood intervals, and the tests."""
         model, rows = self.model, self.model.rows
-        facts = {"Protocol": model.protocol.name}
-        if model.design is not None:
-            facts["Formula"] = model.design.formula
-        facts |= {
-            "Sets of replicates": len(model.units.first),
-            "Trials": int((rows.correct + rows.wrong).sum()),
-            "Log-likelihood": self.llf,
-            "AIC": self.aic,
-        }
+        facts = {"Protocol": model.protocol.name, "Sets of replicates": len(model.units.first)}
         tables = {
             "Coefficients, on the d′ scale": self.coefficients(),
             f"Estimates, with {100 * conf_int:g}% likelihood intervals": self.estimates(conf_int),
@@ -207,4 +185,6 @@ class BetaBinomialResults(Results):
                 "Each judge has a separate rate in each condition; tg.glmm ties them together."
             )
         kind = "Chance-corrected beta-binomial" if model.corrected else "Beta-binomial"
-        return Summary(f"{kind} model", facts, tables, notes)
+        return Summary(
+            f"{kind} model", self._facts(facts, rows.correct + rows.wrong), tables, notes
+        )

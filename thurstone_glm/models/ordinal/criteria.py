@@ -14,6 +14,7 @@ from thurstone_glm.design.matrix import Design
 from thurstone_glm.design.study import Study
 from thurstone_glm.fitting.predictor import orthonormalise
 from thurstone_glm.models.conditions import label_rows
+from thurstone_glm.models.ordinal.reference import among
 
 
 class Shift(NamedTuple):
@@ -128,13 +129,18 @@ def shifting_terms(
     formula: str, table: pd.DataFrame, marker: str, levels: list[object]
 ) -> list[tuple[str, ...]]:
     """The formula's terms, less the marker, under which the reference was served as well."""
-    anchors = table[marker].isin(levels).to_numpy()
+    anchors = among(table[marker], levels)
 
     def served(code: str) -> bool:
         for name in terms.columns_in(code, table.columns):
-            own, others = (set(table[name][rows].dropna().unique()) for rows in (anchors, ~anchors))
-            covariate = table[name].dtype.kind in "iuf" and not code.startswith("C(")
-            if len(own) < 2 or not (covariate or others <= own):
+            column = table[name]
+            codes, values = pd.factorize(column)
+            own, others = (
+                np.bincount(codes[rows] + 1, minlength=len(values) + 1)[1:] > 0
+                for rows in (anchors, ~anchors)
+            )
+            covariate = column.dtype.kind in "iuf" and not code.startswith("C(")
+            if own.sum() < 2 or not (covariate or (others <= own).all()):
                 return False
         return True
 

@@ -5,16 +5,17 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import is_list_like
 
 from thurstone_glm._types import Array
 from thurstone_glm.design import terms
-from thurstone_glm.design.columns import as_frame, with_spellings
+from thurstone_glm.design.columns import as_frame, encode, with_spellings
 from thurstone_glm.design.study import Study
 from thurstone_glm.models.ordinal.answers import answer_counts
 from thurstone_glm.models.ordinal.criteria import Criteria, shifting_terms
 from thurstone_glm.models.ordinal.likelihood import REFERENCE
 from thurstone_glm.models.ordinal.model import OrdinalModel
-from thurstone_glm.models.ordinal.reference import design_of, find_reference
+from thurstone_glm.models.ordinal.reference import among, design_of, find_reference
 from thurstone_glm.models.ordinal.rules import A_NOT_A, SAME_DIFFERENT, Rule
 
 
@@ -34,7 +35,11 @@ def from_formula(
     left, right = (terms.factor_codes(t) for t in (sides.lhs_termlist, sides.rhs_termlist))
     if not left:
         raise ValueError(f"The formula {formula!r} has no response. Write 'rating ~ product'.")
-    by = [] if criteria is None else [criteria] if isinstance(criteria, str) else list(criteria)
+    by = [] if criteria is None else list(criteria) if is_list_like(criteria) else [criteria]
+    if not all(isinstance(name, str) for name in by):
+        raise ValueError("criteria names the columns whose levels have thresholds of their own.")
+    if not (categories is None or is_list_like(categories)):
+        raise ValueError(f"categories lists the answers, lowest first; it is not {categories!r}.")
     asked = [name for code in left + right for name in terms.variables_in(code, names)]
     table = with_spellings(as_frame(data), asked + by + _keys(reference))
     wide = rule == SAME_DIFFERENT and len(left) == 4 and reference is None
@@ -43,6 +48,8 @@ def from_formula(
         marks = find_reference(
             rule, reference, table, _columns(right, table), _columns(left, table)
         )
+        table = table.copy(deep=False)
+        table[marks[0]] = encode(table[marks[0]])[0].array
         if rule == A_NOT_A and (criteria is None or by):
             shifting = shifting_terms(formula, table, *marks)
 
@@ -59,7 +66,7 @@ def from_formula(
 
     tested = np.ones(len(counts), dtype=bool)
     if marks:
-        tested = ~study.frame[marks[0]].isin(marks[1]).to_numpy()
+        tested = ~among(study.frame[marks[0]], marks[1])
         if not tested.any():
             raise ValueError("Every row is the reference, so there is no d′ to estimate.")
     others = Study.of(table.iloc[np.flatnonzero(study.kept)[tested]], [formula], names)
@@ -75,8 +82,8 @@ def from_formula(
         thresholds.check(counts[:, :2].sum(axis=1) > 0 if wide else ~tested)
     if shifting:
         thresholds = thresholds.shifted(study, shifting, trials * ~tested)
-    marker = study.frame[marks[0]][~tested] if marks else None
-    design = design_of(formula, others, trials[tested], marker, shifting)
+    marker = study.frame[marks[0]] if marks else None
+    design = design_of(formula, others, trials[tested], marker, tested, shifting)
     cells, labels = np.full(len(counts), REFERENCE), study.frame.index
     cells[tested] = design.groups.codes[: tested.sum()]
     if wide:

@@ -2,7 +2,7 @@
 
 import copy
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.special import log_ndtr
@@ -21,6 +21,7 @@ REFERENCE = -1  # the cell of samples whose d′ is 0
 MOST_LOG_SCALE = 5.0
 _OUTER_CUT = 1e6
 _OFF_THE_FLOOR = 0.5
+_PLAINLY_CURVED = 1e-2  # on the way to infinity, the curvature ends far below this
 _LOG_ROOT_TWO_PI = 0.5 * np.log(2 * np.pi)
 
 
@@ -39,6 +40,8 @@ class OrdinalLikelihood(CellLikelihood):
     The probability of an answer is a signed sum of Φ at its edges: the cuts on either side of
     it and, if the rule is folded, their mirror images.
     """
+
+    _informed: tuple[Array, Array] | None  # a point and its information
 
     def __init__(
         self, rule: Rule, predictor: Predictor, samples: Samples, unequal: bool = False
@@ -73,7 +76,8 @@ class OrdinalLikelihood(CellLikelihood):
         if rule.folded:
             self._edges = np.concatenate([self._edges, -self._edges[::-1]])
             self._outer = np.concatenate([self._outer, -self._outer[::-1]])
-        self._edges = self._edges.reshape(-1, extras)
+        # With the answers last, numpy's inner loops are long ones.
+        self._edges = np.ascontiguousarray(self._edges.transpose(2, 0, 1))
         self._signs = np.array([[-1.0], [1.0], [-1.0], [1.0]])[: len(self._outer)]
         self.rising = self.falling = np.zeros(cells[-1] + 1, dtype=bool)
         self.extremes = -np.inf, np.inf
@@ -85,8 +89,12 @@ class OrdinalLikelihood(CellLikelihood):
         rule, (counts, cells, criteria, _) = self.rule, self.samples
         counts = counts.reshape(-1, *counts.shape[-2:])
         anchors = (cells == REFERENCE) | rule.mirrored
-        pooling = (criteria == np.arange(len(self.to_cuts))[:, None]) & anchors
-        steps = rule.guess_steps(_cumulative_shares(pooling @ counts))
+        pooling = criteria == np.arange(len(self.to_cuts))[:, None]
+        steps = rule.guess_steps(_cumulative_shares((pooling & anchors) @ counts))
+        if steps.shape[2] > 1:
+            # Ratings that the reference seldom got leave steps too wide, and Newton overshoots.
+            overall = rule.guess_steps(_cumulative_shares(pooling @ counts))
+            steps[..., 1:] = np.minimum(steps, 1.2 * overall)[..., 1:]
         self.extra_starts = np.zeros((len(counts), self.to_cuts.shape[2]))
         self.extra_starts[:, : steps[0].size] = steps.reshape(len(counts), -1)
         cuts = (self.to_cuts[:, 1:-1] @ self.extra_starts.T)[criteria].transpose(2, 0, 1)
@@ -105,7 +113,8 @@ class OrdinalLikelihood(CellLikelihood):
 
     def _standardise(self, dprimes: Array, extras: Array) -> tuple[Array, Array | float]:
         """The edges as standard scores (batch, edges, answers), and 1 over their sd."""
-        cuts = (extras @ self._edges.T).reshape(-1, *self._outer.shape) + self._outer
+        cuts = extras @ self._edges.reshape(len(self._edges), -1)
+        cuts = cuts.reshape(-1, *self._outer.shape) + self._outer
         rate: Array | float = 1 / self.rule.sd
         if self.unequal:
             rate = rate * np.exp(-extras[:, -1:, None] * self._tested)
@@ -113,7 +122,7 @@ class OrdinalLikelihood(CellLikelihood):
 
     def terms(self, dprimes: Array, extras: Array) -> CellTerms:
         z, rate = self._standardise(dprimes, extras)
-        batch, counts, first = len(z), self._counts, self._first_of_cell
+        batch, counts = len(z), self._counts
         logs = _log_mass(z[:, 0::2], z[:, 1::2])
         logs = np.logaddexp(logs[:, 0], logs[:, 1]) if self.rule.folded else logs[:, 0]
         if counts.ndim == 2:
@@ -122,36 +131,50 @@ class OrdinalLikelihood(CellLikelihood):
         # Over P: its first and second derivatives by each cut. Those by d′ differ in sign.
         once = np.exp(z * z * -0.5 - (logs + _LOG_ROOT_TWO_PI)[:, None]) * (self._signs * rate)
         twice = z * once * (counts[..., None, :] * -rate)
-        edges = self._edges.reshape(*self._outer.shape, -1)
+        edges = self._edges
         if self.unequal:
             edges = np.repeat(edges[None], batch, axis=0)
-            edges[..., -1] = -z / rate * self._tested
+            edges[:, -1] = -z / rate * self._tested
         by_dprime = -once.sum(axis=1)
-        by_extras = (once[..., None] * edges).sum(axis=1)
-        weighted, bent = by_extras * counts[..., None], twice[..., None] * edges
+        by_extras = np.einsum("...ka,...eka->...ea", once, edges)
+        weighted, bent = by_extras * counts[..., None, :], twice[:, None] * edges
         slopes = by_dprime * counts
-        cross = -bent.sum(axis=1) - weighted * by_dprime[..., None]
-        flat = edges.reshape(*edges.shape[:-3], -1, edges.shape[-1])
-        extra_bends = bent.reshape(batch, -1, bent.shape[-1]).swapaxes(1, 2) @ flat
-        extra_bends -= weighted.swapaxes(1, 2) @ by_extras
+        cross = -bent.sum(axis=2) - weighted * by_dprime[:, None]
+        flat = edges.reshape(*edges.shape[:-2], -1)
+        extra_bends = bent.reshape(batch, *flat.shape[-2:]) @ flat.swapaxes(-1, -2)
+        extra_bends -= weighted @ by_extras.swapaxes(1, 2)
         if self.unequal:
             # The log scale shrinks every slope of a score, its own among them.
-            shrunk = self._tested @ weighted
-            cross[..., -1] -= slopes
+            shrunk = weighted @ self._tested
+            cross[:, -1] -= slopes
             extra_bends[:, -1] -= shrunk
             extra_bends[:, :-1, -1] -= shrunk[:, :-1]
         return CellTerms(
             (logs * counts).sum(axis=1),
-            np.add.reduceat(slopes, first, axis=1),
-            np.add.reduceat(twice.sum(axis=1) - slopes * by_dprime, first, axis=1),
-            weighted.sum(axis=1),
-            np.add.reduceat(cross, first, axis=1).swapaxes(1, 2),
+            self._by_cell(slopes),
+            self._by_cell(twice.sum(axis=1) - slopes * by_dprime),
+            weighted.sum(axis=2),
+            self._by_cell(cross),
             extra_bends,
         )
 
+    def _by_cell(self, values: Array) -> Array:
+        """Sum over each cell's answers, along the last axis."""
+        first = self._first_of_cell
+        if len(first) == values.shape[-1] - first[0]:
+            return values[..., first[0] :]
+        return np.add.reduceat(values, first, axis=-1)
+
     def information(self, point: Array) -> Array:
-        with np.errstate(divide="ignore"):
-            return super().information(point)
+        # Settling the maximum and its standard errors ask for the same point.
+        if self._informed is None or not np.array_equal(self._informed[0], point):
+            with np.errstate(divide="ignore"):
+                self._informed = point.copy(), super().information(point)
+        return self._informed[1]
+
+    def use(self, predictor: Predictor) -> Self:
+        self._informed = None
+        return super().use(predictor)
 
     def footprint(self) -> int:
         return super().footprint() + 4 * self._edges.size + 8 * self._outer.size
@@ -191,16 +214,18 @@ class OrdinalLikelihood(CellLikelihood):
         maximum, boundary = super().settle(maximum)
         if self._counts.size == self.samples.counts.size:
             return maximum, boundary
+        if np.linalg.eigvalsh(self.information(maximum.point))[0] > _PLAINLY_CURVED:
+            return maximum, boundary
         return settle_separation(self, maximum, boundary, self._inner_edges(maximum.point))
 
     def _inner_edges(self, point: Array) -> Edges:
         """The edges that limit an answer's probability, signed so that it grows with them."""
-        size, count = self.predictor.size, self._cell.size
+        size = self.predictor.size
         eta = self.predictor.eta(point)
         moving = self._tested & ~(self.floored & (eta < AT_FLOOR))[self._cell]
         dprimes = np.maximum(eta, 0) if self.floored else eta
         scores = self._standardise(dprimes[None], point[None, size:])[0][0, :2] * self._signs[:2]
-        cuts = self._edges[: 2 * count].reshape(2, count, -1)
+        cuts = self._edges[:, :2].transpose(1, 2, 0)
         # No percept is smaller than a folded cut at 0, whatever its d′.
         felt = (cuts @ point[size:] > 0) | (not self.floored)
         shifts = -self.predictor.matrix[self._cell] * (moving & felt)[..., None]
@@ -212,7 +237,7 @@ class OrdinalLikelihood(CellLikelihood):
         if self._counts.ndim == 1:
             return self
         part = copy.copy(self)
-        part._counts = self._counts[members]
+        part._counts, part._informed = self._counts[members], None
         return part
 
 

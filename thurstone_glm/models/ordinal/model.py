@@ -8,13 +8,13 @@ import numpy as np
 import pandas as pd
 from scipy.special import gammaln
 
-from thurstone_glm._checks import check_integer, listing
+from thurstone_glm._checks import listing
 from thurstone_glm._types import Array
 from thurstone_glm.design.groups import Groups
 from thurstone_glm.design.matrix import Design
 from thurstone_glm.fitting.maximise import MAX_ITERATIONS, warn_unless
 from thurstone_glm.fitting.predictor import Predictor
-from thurstone_glm.fitting.solution import Coordinates, Part, Solution
+from thurstone_glm.models.cell_fit import solve_cells
 from thurstone_glm.models.ordinal.criteria import Criteria
 from thurstone_glm.models.ordinal.likelihood import REFERENCE, OrdinalLikelihood, Samples
 from thurstone_glm.models.ordinal.reference import DesignFromReference
@@ -95,42 +95,20 @@ class OrdinalModel(Sampling):
         return OrdinalLikelihood(self.rule, self.predictor, samples, self.unequal)
 
     def fit(self, *, maxiter: int = MAX_ITERATIONS) -> OrdinalResults:
-        """Find the global maximum of the likelihood.
-
-        Parameters
-        ----------
-        maxiter : int
-            The most Newton steps from any start.
-
-        Returns
-        -------
-        OrdinalResults
-            With ``params`` on the d′ scale, ``tau`` and ``thresholds()``.
-        """
-        predictor, design, likelihood = self.predictor, self.design, self.likelihood()
+        """Find the global maximum, in at most `maxiter` Newton steps from any start."""
+        names = ["dprime"] if self.design is None else self.design.columns
+        shared = {"cut rule": self.rule.name, "reference": (self.cells == REFERENCE).sum()}
+        record = {"responses": self.counts, "assumptions": shared}
         with np.errstate(divide="ignore"):
-            maximum, boundary = likelihood.fit(maxiter=check_integer("maxiter", maxiter, 0))
-        names = ["dprime"] if design is None else design.columns
-        to_params = np.zeros((len(names), maximum.point.size))
-        to_params[:, : predictor.size] = predictor.to_params
-        solution = Solution(
-            names,
-            Coordinates(to_params, predictor.shift, predictor.aliased),
-            maximum,
-            likelihood,
-            boundary,
-            parts={} if design is None else {"dprime": Part(design, slice(len(names)))},
-            floored=self.rule.folded,
-            responses=self.counts,
-            assumptions={"cut rule": self.rule.name, "reference": (self.cells == REFERENCE).sum()},
-        )
+            solution = solve_cells(self.likelihood(), names, self.design, maxiter, **record)
         if self.unequal and not 0 < solution.covariance[-1, -1] < _MOST_LOG_SCALE_ERROR**2:
             raise ValueError(
                 "The samples' ratings overlap in too few categories to compare their spreads. "
                 "Use variance='equal'."
             )
-        warn_unless(maximum.converged)
-        orders = gammaln(self.counts.sum(axis=1) + 1).sum() - gammaln(self.counts + 1).sum()
+        warn_unless(solution.maximum.converged)
+        repeated = self.counts[self.counts > 1]
+        orders = gammaln(self.counts.sum(axis=1) + 1).sum() - gammaln(repeated + 1).sum()
         return OrdinalResults(self, solution, orders)
 
 

@@ -1,6 +1,7 @@
 """The rows whose d′ is 0: same pairs, or the sample from which the others are measured."""
 
 from collections.abc import Mapping
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ import pandas as pd
 from thurstone_glm._checks import unknown
 from thurstone_glm._types import Array
 from thurstone_glm.design import terms
-from thurstone_glm.design.columns import plain
+from thurstone_glm.design.groups import group_rows
 from thurstone_glm.design.matrix import Design
 from thurstone_glm.design.response import answer_word
 from thurstone_glm.design.study import Study
@@ -31,31 +32,54 @@ class DesignFromReference(Design):
         others: Study,
         weights: Array,
         marker: pd.Series,
+        tested: Array,
         shifting: list[tuple[str, ...]],
     ) -> None:
-        self._marker, self._reference = str(marker.name), marker.unique().tolist()
-        self._shifting = set(map(frozenset, shifting))
-        frame = pd.concat([others.frame] * (1 + len(self._reference)))
-        values = [*others.frame[self._marker], *(one for one in self._reference for _ in weights)]
-        frame[self._marker] = plain(pd.Series(values, dtype=marker.dtype)).array
-        weights = np.pad(weights, (0, len(frame) - len(weights)))
-        super().__init__(formula, frame, others.names, weights)
+        anchors = np.flatnonzero(~tested)
+        anchors = anchors[group_rows([marker.iloc[anchors]], len(anchors)).first]
+        self._marker, self._reference = str(marker.name), list(marker.array.take(anchors))
+        self._shifting, self._origin = set(map(frozenset, shifting)), np.empty(0)
+        rows = np.tile(np.arange(len(weights)), 1 + len(anchors))
+        columns = {name: column.array.take(rows) for name, column in others.frame.items()}
+        marked = np.append(np.flatnonzero(tested), anchors.repeat(len(weights)))
+        columns[self._marker] = marker.array.take(marked)
+        frame = pd.DataFrame(columns, others.frame.index.take(rows), copy=False)
+        super().__init__(formula, frame, others.names, weights[rows] * tested[marked])
 
-    def _build(self, columns: Mapping[str, pd.Series], rows: pd.Index) -> Array:
-        marker = columns[self._marker]
-        origin = pd.Series(self._reference[0], marker.index).astype(self.table[self._marker].dtype)
-        matrix = super()._build(columns, rows)
-        at_reference = super()._build({**columns, self._marker: origin}, rows)
+    @cached_property
+    def _roles(self) -> Array:
+        """Which columns are measured from the reference, use its marker, and use anything else."""
         slices = self.info.term_slices.items()
         spans = {frozenset(factor.code for factor in term.factors): span for term, span in slices}
-        measured = np.zeros(matrix.shape[1], dtype=bool)
+        measured, marked, mixed = roles = np.zeros((3, len(self.columns)), dtype=bool)
         for codes, span in spans.items():
             rest = frozenset(code for code in codes if self._marker not in self.uses[code])
             if rest in spans and (rest != codes or rest in self._shifting):
                 measured[span] = measured[spans[rest]] = True
+            marked[span] = rest != codes
+            mixed[span] = any(self.uses[code] != [self._marker] for code in codes)
+        return roles
+
+    def _build(self, columns: Mapping[str, pd.Series], rows: pd.Index) -> Array:
+        marker, matrix = columns[self._marker], super()._build(columns, rows)
+        measured, marked, mixed = self._roles
+        if not self._origin.size:
+            self._origin = matrix[among(marker, self._reference[:1]).argmax()].copy()
+        at_reference = np.where(marked, self._origin, matrix)
+        if (measured & marked & mixed).any():
+            origin = pd.Series(self._reference[0], marker.index, self.table[self._marker].dtype)
+            at_reference = super()._build({**columns, self._marker: origin}, rows)
         matrix = matrix - at_reference * measured
-        matrix[marker.isin(self._reference).to_numpy()] = 0
+        matrix[among(marker, self._reference)] = 0
         return matrix
+
+
+def among(column: pd.Series, levels: list[Any]) -> Array:
+    """Which rows have one of these levels."""
+    if not isinstance(column.dtype, pd.CategoricalDtype):
+        return column.isin(levels).to_numpy()
+    found = [level in levels for level in column.dtype.categories.tolist()]
+    return np.array([*found, False])[column.array.codes]
 
 
 def design_of(
@@ -63,17 +87,18 @@ def design_of(
     others: Study,
     weights: Array,
     marker: pd.Series | None,
+    tested: Array,
     shifting: list[tuple[str, ...]],
 ) -> Design:
     """The design of the samples that are not the reference, with it if the formula has it.
 
-    `marker` is the column that marks the reference, in the reference's rows.
+    `marker` is the column that marks the reference, in all rows; `others` are those `tested`.
     """
     if marker is not None and marker.name in others.frame:
         codes = terms.factor_codes(terms.parse(formula).rhs_termlist)
         uses = [code for code in codes if marker.name in terms.columns_in(code, others.frame)]
         if uses and all(marker.dtype.kind not in "iuf" or code.startswith("C(") for code in uses):
-            return DesignFromReference(formula, others, weights, marker, shifting)
+            return DesignFromReference(formula, others, weights, marker, tested, shifting)
     return others.design(formula, weights)
 
 

@@ -1,42 +1,28 @@
 """What a fitted ordinal model reports."""
 
-from dataclasses import replace
-from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtri
+from scipy.special import logit, ndtri
 
 from thurstone_glm._checks import check_choice, check_probability, listing
 from thurstone_glm._types import Array
 from thurstone_glm.design.columns import as_frame, with_spellings
-from thurstone_glm.fitting.solution import Coordinates, Solution
+from thurstone_glm.models.cell_fit import COLUMNS, CellResults
 from thurstone_glm.models.conditions import conditions, label_rows
 from thurstone_glm.models.ordinal import roc
 from thurstone_glm.models.ordinal.criteria import Criteria
 from thurstone_glm.models.ordinal.likelihood import REFERENCE, OrdinalLikelihood
-from thurstone_glm.models.results import Results
+from thurstone_glm.models.ordinal.reference import among
 from thurstone_glm.models.summary import Summary
 
-COLUMNS = ["estimate", "se", "lower", "upper"]
 _MOST_SHOWN = 24
 
 
-class OrdinalResults(Results):
+class OrdinalResults(CellResults[OrdinalLikelihood]):
     """A fit of ordered answers. ``params`` are on the d′ scale, and leave out the thresholds."""
-
-    @property
-    def _likelihood(self) -> OrdinalLikelihood:
-        assert isinstance(self.solution.likelihood, OrdinalLikelihood)
-        return self.solution.likelihood
-
-    @cached_property
-    def _working(self) -> Solution:
-        """The solution, reporting its working parameters as they are."""
-        size = self.solution.maximum.point.size
-        return replace(self.solution, coordinates=Coordinates.of(size))
 
     @property
     def _threshold_rows(self) -> Array:
@@ -62,19 +48,12 @@ class OrdinalResults(Results):
         return float(np.exp(self.solution.maximum.point[-1])) if self.model.unequal else 1.0
 
     def thresholds(self, conf_int: float = 0.95) -> pd.DataFrame:
-        """The thresholds, and any shifts and log scale, with likelihood intervals.
+        """The thresholds, and any shifts and log scale, with likelihood limits at `conf_int`."""
+        return self._table(*self._threshold_terms(), conf_int)
 
-        Parameters
-        ----------
-        conf_int : float
-            The confidence level.
-
-        Returns
-        -------
-        DataFrame
-            Columns ``estimate``, ``se``, ``lower`` and ``upper``.
-        """
-        model, solution, rows = self.model, self._working, self._threshold_rows
+    def _threshold_terms(self) -> tuple[Array, list[str]]:
+        """The rows of `thresholds` over the working parameters, and their labels."""
+        model, rows = self.model, self._threshold_rows
         labels = [f"tau {cut}" for cut in self._cuts] if rows.shape[1] > 1 else ["tau"]
         if model.criteria.levels is not None:
             labels = [f"{t}[{s}]" for s in label_rows(model.criteria.levels) for t in labels]
@@ -86,6 +65,10 @@ class OrdinalResults(Results):
             rows = np.vstack([rows, shift.to_params[moving] @ extra])
         if model.unequal:
             labels, rows = [*labels, "log scale"], np.vstack([rows, np.eye(rows.shape[1])[-1]])
+        return rows, labels
+
+    def _table(self, rows: Array, labels: list[str], conf_int: float) -> pd.DataFrame:
+        solution = self._working
         limits = solution.limits(rows, check_probability("conf_int", conf_int))
         figures = np.column_stack([solution.estimates(rows), self._spreads(rows), limits])
         return pd.DataFrame(figures, labels, COLUMNS)
@@ -147,16 +130,13 @@ class OrdinalResults(Results):
         eta, tested = np.zeros(len(table)), np.ones(len(table), dtype=bool)
         table = with_spellings(table, [model.reference[0]] if model.reference else [])
         if model.reference and model.reference[0] in table:
-            tested = ~table[model.reference[0]].isin(model.reference[1]).to_numpy()
-        eta[tested] = model.design.transform(table[tested]) @ self.solution.params
+            tested = ~among(table[model.reference[0]], model.reference[1])
+        eta[tested] = self._linear(model.design.transform(table[tested]))
         return eta, tested
 
     def draw_response(self, rng: np.random.Generator) -> Array:
         trials = self.model.counts.sum(axis=1).astype(int)
         return rng.multinomial(trials, self._probabilities(*self._fitted_rows))
-
-    def refit(self, response: Array) -> "OrdinalResults":
-        return self.model.with_response(response * 1.0).fit()
 
     def roc(self) -> pd.DataFrame:
         """The observed and fitted ROC points, a row for each condition and threshold.
@@ -165,8 +145,8 @@ class OrdinalResults(Results):
         -------
         DataFrame
             ``false_alarm`` and ``hit`` are the shares of answers above the threshold, for the
-            reference and for the condition; ``dprime`` is z(hit) − z(false alarm); and
-            ``fitted_false_alarm`` and ``fitted_hit`` are the model's.
+            reference and for the condition; ``fitted_false_alarm`` and ``fitted_hit`` are the
+            model's; ``dprime`` is z(hit) − z(false alarm), and ``log_odds_ratio`` its logit form.
         """
         tested, reference, labels = self._against_reference()
         first, counts = self.model.samples.first, self._likelihood.samples.counts
@@ -178,6 +158,7 @@ class OrdinalResults(Results):
         }
         with np.errstate(invalid="ignore"):
             columns["dprime"] = ndtri(columns["hit"]) - ndtri(columns["false_alarm"])
+            columns["log_odds_ratio"] = logit(columns["hit"]) - logit(columns["false_alarm"])
         index = pd.MultiIndex.from_product([labels, self._cuts], names=["condition", "threshold"])
         return pd.DataFrame(columns, index)
 
@@ -188,18 +169,7 @@ class OrdinalResults(Results):
         return roc.curves(self.model.rule, eta, self.scale, points).set_axis(labels, axis=1)
 
     def auc(self, conf_int: float = 0.95) -> pd.DataFrame:
-        """The area under each condition's fitted ROC curve, with its likelihood interval.
-
-        Parameters
-        ----------
-        conf_int : float
-            The confidence level.
-
-        Returns
-        -------
-        DataFrame
-            Columns ``estimate``, ``se``, ``lower`` and ``upper``.
-        """
+        """The area under each condition's fitted ROC curve, with likelihood limits."""
         order, labels = self._conditions()
         level = check_probability("conf_int", conf_int)
         figures = roc.fitted_areas(self._working, self._likelihood, order, level)
@@ -210,16 +180,11 @@ class OrdinalResults(Results):
 
         It is the area under the observed ROC points, and assumes no distribution.
 
-        Parameters
-        ----------
-        conf_int : float
-            The confidence level.
-
         Returns
         -------
         DataFrame
-            ``estimate``, as a proportion; DeLong's ``se``; ``lower`` and ``upper``; and the
-            one-sided ``pvalue`` of the Mann–Whitney test.
+            ``estimate``, as a proportion; DeLong's ``se``; ``lower`` and ``upper`` at the level
+            `conf_int`; and the one-sided ``pvalue`` of the Mann–Whitney test.
         """
         tested, reference, labels = self._against_reference()
         counts, level = self._likelihood.samples.counts, check_probability("conf_int", conf_int)
@@ -260,15 +225,10 @@ class OrdinalResults(Results):
     def summary(self, conf_int: float = 0.95) -> Summary:
         """The coefficients and the thresholds."""
         model = self.model
-        facts: dict[str, Any] = {} if model.design is None else {"Formula": model.design.formula}
+        facts: dict[str, Any] = {}
         if model.reference:
             facts["Reference (d′ = 0)"] = f"{model.reference[0]} is {listing(model.reference[1])}"
-        facts |= {
-            "Answers, lowest first": ", ".join(map(str, model.categories)),
-            "Trials": int(model.counts.sum()),
-            "Log-likelihood": self.llf,
-            "AIC": self.aic,
-        }
+        facts["Answers, lowest first"] = ", ".join(map(str, model.categories))
         estimated = self.coefficients()[model.predictor.to_params.any(axis=1)]
         tables, notes = {"Coefficients, on the d′ scale": estimated}, self.notes()
         if self._likelihood.to_cuts.shape[2] <= _MOST_SHOWN:
@@ -276,4 +236,4 @@ class OrdinalResults(Results):
             tables[title] = self.thresholds(conf_int)
         else:
             notes.append("There are too many thresholds to show; see thresholds().")
-        return Summary(f"{model.rule.title} model", facts, tables, notes)
+        return Summary(f"{model.rule.title} model", self._facts(facts, model.counts), tables, notes)
