@@ -2,58 +2,103 @@
 
 A normal curve for each row cannot express that a judge's rows reach the floor together.
 So each grouping's main effects are also integrated on their own, by quadrature and by
-matched moments, with all other effects held at their posterior means. The differences
-are added to the likelihood, which makes it exact when only one grouping varies.
+matched moments, with all other effects at their posterior means. The differences are added
+to the likelihood, which makes it exact when only one grouping varies.
 """
 
 from dataclasses import replace
 
 import numpy as np
-from scipy.linalg import block_diag
 
 from thurstone_glm._types import Array
-from thurstone_glm.models.glmm.laplace import MatchedMoments
-from thurstone_glm.models.glmm.panel import SMALL_SD, MarginalLikelihood, dots
+from thurstone_glm.fitting.predictor import Predictor
+from thurstone_glm.models.glmm.laplace import MatchedMoments, Normal
+from thurstone_glm.models.glmm.panel import SMALL_SD, MarginalLikelihood, Panel, dots
 from thurstone_glm.models.glmm.quadrature import checked_quadrature
 
 _MAIN_EFFECTS = 2  # principal components of a grouping's effects
-_NEGLIGIBLE_SHIFT = 0.01  # in standard errors
+# An error is nearly linear across the likelihood if its shift times the widest SE is below this.
+_SLIGHT = 0.045
+_MOST_SHIFT = 0.5  # in standard errors
+_MOST_CHANGE = 0.5  # of a tangent, in log-likelihood
 
 
 class _Error:
     """Quadrature less matched moments, for the main effects of one grouping alone."""
 
-    def __init__(self, rough: MatchedMoments, near: Array, means: Array, grouping: int) -> None:
-        panel, predictor = rough.panel, rough.panel.predictor
+    def __init__(self, rough: MatchedMoments, near: Array, normal: Normal, grouping: int) -> None:
+        self._panel = panel = rough.panel
         own, (lines, columns) = np.flatnonzero(panel.owner == grouping), panel.free
         _, sds, directions = np.linalg.svd(panel.root(near)[own], full_matrices=False)
         self.sd, main = sds[0], directions[:_MAIN_EFFECTS]
-        held = dots(panel.loadings(near), means - means @ main.T @ main)
-        basis, offset = predictor.matrix[panel.cell], predictor.offset[panel.cell] + held
+        self._others = np.eye(panel.owner.size) - main.T @ main
         line, column = np.indices((own.size, len(main))).reshape(2, -1)
+        to_root = (lines == own[line, None]) * main[np.ix_(column, columns)]
+        self._to_root = np.pad(to_root, [(0, 0), (panel.predictor.size, 0)])
+        self._predictor = Predictor.identity(near.size)
         alone = replace(
             panel,
-            predictor=replace(predictor, basis=basis, offset=offset),
-            cell=np.arange(held.size),
+            predictor=self._predictor,
+            cell=np.arange(panel.cell.size),
             effects=panel.effects[:, own],
             codes=(panel.codes[grouping],),
             owner=np.zeros(len(main), dtype=int),
             free=(line, column),
         )
-        to_root = (lines == own[line, None]) * main[np.ix_(column, columns)]
-        self._to_alone = block_diag(np.eye(predictor.size), to_root)
-        self._exact = checked_quadrature(alone, self._to_alone @ near, most_rules=2)
+        self._exact = checked_quadrature(alone, self._move_to(near, normal), most_rules=3)
         self._matched = MatchedMoments(alone, rough.curves)
 
     @property
     def noise(self) -> float:
         return max(self._exact.noise, self._matched.noise)
 
-    def at(self, point: Array) -> tuple[float, Array]:
-        alone = self._to_alone @ point
+    def _move_to(self, point: Array, normal: Normal) -> Array:
+        """Put the other effects at their means, and return the point for the main ones alone.
+
+        Those means follow the parameters: a few sessions absorb most of a change of intercept.
+        """
+        panel, precision, (lines, columns) = self._panel, normal.precision, self._panel.free
+        loadings, means = precision.loadings @ self._others, normal.mean @ self._others
+        basis = np.hstack(
+            [panel.predictor.matrix[panel.cell], panel.effects[:, lines] * means[:, columns]]
+        )
+        basis += np.einsum("rk,rkp->rp", loadings, normal.mean_slopes(panel))
+        eta = panel.predictor.eta(point)[panel.cell] + dots(loadings, means)
+        self._predictor.basis, self._predictor.offset = basis, eta - basis @ point
+        return np.append(point, self._to_root @ point)
+
+    def at(self, point: Array, normal: Normal) -> tuple[float, Array]:
+        alone = self._move_to(point, normal)
         right, wrong = self._exact.at(alone), self._matched.at(alone)
-        value = right[0] - wrong[0] if wrong[0] > -np.inf else -np.inf
-        return value, (right[1] - wrong[1]) @ self._to_alone
+        value, gradient = (
+            right[0] - wrong[0] if wrong[0] > -np.inf else -np.inf,
+            right[1] - wrong[1],
+        )
+        return value, gradient[: point.size] + gradient[point.size :] @ self._to_root
+
+
+class _Tangent:
+    """A slight error, continued linearly in the coefficients and covariances, within bounds."""
+
+    noise = 0.0
+
+    def __init__(self, panel: Panel, near: Array, value: float, gradient: Array) -> None:
+        self._panel, self._value = panel, value
+        self._origin, rates = self._features(near)
+        self._slopes = np.linalg.lstsq(rates.T, gradient, rcond=SMALL_SD)[0]
+
+    def _features(self, point: Array) -> tuple[Array, Array]:
+        """The coefficients and the free entries of ΛΛ', and their derivatives."""
+        panel, size, (lines, columns) = self._panel, self._panel.predictor.size, self._panel.free
+        root, rates = panel.root(point), np.eye(point.size)
+        rates[size:, size:] = (lines[:, None] == lines) * root[np.ix_(columns, columns)]
+        rates[size:, size:] += (columns[:, None] == lines) * root[np.ix_(lines, columns)]
+        return np.append(point[:size], (root @ root.T)[panel.free]), rates
+
+    def at(self, point: Array, normal: Normal) -> tuple[float, Array]:
+        features, rates = self._features(point)
+        share = np.tanh(self._slopes @ (features - self._origin) / _MOST_CHANGE)
+        return self._value + _MOST_CHANGE * share, (1 - share**2) * self._slopes @ rates
 
 
 class Corrected(MarginalLikelihood):
@@ -63,25 +108,29 @@ class Corrected(MarginalLikelihood):
 
     def __init__(self, rough: MatchedMoments, near: Array) -> None:
         super().__init__(rough.panel)
-        means, covariance = rough.moments(near)[0], np.linalg.inv(rough.recall(near)[2])
-        self._rough, self._errors, self._constant = rough, [], 0.0
+        self._rough, self._errors = rough, list[_Error | _Tangent]()
+        normal = rough.posterior_at(near)
+        self.value_near, _, curvature = rough.figures(normal)
+        covariance = np.linalg.inv(curvature)
+        widest = np.sqrt(np.diag(covariance).max())
         for grouping in range(len(rough.panel.codes)):
-            error = _Error(rough, near, means, grouping)
-            value, gradient = error.at(near)
+            error = _Error(rough, near, normal, grouping)
+            value, gradient = error.at(near, normal)
+            self.value_near += value
+            moved = shift(gradient, covariance)
             # An error that is flat at a variance of 0 may not stay so along a profile.
-            if error.sd > SMALL_SD and shift(gradient, covariance) < _NEGLIGIBLE_SHIFT:
-                self._constant += value
-            else:
-                self._errors.append(error)
+            slight = error.sd > SMALL_SD and moved * widest < _SLIGHT and moved < _MOST_SHIFT
+            self._errors.append(_Tangent(rough.panel, near, value, gradient) if slight else error)
 
     def at(self, point: Array) -> tuple[float, Array, Array]:
-        value, gradient, curvature = self._rough.at(point)
+        normal = self._rough.posterior_at(point)
+        value, gradient, curvature = self._rough.figures(normal)
         self.noise = max(1e-3, self._rough.noise)
-        for error in self._errors:
-            change, slopes = error.at(point)
+        for error in self._errors if value > -np.inf else ():
+            change, slopes = error.at(point, normal)
             value, gradient = value + change, gradient + slopes
             self.noise = max(self.noise, error.noise)
-        return value + self._constant, gradient, curvature
+        return value, gradient, curvature
 
 
 def shift(gradient: Array, covariance: Array) -> float:

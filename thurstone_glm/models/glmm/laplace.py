@@ -19,6 +19,9 @@ from thurstone_glm.models.glmm.smoothing import smoothed_rows
 from thurstone_glm.models.glmm.sparse import Layout, Precision
 
 MOST_STEPS = 60
+MOST_VISITED = 16
+TOLERANCE = 1e-5  # of the change in matched moments
+ROUGH_TOLERANCE = 2e-3  # where they only supply a start, or place nodes
 WIDEST = 4.0  # no variance is allowed past this multiple of the prior's
 FARTHEST = 50.0  # nor any effect past this many of its standard deviations
 
@@ -35,6 +38,19 @@ class Normal(NamedTuple):
     def with_eta(self) -> Array:
         """The covariance of each row's effects with its η."""
         return np.einsum("rij,rj->ri", self.covariance, self.precision.loadings)
+
+    def mean_slopes(self, panel: Panel) -> Array:
+        """The mean's derivatives in the parameters if the curves stay: (rows, effects, size)."""
+        precision, (lines, columns) = self.precision, panel.free
+        moves = panel.effects[:, lines] * self.mean[:, columns]
+        moves = np.hstack([panel.predictor.matrix[panel.cell], moves])
+        slopes = precision.solve_each(-precision.weights[:, None] * moves)
+        for column in range(panel.owner.size):
+            entries = np.flatnonzero(columns == column)
+            unit = np.broadcast_to(np.eye(panel.owner.size)[column], self.mean.shape)
+            pulls = self.slope[:, None] * panel.effects[:, lines[entries]]
+            slopes[:, :, panel.predictor.size + entries] += precision.solve_each(pulls, unit)
+        return slopes
 
 
 class NormalApproximation(MarginalLikelihood):
@@ -65,7 +81,11 @@ class NormalApproximation(MarginalLikelihood):
         return normal.mean, normal.covariance
 
     def at(self, point: Array) -> tuple[float, Array, Array]:
-        panel, normal = self.panel, self.posterior_at(point)
+        return self.figures(self.posterior_at(point))
+
+    def figures(self, normal: Normal) -> tuple[float, Array, Array]:
+        """The value, gradient and curvature where this is the posterior."""
+        panel = self.panel
         by_fixed, by_loading = self.sensitivities(normal)
         gradient = np.append(
             panel.predictor.gradient(panel.by_cell(by_fixed)),
@@ -149,9 +169,23 @@ class MatchedMoments(NormalApproximation):
     A point at which the curves do not settle gets the value −inf, so the maximiser backs off.
     """
 
-    def __init__(self, panel: Panel, curves: Array | None = None) -> None:
+    def __init__(
+        self, panel: Panel, curves: Array | None = None, tolerance: float = TOLERANCE
+    ) -> None:
         super().__init__(panel)
+        self.tolerance = tolerance
         self.curves = np.zeros((2, panel.cell.size)) if curves is None else curves
+        self._visited: deque[tuple[Array, Array]] = deque(maxlen=MOST_VISITED)
+
+    def posterior_at(self, point: Array) -> Normal:
+        # The members of a batch take turns, so the last point is seldom the nearest.
+        if self._visited:
+            gaps = np.abs([visited for visited, _ in self._visited] - point).sum(axis=1)
+            self.curves = self._visited[gaps.argmin()][1]
+        normal = super().posterior_at(point)
+        if normal.value > -np.inf:
+            self._visited.append((point.copy(), self.curves))
+        return normal
 
     def posterior(self, fixed: Array, loadings: Array) -> Normal:
         panel, widest = self.panel, WIDEST * dots(loadings, loadings) + 1e-13
@@ -172,14 +206,15 @@ class MatchedMoments(NormalApproximation):
             scale = np.sqrt(variance + 1e-3)
             error = np.append(step[1] * scale**2, (step[0] - step[1] * eta) * scale)
             change = np.abs(error).max()
-            if not 1e-5 < change < np.inf:
+            if not self.tolerance < change < np.inf:
                 break
             step = mixer.step(curves, step, error)
         if not change < 1e-2:
             return normal._replace(value=-np.inf)
         # The gradient assumes that the curves are at rest and that no variance was cut down.
-        self.noise = 0.02 if change > 1e-4 or (others > 0.999 * widest).any() else 1e-4
-        self.curves = curves
+        restless = change > 10 * self.tolerance or (others > 0.999 * widest).any()
+        self.noise = 0.02 if restless else 10 * self.tolerance
+        self.curves = curves if restless else curves + step
         rows = logs + (others * normal.slope**2 + np.log(others / variance)) / 2
         return normal._replace(value=normal.value + rows.sum())
 
@@ -202,5 +237,5 @@ class MatchedMoments(NormalApproximation):
         return reached, Normal(value, precision, mean, covariance, slope)
 
 
-def normal_approximation(panel: Panel) -> NormalApproximation:
-    return Laplace(panel) if panel.link.signed else MatchedMoments(panel)
+def normal_approximation(panel: Panel, tolerance: float = TOLERANCE) -> NormalApproximation:
+    return Laplace(panel) if panel.link.signed else MatchedMoments(panel, tolerance=tolerance)

@@ -11,7 +11,12 @@ from thurstone_glm.fitting.boundary import Boundary, settle
 from thurstone_glm.fitting.maximise import MAX_ITERATIONS, Maximum, find_maximum, maximise
 from thurstone_glm.models.binomial import link_extremes
 from thurstone_glm.models.glmm.correction import Corrected, shift
-from thurstone_glm.models.glmm.laplace import Laplace, MatchedMoments, normal_approximation
+from thurstone_glm.models.glmm.laplace import (
+    ROUGH_TOLERANCE,
+    Laplace,
+    MatchedMoments,
+    normal_approximation,
+)
 from thurstone_glm.models.glmm.panel import FIRST_SD, SMALL_SD, MarginalLikelihood, Panel
 from thurstone_glm.models.glmm.quadrature import (
     OUTER_ERROR,
@@ -25,6 +30,7 @@ TIE = 1e-6  # in log-likelihood; the quadrature's own error is smaller
 HARMLESS_SHIFT = 0.1  # in standard errors
 MOST_FLOOR_TRIALS = 6
 MOST_CORRECTIONS = 3
+WORTH_RENEWING = 0.03  # the gain of a move by a quarter of a standard error
 ROUGH_GAIN = 1e-3  # a fit that is only a start ends when a step promises less
 WIDEST_START = 5.0
 
@@ -73,7 +79,7 @@ def _from_rough_fit(
     panel: Panel, method: str, maxiter: int
 ) -> tuple[str, MarginalLikelihood, Maximum]:
     """Search with a normal approximation, then climb the better likelihood, if any."""
-    rough = normal_approximation(panel)
+    rough = normal_approximation(panel, ROUGH_TOLERANCE)
     if panel.link.signed:
         maximum = find_maximum(rough, maxiter=maxiter)
     else:
@@ -84,26 +90,25 @@ def _from_rough_fit(
     if method == "quadrature" or (method == "auto" and is_affordable(panel)):
         # Kinks that spoil the outer rule are no trouble to the corrected approximation.
         optional = method == "auto" and not panel.link.signed
-        better = checked_quadrature(panel, start, 2 if optional else None)
+        better = checked_quadrature(panel, start, 3 if optional else None, rough)
         if optional and better.noise > 2 * OUTER_ERROR:
             better = None
     if better is None and isinstance(rough, MatchedMoments):
-        return "laplace", *_climb_corrected(rough, start, maxiter)
+        return "laplace", *_climb_corrected(MatchedMoments(panel, rough.curves), start, maxiter)
     if better is None or (
         method == "auto" and panel.link.signed and _distance_to_top(better, start) < HARMLESS_SHIFT
     ):
         return "laplace", rough, maximum
-    return "quadrature", better, _climb(better, _off_zero(panel, start), maxiter)
+    return "quadrature", better, _climb(better, _off_zero(panel, start), maxiter, 1e-4)
 
 
 def _climb_corrected(rough: MatchedMoments, near: Array, maxiter: int) -> tuple[Corrected, Maximum]:
-    """Climb, and renew the correction until the effects that it holds are up to date."""
-    size = rough.panel.predictor.size
+    """Climb, and renew the correction until it is made close to the maximum."""
     for _ in range(MOST_CORRECTIONS):
         corrected = Corrected(rough, near)
         maximum = _climb(corrected, _off_zero(rough.panel, near), maxiter)
-        before, after, near = np.abs(near[size:]), np.abs(maximum.point[size:]), maximum.point
-        if np.abs(after - before).max() < 0.1 * after.max() + SMALL_SD:
+        gain, near = maximum.value - corrected.value_near, maximum.point
+        if gain < WORTH_RENEWING:
             break
     return corrected, maximum
 

@@ -6,20 +6,32 @@ The exact integral has by then smoothed the kinks that would spoil that rule.
 """
 
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 from itertools import product
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from thurstone_glm._types import Array
-from thurstone_glm.models.glmm.integral import ROWS_AT_ONCE, Integrands, Posterior, shape_of
-from thurstone_glm.models.glmm.laplace import normal_approximation
+from thurstone_glm.models.glmm.integral import (
+    COARSE,
+    FINE,
+    ROWS_AT_ONCE,
+    Integrands,
+    Posterior,
+    shape_of,
+)
+from thurstone_glm.models.glmm.laplace import (
+    ROUGH_TOLERANCE,
+    NormalApproximation,
+    normal_approximation,
+)
 from thurstone_glm.models.glmm.panel import MarginalLikelihood, Panel, parents
 
 OUTER_ERROR = 2e-3  # in log-likelihood, that the outer rule is held to
 AFFORDABLE_ROWS = 20_000  # rows × outer nodes
 # Ever finer Gauss–Hermite rules along each outer effect, by the number of those.
-OUTER_NODES = {0: (1,), 1: (9, 17, 35, 71), 2: (7, 11, 21)}
+OUTER_NODES = {1: (5, 9, 17, 35, 71), 2: (5, 7, 11, 21)}
 
 
 class Block(NamedTuple):
@@ -33,7 +45,7 @@ class Block(NamedTuple):
 
 def nesting(panel: Panel) -> tuple[int, int] | None:
     """The innermost and outermost groupings, if quadrature can integrate these effects."""
-    if len(panel.codes) > 2 or panel.owner.size - 1 not in OUTER_NODES:
+    if len(panel.codes) > 2 or panel.owner.size - 1 > max(OUTER_NODES):
         return None
     if len(panel.codes) == 1:
         return 0, 0
@@ -45,15 +57,17 @@ def nesting(panel: Panel) -> tuple[int, int] | None:
 
 
 def is_affordable(panel: Panel) -> bool:
-    """Whether quadrature is possible, and quick enough for profiling."""
+    """Whether quadrature of several effects is possible, and quick enough for profiling."""
     count = panel.owner.size - 1
     if nesting(panel) is None:
         return False
-    return panel.cell.size * OUTER_NODES[count][0] ** count <= AFFORDABLE_ROWS
+    return panel.cell.size * OUTER_NODES[count][1] ** count <= AFFORDABLE_ROWS
 
 
 class Quadrature(MarginalLikelihood):
-    def __init__(self, panel: Panel, nodes: int = 1) -> None:
+    def __init__(
+        self, panel: Panel, nodes: int = 1, guide: NormalApproximation | None = None
+    ) -> None:
         super().__init__(panel)
         groupings = nesting(panel)
         assert groupings is not None
@@ -64,22 +78,31 @@ class Quadrature(MarginalLikelihood):
         grid = np.array(list(product(range(roots.size), repeat=count)), dtype=int)
         self._roots = roots[grid]
         self._log_weights = (np.log(weights / weights.sum()) + roots**2 / 2)[grid].sum(axis=1)
-        self._guide = normal_approximation(panel) if count else None
+        self._guide = (guide or normal_approximation(panel, ROUGH_TOLERANCE)) if count else None
         crowded = np.bincount(panel.codes[inner]).max() > shape_of(panel.link).most_kinks
         self.noise = OUTER_ERROR if count else 1e-4 if crowded and not panel.link.signed else 1e-6
-        blocks = _padded(panel, panel.codes[inner], panel.codes[outer])
-        distinct = (_distinct(panel, block) for block in blocks)
-        self._blocks = list(_in_parts(distinct, ROWS_AT_ONCE // len(grid)))
+        self._codes = panel.codes[inner], panel.codes[outer]
+
+    @cached_property
+    def _blocks(self) -> list[Block]:
+        distinct = (_distinct(self.panel, block) for block in _padded(self.panel, *self._codes))
+        return list(_in_parts(distinct, ROWS_AT_ONCE // len(self._roots)))
 
     def at(self, point: Array) -> tuple[float, Array, Array]:
-        panel = self.panel
-        fixed, loadings = panel.predictor.eta(point), panel.loadings(point)
-        normal = self._guide.moments(point) if self._guide else None
         value, gradient, hessian = 0.0, np.zeros(point.size), np.zeros((point.size, point.size))
-        for block in self._blocks:
-            parts = self._integrate(block, fixed, loadings[block.rows], normal)
+        for parts in self._by_block(point, order=2):
             value, gradient, hessian = value + parts[0], gradient + parts[1], hessian + parts[2]
         return value, gradient, -hessian
+
+    def value(self, point: Array) -> float:
+        """The log-likelihood alone."""
+        return sum(parts[0] for parts in self._by_block(point, order=0))
+
+    def _by_block(self, point: Array, order: int) -> Iterator[tuple[Any, ...]]:
+        fixed, loadings = self.panel.predictor.eta(point), self.panel.loadings(point)
+        normal = self._guide.moments(point) if self._guide else None
+        for block in self._blocks:
+            yield self._integrate(block, fixed, loadings[block.rows], normal, order)
 
     def summaries(self, point: Array, probabilities: Array) -> Array:
         """For a single effect: each row's posterior mean, variance and quantiles of it."""
@@ -114,8 +137,14 @@ class Quadrature(MarginalLikelihood):
         return axes[:, :, 0], nodes @ across, log_weights
 
     def _integrate(
-        self, block: Block, fixed: Array, loadings: Array, normal: tuple[Array, Array] | None
-    ) -> tuple[float, Array, Array]:
+        self,
+        block: Block,
+        fixed: Array,
+        loadings: Array,
+        normal: tuple[Array, Array] | None,
+        order: int,
+    ) -> tuple[Any, ...]:
+        """The block's value; and its gradient and Hessian, unless `order` is 0."""
         panel = self.panel
         direction, nodes, log_weights = self._axes(block, loadings, normal)
         shape = (*log_weights.shape, *block.rows.shape[1:])
@@ -134,9 +163,11 @@ class Quadrature(MarginalLikelihood):
             by_integral(block.correct[:, None]),
             by_integral(block.wrong[:, None]),
         )
-        posterior = Posterior(integrands, order=2)
+        posterior = Posterior(integrands, order, FINE if normal is None else COARSE)
         log_weights = log_weights + posterior.log_integral.reshape(shape[:3]).sum(axis=2)
         values = np.logaddexp.reduce(log_weights, axis=1)
+        if not order:
+            return (block.copies @ values,)
         weights = np.exp(log_weights - values[:, None])
         counted = weights * block.copies[:, None]
 
@@ -153,14 +184,21 @@ class Quadrature(MarginalLikelihood):
         return block.copies @ values, block.copies @ means[:, 0], hessian + spread.T @ spread
 
 
-def checked_quadrature(panel: Panel, near: Array, most_rules: int | None = None) -> Quadrature:
+def checked_quadrature(
+    panel: Panel,
+    near: Array,
+    most_rules: int | None = None,
+    guide: NormalApproximation | None = None,
+) -> Quadrature:
     """Quadrature with enough outer nodes at `near`, or else with its error as its `noise`."""
+    if panel.owner.size == 1:
+        return Quadrature(panel)
+    guide = guide or normal_approximation(panel, ROUGH_TOLERANCE)
     for nodes in OUTER_NODES[panel.owner.size - 1][:most_rules]:
-        quadrature = Quadrature(panel, nodes)
-        if nodes > 1:
-            # An even rule's nodes lie between those of an odd one.
-            error = abs(quadrature.recall(near)[0] - Quadrature(panel, nodes - 1).at(near)[0])
-            quadrature.noise = max(OUTER_ERROR, error)
+        quadrature = Quadrature(panel, nodes, guide)
+        # An even rule's nodes lie between those of an odd one.
+        error = abs(quadrature.recall(near)[0] - Quadrature(panel, nodes - 1, guide).value(near))
+        quadrature.noise = max(OUTER_ERROR, error)
         if quadrature.noise <= OUTER_ERROR:
             break
     return quadrature

@@ -1,6 +1,6 @@
 """What contrasts and their limits mean in a mixed model."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import fields
 from functools import cached_property
 from itertools import product
@@ -8,20 +8,66 @@ from itertools import product
 import numpy as np
 
 from thurstone_glm._types import Array
+from thurstone_glm.fitting import profile
 from thurstone_glm.fitting.boundary import AT_FLOOR
 from thurstone_glm.fitting.predictor import combine
+from thurstone_glm.fitting.profile import Peak
+from thurstone_glm.fitting.restriction import Linear
 from thurstone_glm.fitting.solution import Solution
-from thurstone_glm.models.glmm.panel import LARGEST_SD
+from thurstone_glm.models.glmm.panel import LARGEST_SD, MarginalLikelihood
+from thurstone_glm.models.glmm.slices import MANY_COEFFICIENTS, slice_through
+
+_NEAR_FLOOR = 3.0  # standard errors
 
 
 class MixedSolution(Solution):
     """A solution in which a limit that only the bound on the sd holds in is infinite."""
 
     def limits(self, rows: Array, conf_int: Array | float) -> Array:
-        found, outwards = super().limits(rows, conf_int), np.array([-1, 1])
-        reach = LARGEST_SD / 4 * np.linalg.norm(self.working(rows), axis=1, keepdims=True)
-        beyond = (found - (rows @ self.coordinates.shift)[:, None]) * outwards > reach
-        return np.where(beyond, outwards * np.inf, found)
+        roots = np.outer(self.critical_roots(rows, conf_int), [-1, 1])
+        return self.limits_at(np.repeat(rows, 2, axis=0), roots.ravel()).reshape(-1, 2)
+
+    def critical_roots(self, rows: Array, conf_int: Array | float) -> Array:
+        """The signed root of the likelihood ratio at each row's upper limit."""
+        return self._critical_roots(conf_int, *self._units_and_df(rows))
+
+    def limits_at(self, rows: Array, roots: Array) -> Array:
+        """One limit for each row: where its signed root reaches `roots`."""
+        working, outwards = self.working(rows), np.sign(roots)
+        found, scales = outwards * np.inf, self._scales(working)
+        finite = np.flatnonzero(self.estimates(rows) != found)
+        for members, peak, quantity in self._peaks(working, finite):
+            found[members] = profile.limits(peak, quantity, roots[members], scales[members])
+        beyond = found * outwards > LARGEST_SD / 4 * np.linalg.norm(working, axis=1)
+        return np.where(beyond, outwards * np.inf, found) + rows @ self.coordinates.shift
+
+    def _deviances(self, working: Array, targets: Array, scales: Array) -> Array:
+        if working.shape[1] > 1:
+            return super()._deviances(working, targets, scales)
+        lost = np.empty(len(working))
+        for members, peak, quantity in self._peaks(working[:, 0], np.arange(len(working))):
+            lost[members] = profile.deviances(peak, quantity, targets[members], scales[members])
+        return lost
+
+    def _peaks(self, working: Array, members: Array) -> Iterator[tuple[Array, Peak, Linear]]:
+        """Batches of these rows, each with the likelihood on which to profile it."""
+        assert isinstance(self.likelihood, MarginalLikelihood)
+        top = self.likelihood, self.maximum.point
+        if self.likelihood.panel.predictor.size <= MANY_COEFFICIENTS:
+            if members.size:
+                peak = _peak(*top, self.maximum.value, members.size)
+                yield members, peak, Linear(working[members, None])
+            return
+        distinct, which = np.unique(working[members], axis=0, return_inverse=True)
+        for number, row in enumerate(distinct):
+            likelihood, point, within = slice_through(*top, self.covariance, row)
+            batch = members[which.ravel() == number]
+            peak = _peak(likelihood, point, likelihood.recall(point)[0], batch.size)
+            yield batch, peak, Linear(np.tile(within, (batch.size, 1, 1)))
+
+
+def _peak(likelihood: MarginalLikelihood, point: Array, value: float, count: int) -> Peak:
+    return Peak(likelihood, np.tile(point, (count, 1)), np.full(count, value))
 
 
 class FlooredSolution(Solution):
@@ -34,7 +80,11 @@ class FlooredSolution(Solution):
     """
 
     @cached_property
-    def linear(self) -> Solution:
+    def covariance(self) -> Array:
+        return self.linear.covariance
+
+    @cached_property
+    def linear(self) -> MixedSolution:
         """The same fit, with contrasts of the coefficients as they are."""
         return MixedSolution(**{field.name: getattr(self, field.name) for field in fields(self)})
 
@@ -43,10 +93,14 @@ class FlooredSolution(Solution):
         point = self.maximum.point
         return (point < AT_FLOOR) & self.coordinates.to_params.any(axis=0)
 
-    def _as_rows(self, working: Array) -> Array:
-        """Functions of the cells as functions of the coefficients, without rounding noise."""
+    @cached_property
+    def _cells(self) -> Array:
+        """The cells as functions of the coefficients, without rounding noise."""
         cells = np.linalg.pinv(self.coordinates.to_params, rcond=0)
-        return combine(working, cells * (np.abs(cells) > 1e-12 * np.abs(cells).max(axis=0)))
+        return cells * (np.abs(cells) > 1e-12 * np.abs(cells).max(axis=0))
+
+    def _as_rows(self, working: Array) -> Array:
+        return combine(working, self._cells)
 
     def estimates(self, rows: Array) -> Array:
         working = self.working(rows)
@@ -58,26 +112,41 @@ class FlooredSolution(Solution):
         return np.where(touched, np.nan, super().standard_errors(rows))
 
     def limits(self, rows: Array, conf_int: Array | float) -> Array:
-        levels = np.broadcast_to(conf_int, len(rows))
-        found, working = self._hull(rows, levels), self.working(rows)
+        rows, signs = np.repeat(rows, 2, axis=0), np.tile([-1, 1], len(rows))
+        levels = np.repeat(np.broadcast_to(conf_int, len(rows) // 2), 2)
+        working, found = self.working(rows), np.zeros(len(rows))
+        free = ~self._ends_on_floor(rows, levels, signs)
+        found[free] = self._hull(rows[free], levels[free], signs[free])
         # No cell can fall below the floor either, so subtracting it cannot raise a contrast.
-        for side, sign in enumerate((-1, 1)):
-            subtracted = (sign * working < 0) & ~self._at_floor
-            rest = self._as_rows(working * ~subtracted)
-            far = subtracted.any(axis=1) & (sign * found[:, side] > sign * self.estimates(rest))
-            if far.any():
-                bound = self._hull(rest[far], levels[far])[:, side]
-                found[far, side] = sign * np.minimum(sign * found[far, side], sign * bound)
-        return found + 0.0
+        subtracted = (signs[:, None] * working < 0) & ~self._at_floor
+        rest = self._as_rows(working * ~subtracted)
+        far = subtracted.any(axis=1) & (signs * found > signs * self.estimates(rest))
+        if far.any():
+            bound = self._hull(rest[far], levels[far], signs[far])
+            found[far] = signs[far] * np.minimum(signs[far] * found[far], signs[far] * bound)
+        return found.reshape(-1, 2) + 0.0
 
-    def _hull(self, rows: Array, levels: Array) -> Array:
+    def _ends_on_floor(self, rows: Array, levels: Array, signs: Array) -> Array:
+        """Which limits are 0 because one cell may be at chance; its η's limit is far to seek."""
+        working = self.working(rows)
+        falls = (np.count_nonzero(working, axis=1) == 1) & (signs * working.sum(axis=1) < 0)
+        ends = falls & working[:, self._at_floor].any(axis=1)
+        near = np.abs(working @ self.maximum.point) < _NEAR_FLOOR * self.linear._spread(working)
+        if (tested := falls & near & ~ends).any():
+            working, nulls = working[tested], np.zeros((tested.sum(), 1))
+            lost = self.linear._deviances(working[:, None], nulls, self.linear._scales(working))
+            ends[tested] = lost < self.linear.critical_roots(rows[tested], levels[tested]) ** 2
+        return ends
+
+    def _hull(self, rows: Array, levels: Array, signs: Array) -> Array:
         def figures(variants: Array, owner: Array) -> Array:
-            found, live = np.zeros((len(variants), 2)), variants.any(axis=1)
+            found, live = np.zeros((len(variants), 1)), variants.any(axis=1)
             if live.any():
-                found[live] = self.linear.limits(variants[live], levels[owner][live])
+                roots = self.linear.critical_roots(variants[live], levels[owner][live])
+                found[live, 0] = self.linear.limits_at(variants[live], signs[owner][live] * roots)
             return found
 
-        return np.array([grid.min(axis=1).max(axis=0) for grid in self._grids(rows, figures)])
+        return np.array([grid.min(axis=1).max() for grid in self._grids(rows, figures)])
 
     def signed_roots(self, rows: Array, nulls: Array) -> tuple[Array, Array]:
         def figures(variants: Array, owner: Array) -> Array:
@@ -96,13 +165,13 @@ class FlooredSolution(Solution):
         return roots, df
 
     def _grids(self, rows: Array, figures: Callable[[Array, Array], Array]) -> list[Array]:
-        """For each row, its variants' figures: (positive choices, negative choices, 2)."""
+        """For each row, its variants' figures: (positive choices, negative choices, figures)."""
         variants, shapes = [], []
         for working in self.working(rows):
             floored = working * self._at_floor
             sides = [_choices(np.maximum(floored, 0)), _choices(np.minimum(floored, 0))]
             variants += [working - floored + up + down for up, down in product(*sides)]
-            shapes.append((*map(len, sides), 2))
+            shapes.append((*map(len, sides), -1))
         sizes = [ups * downs for ups, downs, _ in shapes]
         found = figures(self._as_rows(np.array(variants)), np.repeat(range(len(rows)), sizes))
         return list(map(np.reshape, np.split(found, np.cumsum(sizes)[:-1]), shapes))
@@ -110,6 +179,5 @@ class FlooredSolution(Solution):
 
 def _choices(weights: Array) -> Array:
     """None of these weights, each alone, and all of them."""
-    return np.unique(
-        np.vstack([0 * weights, np.diag(weights)[weights != 0], weights]) + 0.0, axis=0
-    )
+    alone = weights * (np.arange(weights.size) == np.flatnonzero(weights)[:, None])
+    return np.vstack([0 * weights, alone, *[weights] * (len(alone) > 1)])

@@ -35,6 +35,14 @@ def _swap(matrices: Array) -> Array:
     return matrices.transpose(0, 2, 1)
 
 
+def _joined(first: Array, between: Array, second: Array) -> Array:
+    """Symmetric matrices from their blocks."""
+    if not between.size:
+        return first
+    lines = np.concatenate([first, between], axis=2), np.concatenate([_swap(between), second], 2)
+    return np.concatenate(lines, axis=1)
+
+
 class Tier(NamedTuple):
     """One group of the chain."""
 
@@ -92,12 +100,12 @@ class Precision:
     def __init__(self, layout: Layout, loadings: Array, weights: Array) -> None:
         self.layout, self.loadings, self.weights = layout, loadings, weights
         size = layout.dense_size
-        self._chained, self._crossed = loadings[:, layout.chained], loadings[:, layout.crossed]
-        weighted = (self._chained * weights[:, None])[:, :, None]
-        front = _sum(layout.to_leaves, weighted * self._chained[:, None, :])
+        chained, crossed = loadings[:, layout.chained], loadings[:, layout.crossed]
+        weighted = (chained * weights[:, None])[:, :, None]
+        front = _sum(layout.to_leaves, weighted * chained[:, None, :])
         dense = np.eye(size)
         if size:
-            crossed, shape = self._crossed[:, None, :], (*front.shape[:2], size)
+            crossed, shape = crossed[:, None, :], (*front.shape[:2], size)
             mixed = np.bincount(
                 layout.mixed_pairs.ravel(), (weighted * crossed).ravel(), np.prod(shape)
             )
@@ -134,12 +142,13 @@ class Precision:
     def _solve_dense(self, right: Array) -> Array:
         return cho_solve(self._root, right, check_finite=False) if self._root else right
 
-    def _eliminate(self, values: Array) -> tuple[list[Array], Array]:
+    def _eliminate(self, values: Array, loadings: Array) -> tuple[list[Array], Array]:
         """A'·`values` (rows, columns) after elimination: each tier's part, and the dense part."""
         layout = self.layout
-        front = np.stack([layout.to_leaves @ (a[:, None] * values) for a in self._chained.T], 1)
+        chained, crossed = loadings.T[layout.chained], loadings.T[layout.crossed]
+        front = np.stack([layout.to_leaves @ (a[:, None] * values) for a in chained], 1)
         dense = np.zeros((layout.dense_size, values.shape[1]))
-        for summing, loading in zip(layout.to_dense, self._crossed.T, strict=True):
+        for summing, loading in zip(layout.to_dense, crossed, strict=True):
             dense += summing @ (loading[:, None] * values)
         parts = []
         for tier, (_, on_chain, on_dense) in zip(layout.tiers, self._steps, strict=True):
@@ -152,25 +161,29 @@ class Precision:
 
     def solve(self, values: Array) -> Array:
         """The effects (I + A'TA)⁻¹A'·`values`, for one value a row."""
+        return self.solve_each(values[:, None])[:, :, 0]
+
+    def solve_each(self, values: Array, loadings: Array | None = None) -> Array:
+        """`solve` for each column of `values`; `loadings` replace those of the last A."""
         layout = self.layout
-        parts, dense = self._eliminate(values[:, None])
+        parts, dense = self._eliminate(values, self.loadings if loadings is None else loadings)
         dense = self._solve_dense(dense)
-        front = np.zeros((1, 0, 1))
+        front = np.zeros((1, 0, values.shape[1]))
         for tier, (inverse, on_chain, on_dense), own in reversed(
             list(zip(layout.tiers, self._steps, parts, strict=True))
         ):
             above = front[tier.parent]
             own = inverse @ own - on_chain @ above - (on_dense @ dense).reshape(own.shape)
             front = np.concatenate([own, above], axis=1)
-        effects = np.empty(self.loadings.shape)
-        effects[:, layout.chained] = front[layout.leaf, :, 0]
-        effects[:, layout.crossed] = dense[layout.dense, 0]
+        effects = np.empty((*self.loadings.shape, values.shape[1]))
+        effects[:, layout.chained] = front[layout.leaf]
+        effects[:, layout.crossed] = dense[layout.dense]
         return effects
 
     def information(self, columns: Array) -> Array:
         """X'(T⁻¹ + AA')⁻¹X: the information about coefficients of these `columns`."""
         weighted = columns * self.weights[:, None]
-        parts, dense = self._eliminate(weighted)
+        parts, dense = self._eliminate(weighted, self.loadings)
         information = columns.T @ weighted - dense.T @ self._solve_dense(dense)
         size = columns.shape[1]
         for (inverse, _, _), own in zip(self._steps, parts, strict=True):
@@ -191,12 +204,12 @@ class Precision:
             with_chain = -on_dense.reshape(shape) @ _swap(above_mixed) - on_chain @ above
             own = inverse - with_chain @ _swap(on_chain)
             own -= with_dense @ _swap(on_dense.reshape(shape))
-            chain = np.block([[own, with_chain], [_swap(with_chain), above]])
+            chain = _joined(own, with_chain, above)
             mixed = np.concatenate([with_dense, above_mixed], axis=1)
         blocks = chain[layout.leaf]
         if size:
             between = mixed.ravel()[layout.mixed_pairs]
             within = dense.ravel()[layout.dense_pairs]
-            blocks = np.block([[blocks, between], [_swap(between), within]])
+            blocks = _joined(blocks, between, within)
         order = np.argsort(np.append(layout.chained, layout.crossed))
         return blocks[:, order[:, None], order]
