@@ -5,14 +5,16 @@ import pandas as pd
 import pytest
 from panels import INTERCEPT, grid_llf, simulate
 from scipy.optimize import minimize, minimize_scalar
-from scipy.special import logsumexp
+from scipy.special import log_softmax, logsumexp, softmax
 from scipy.stats import binom, chi2, norm
 from statsmodels.tools.sm_exceptions import ConvergenceWarning
 from support import dataset, reference
 
 import thurstone_glm as tg
+from thurstone_glm.models.glmm.lattice import Lattice
 from thurstone_glm.models.glmm.maximum import likelihood_of
 from thurstone_glm.models.glmm.quadrature import Quadrature
+from thurstone_glm.models.glmm.smoothing import smoothed_rows
 from thurstone_glm.models.glmm.sparse import Layout, Precision
 
 
@@ -275,7 +277,76 @@ def test_a_small_variance_beside_the_pooled_maximum_is_found():
     assert fit.llf > grid_llf(panel, "tetrad", 0.1134 * panel["dose"] - 0.2064, 0.1233) - 1e-4
 
 
-def test_pql_reports_a_perfect_product_as_infinite():
-    panel = simulate(0).eval("wrong = wrong * (dose > 0)")
-    table = tg.dprimes(tg.glmm(INTERCEPT, panel, "triangle").fit("pql"))
-    assert np.isinf(table["dprime"]).tolist() == [True, False, False]
+@pytest.mark.parametrize(("correct", "dprime"), [(2, 0), (12, np.inf)])
+def test_pql_gives_way_to_the_likelihood_at_chance_and_at_100_percent(correct, dprime):
+    panel = simulate(0)
+    panel.loc[panel["product"] == "A", ["correct", "wrong"]] = correct, 12 - correct
+    fit = tg.glmm(INTERCEPT, panel, "triangle").fit("pql")
+    assert tg.dprimes(fit)["dprime"].iloc[0] == dprime
+    assert tg.pairwise(fit, "product")[["pvalue", "lower", "upper"]].notna().all(axis=None)
+    assert "PQL has no estimate" in str(fit)
+
+
+def test_products_differ_even_if_the_median_judge_may_guess_at_both():
+    correct = [19, 7, 17, 6, 15, 8, 13, 6, 6, 7, 7, 5, 5, 7, 6, 6, 7, 8, 6, 6]
+    panel = {"judge": np.repeat(range(10), 2), "product": ["A", "B"] * 10, "correct": correct}
+    fit = tg.glmm("correct ~ product + (1 | judge)", panel, "triangle", total=20).fit()
+    pair = tg.pairwise(fit, "product").iloc[0]
+    assert pair["pvalue"] == pytest.approx(tg.anova(fit)["pvalue"].iloc[0], rel=1e-3)
+    assert pair["pvalue"] < 1e-8
+    assert pair["lower"] == 0 < pair["estimate"] < pair["upper"]
+
+
+@pytest.mark.parametrize("share", [1, 0.3])
+def test_slices_among_many_products_match_the_full_profile(share, monkeypatch):
+    panel = simulate(1, judges=10, products=32, mean=-1).sample(frac=share, random_state=0)
+    fit = tg.glmm(INTERCEPT, panel, "triangle").fit()
+    products = sorted(set(panel["product"]))
+
+    def figures():
+        table = tg.dprimes(fit, at={"product": products[:16:5]})
+        pair = tg.estimable(fit, {products[9]: 1, products[12]: -1}, factor="product")
+        return np.append(table[["lower", "upper"]], pair[["statistic", "lower", "upper"]])
+
+    sliced = figures()
+    monkeypatch.setattr("thurstone_glm.models.glmm.solution.MANY_COEFFICIENTS", 99)
+    assert sliced == pytest.approx(figures(), abs=0.01)
+
+
+def test_the_lattice_has_the_derivatives_of_the_general_rule():
+    model = tg.glmm(INTERCEPT, simulate(2, "3afc", products=14, mean=0, trials=3), "3afc")
+    panel, point = model.structure.panel, np.append(np.linspace(0, 3, 14), -0.9)
+    assert Lattice.suits(panel)
+    for quick, general in zip(Lattice(panel).at(point), Quadrature(panel).at(point), strict=True):
+        assert quick == pytest.approx(general, abs=1e-4)
+
+
+@pytest.mark.parametrize("trials", [1, 12, 200])
+def test_single_rows_are_averaged_as_on_a_dense_grid(trials):
+    rng, link, t = np.random.default_rng(0), tg.Triangle(), np.linspace(-12, 12, 4001)[:, None]
+    mean, sd = rng.normal(1, 2, 60), np.sqrt(np.geomspace(0.05, 8, 60) / trials)
+    correct = rng.binomial(trials, link.inverse(mean + 2 * sd * rng.normal(size=60))) * 1.0
+    logs = link.log_probabilities(mean + sd * t, 0)[0]
+    heights = correct * logs[0] + (trials - correct) * logs[1] + log_softmax(-t * t / 2)
+    found = smoothed_rows(link, mean, sd, correct, trials - correct)
+    assert found[0] == pytest.approx(logsumexp(heights, axis=0), abs=1e-5)
+    assert found[1] * sd == pytest.approx((softmax(heights, axis=0) * t).sum(axis=0), abs=1e-4)
+
+
+def test_crossed_groups_near_chance_match_a_dense_grid():
+    panel = simulate(2, judges=30, products=1, sessions=2, trials=30, mean=0.5, sd=1, extra=0.1)
+    later = simulate(2, judges=30, products=1, sessions=2, trials=30, mean=1.1, sd=1)
+    panel[panel["session"] == 1] = later
+    fit = tg.glmm("correct + wrong ~ 1 + (1 | judge) + (1 | session)", panel, "triangle").fit()
+    shifts, effects = np.linspace(-2, 4, 91), np.linspace(-6, 6, 121)
+    logs = tg.Triangle().log_probabilities(shifts[:, None] + effects, 0)[0]
+    rows = np.exp(np.tensordot(panel[["correct", "wrong"]].to_numpy(), logs, 1))
+
+    def llf(point):
+        judges = rows[::2] * norm.pdf(effects, 0, point[1]) @ rows[1::2].transpose(0, 2, 1)
+        prior = norm.logpdf(shifts, point[0], point[2])
+        return logsumexp(np.log(judges).sum(axis=0) + prior + prior[:, None])
+
+    ours = np.append(fit.fe_params, sds(fit))
+    best = minimize(lambda point: -llf(point), ours, tol=1e-2).x
+    assert (abs(ours - best) < 0.1 * np.sqrt(np.diag(fit.solution.covariance))).all()

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from panels import INTERCEPT, grid_posterior, simulate
 from scipy.special import softmax
-from scipy.stats import chi2, norm
+from scipy.stats import binom, chi2, norm
 
 import thurstone_glm as tg
 
@@ -30,10 +30,35 @@ def test_each_judge_has_the_exact_posterior_widened_by_the_parameters_doubt(fit)
     table = fit.individual_dprimes()
     assert fit.random_effects["judge"]["Intercept"].to_numpy() == pytest.approx(weights @ effects)
     assert table["dprime"].to_numpy() == pytest.approx(median, abs=2e-3)
-    assert (table["upper"] - upper).between(-2e-3, 0.2).all()
-    assert (lower - table["lower"]).between(-2e-3, 0.3).all()
+    assert (table["upper"] > upper - 2e-3).all()
+    assert (table["lower"] < lower + 2e-3).all()
     by_product = fit.individual_dprimes("product")["dprime"].unstack()
     assert (by_product["B"] - by_product["A"]).median() == pytest.approx(fit.fe_params.iloc[1])
+
+
+@pytest.mark.parametrize(("seed", "sd", "alike"), [(3, 0.0, True), (0, 0.7, False)])
+def test_judges_limits_are_near_those_of_a_posterior_over_the_mean_and_sd(seed, sd, alike):
+    panel = simulate(seed, "3afc", products=1, judges=12, mean=1, sd=sd)
+    fit = tg.glmm("correct + wrong ~ 1 + (1 | judge)", panel, "3afc").fit()
+    assert (fit.cov_re.iloc[0, 0] == 0) == alike
+
+    dprime = np.linspace(-4, 7, 1101)
+    pc = tg.ThreeAFC().inverse(dprime)
+    own = binom.pmf(panel[["correct"]].to_numpy(), 12, pc)
+    means, sds = np.meshgrid(np.linspace(-0.5, 2.5, 31), np.arange(0.02, 2.5, 0.04))
+    priors = norm.pdf(dprime, means.reshape(-1, 1), sds.reshape(-1, 1))
+    evidence = own @ priors.T
+    shares = np.cumsum(own * (evidence.prod(axis=0) / evidence @ priors), axis=1)
+    expected = [dprime[(shares < p * shares[:, -1:]).sum(axis=1)] for p in (0.025, 0.975)]
+    limits = fit.individual_dprimes()[["lower", "upper"]].to_numpy()
+    assert pytest.approx(np.array(expected), abs=0.1) == limits.T
+
+
+def test_judges_in_a_panel_at_chance_are_not_held_to_the_panels_limit():
+    panel = simulate(0, products=1, judges=30).assign(correct=4, wrong=8)
+    fit = tg.glmm("correct + wrong ~ 1 + (1 | judge)", panel, "triangle").fit()
+    alone = tg.discrim(4, 12, "triangle")
+    assert fit.individual_dprimes()["upper"].to_numpy() == pytest.approx(alone.upper)
 
 
 def test_a_not_a_judges_are_measured_from_the_reference():

@@ -6,15 +6,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
-from scipy.special import ndtr
+from scipy.special import betaincinv, ndtr
 
 from thurstone_glm._checks import unknown
 from thurstone_glm._types import Array
 from thurstone_glm.design.random_design import RandomDesign, number_levels
 from thurstone_glm.fitting.boundary import Boundary
 from thurstone_glm.fitting.solution import Solution
+from thurstone_glm.links import ThurstoneLink
+from thurstone_glm.models.glmm.effect_limits import Targets, effect_limits
 from thurstone_glm.models.glmm.panel import parents
-from thurstone_glm.models.glmm.posterior_effects import Effects, Targets
 
 By = str | Sequence[str] | None
 # More conditions on a boundary than this come from a covariate, whose profiles seldom end.
@@ -26,11 +27,10 @@ def individual_dprimes(
 ) -> pd.DataFrame:
     term, link = _term(model, group), model.protocol
     judges = {name: term.levels.get_level_values(name)[term.codes] for name in term.levels.names}
-    labels, targets = _averages(model, solution, term, judges, by, reference)
-    estimate, se, lower, upper = Effects(model.structure.panel).intervals(
-        solution, targets, conf_int
-    )
-    # Where everybody guesses or is perfect, the judges share the limits of the panel.
+    labels, targets, counts = _averages(model, solution, term, judges, by, reference)
+    estimate, se, lower, upper = effect_limits(model.structure.panel, solution, targets, conf_int)
+    # Where everybody guesses or is perfect, the data do not say how alike the judges are. So a
+    # judge's interval takes in both the panel's and that of his or her own trials.
     stuck = _stuck(solution, targets.fixed)
     if stuck.any():
         distinct, which = np.unique(targets.fixed[stuck].round(12), axis=0, return_inverse=True)
@@ -42,9 +42,14 @@ def individual_dprimes(
         limits = np.tile([-np.inf, np.inf], (len(rows), 1))
         if len(rows) <= _MOST_PROFILES:
             limits = solution.limits(rows, conf_int)
+        elif counts is not None:
+            limits = np.repeat(solution.estimates(rows)[:, None], 2, axis=1)
         figures = np.column_stack([solution.estimates(rows), limits])
         estimate[stuck], lower[stuck], upper[stuck] = figures[which.ravel()].T + shift + own
         se[stuck] = np.nan
+        if counts is not None:
+            least, most = _own_limits(link, *counts[:, stuck], conf_int)
+            lower[stuck], upper[stuck] = np.fmin(lower[stuck], least), np.fmax(upper[stuck], most)
     if not link.signed and reference is None:
         se[estimate <= 1e-9] = np.nan
         estimate, lower, upper = np.maximum([estimate, lower, upper], 0)
@@ -59,7 +64,7 @@ def share_above(
         raise ValueError(f"dprime0 must be a d′ that the protocol can have, not {dprime0!r}.")
     term = _term(model, group)
     judges = {name: term.levels.get_level_values(name)[term.codes] for name in term.levels.names}
-    labels, targets = _averages(model, solution, term, judges, by, reference)
+    labels, targets, _ = _averages(model, solution, term, judges, by, reference)
     excess = targets.fixed @ _fixed(model, solution) + targets.offset - dprime0
     sd = np.linalg.norm(
         targets.effects @ model.structure.panel.root(solution.maximum.point), axis=1
@@ -68,6 +73,14 @@ def share_above(
     shares = pd.Series(ndtr((excess - 1e-9) / (sd + 1e-15)), labels, name="share")
     levels = list(labels.names[len(judges) :])
     return shares.groupby(level=levels).mean() if levels else float(shares.mean())
+
+
+def _own_limits(link: ThurstoneLink, correct: Array, wrong: Array, conf_int: float) -> Array:
+    """Clopper and Pearson's limits, on the d′ scale."""
+    tail = (1 - conf_int) / 2
+    least = np.where(correct > 0, betaincinv(correct, wrong + 1, tail), 0)
+    most = np.where(wrong > 0, betaincinv(correct + 1, wrong, 1 - tail), 1)
+    return link(np.array([least, most]))
 
 
 def _stuck(solution: Solution, fixed: Array) -> Array:
@@ -95,8 +108,11 @@ def _averages(
     judges: dict[str, Any],
     by: By,
     reference: Any,
-) -> tuple[pd.Index, Targets]:
-    """The mean η of each judge's trials at each level of `by`, less that at `reference`."""
+) -> tuple[pd.Index, Targets, Array | None]:
+    """The mean η of each judge's trials at each level of `by`, less that at `reference`.
+
+    Without a reference, the numbers of those trials that are correct and wrong come too.
+    """
     names = [by] if isinstance(by, str) else list(by or ())
     if model.protocol.needs_reference and reference is None:
         raise ValueError(
@@ -116,15 +132,18 @@ def _averages(
     means = csr_array((weights / np.bincount(codes, weights)[codes], (codes, alike.codes)))
     row = np.empty(len(labels), dtype=int)
     row[codes] = alike.codes
+    counts: Array | None = np.array(
+        [np.bincount(codes, n) for n in (model.rows.correct, model.rows.wrong)]
+    )
     if reference is not None:
-        kept, base = _against(labels, len(judges), reference)
+        counts, (kept, base) = None, _against(labels, len(judges), reference)
         labels, row, means = labels[kept], row[kept], means[kept] - means[base]
 
     # A judge keeps the effects of the groups that he or she is nested in, and no others.
     own = [parents(term.codes[alike.first], outer) is not None for outer in panel.codes]
     effects = means @ panel.effects * np.array(own)[panel.owner]
     offset = means @ panel.predictor.offset[panel.cell]
-    return labels, Targets(row, means @ fixed[panel.cell], offset, effects)
+    return labels, Targets(row, means @ fixed[panel.cell], offset, effects), counts
 
 
 def _against(labels: pd.Index, depth: int, reference: Any) -> tuple[Array, Array]:

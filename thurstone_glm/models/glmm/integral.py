@@ -143,11 +143,11 @@ class Posterior:
         """Each integral's mean of `values`, which are given at the nodes."""
         return self.total(np.einsum("pn,pn->p", self.weight, values))
 
-    def quantiles(self, probability: float) -> Array:
-        """Each integral's quantile of t."""
+    def quantiles(self, probabilities: Array) -> Array:
+        """Each integral's quantiles of t: (probabilities, integrals)."""
         mass = self.weight.sum(axis=1)
         reached = np.cumsum(mass)
-        targets = np.arange(self._first.size) + probability
+        targets = (np.arange(self._first.size) + probabilities[:, None]).ravel()
         piece = np.searchsorted(reached, targets)
         # Within its piece, invert the integral of the polynomial through the nodes.
         legendre = np.polynomial.legendre
@@ -156,10 +156,11 @@ class Posterior:
         cumulative = legendre.legint(density.T, lbnd=-1)
         needed = targets - reached[piece] + mass[piece]
         position = np.zeros(piece.size)
-        for step in 0.5 ** np.arange(1, 30):
+        for step in 0.5 ** np.arange(1, 22):
             short = legendre.legval(position, cumulative, tensor=False) < needed
             position += np.where(short, step, -step)
-        return self.left[piece] + self.width[piece] * (position + 1) / 2
+        found = self.left[piece] + self.width[piece] * (position + 1) / 2
+        return found.reshape(-1, self._first.size)
 
     def derivatives(self, level: Array, slope: Array, weights: Array) -> tuple[Array, Array]:
         """Each log integral's gradient, and the sum of their Hessians times `weights`.

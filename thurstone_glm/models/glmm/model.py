@@ -147,7 +147,7 @@ class ThurstoneGLMM(Sampling):
             of one group, or two nested groups. "laplace" serves any model, and is corrected
             for the floor unless the link is signed. "auto" chooses between them. "pql" is
             penalised quasi-likelihood as in R's MASS, for comparison with older work: it is
-            biased, and has no likelihood.
+            biased, has no likelihood, and gives way to "auto" at chance or at 100%.
         maxiter : int
             The most steps from any start.
 
@@ -155,7 +155,7 @@ class ThurstoneGLMM(Sampling):
         -------
         ThurstoneGLMMResults
         """
-        results = ThurstoneGLMMResults.of(
+        results = ThurstoneGLMMResults(
             self, check_choice("method", method, METHODS), check_integer("maxiter", maxiter)
         )
         warn_unless(results.converged)

@@ -3,24 +3,23 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_array
 from scipy.special import ndtri
 
 from thurstone_glm._types import Array
-from thurstone_glm.fitting.solution import Solution
+from thurstone_glm.models.glmm.blocks import in_parts, padded
+from thurstone_glm.models.glmm.integral import ROWS_AT_ONCE, Integrands, Posterior
 from thurstone_glm.models.glmm.laplace import normal_approximation
-from thurstone_glm.models.glmm.panel import Panel, dots
-from thurstone_glm.models.glmm.quadrature import Quadrature
-
-_STEP = 0.02  # in standard errors
+from thurstone_glm.models.glmm.panel import Panel
 
 
-class Targets(NamedTuple):
-    """Quantities that are linear in the fixed effects and in one level's random effects."""
+class Summaries(NamedTuple):
+    """Of the standardised effects that some of the panel's rows have."""
 
-    row: Array  # any row of the panel that belongs to the level
-    fixed: Array  # (targets, the predictor's size)
-    offset: Array
-    effects: Array  # (targets, working effects)
+    mean: Array  # (rows, effects)
+    covariance: Array  # (rows, effects, effects)
+    slopes: Array  # of the mean in the parameters: (rows, effects, parameters)
+    quantiles: Array  # (probabilities, rows), in standard deviations from the mean
 
 
 class Effects:
@@ -28,42 +27,44 @@ class Effects:
 
     def __init__(self, panel: Panel) -> None:
         self.panel = panel
-        self._source = Quadrature(panel) if panel.owner.size == 1 else normal_approximation(panel)
+        self._normal = normal_approximation(panel) if panel.owner.size > 1 else None
 
-    def moments(self, point: Array) -> tuple[Array, Array]:
-        """Each row's mean and covariance."""
-        if not isinstance(self._source, Quadrature):
-            return self._source.moments(point)
-        mean, variance = self._source.summaries(point, np.empty(0))
-        return mean[:, None], variance[:, None, None]
+    def means(self, point: Array) -> Array:
+        """Each row's posterior means, (rows, effects)."""
+        if self._normal:
+            return self._normal.moments(point)[0]
+        return self._exact(point, np.empty(0)).mean[self.panel.codes[0]]
 
-    def intervals(self, solution: Solution, targets: Targets, conf_int: float) -> Array:
-        """The targets' posterior medians, standard deviations, and lower and upper limits.
+    def summaries(self, point: Array, rows: Array, probabilities: Array) -> Summaries:
+        """The posterior for these rows of the panel."""
+        if self._normal:
+            normal, quantiles = self._normal.posterior_at(point), ndtri(probabilities)[:, None]
+            slopes = normal.mean_slopes(self.panel)[rows]
+            return Summaries(normal.mean[rows], normal.covariance[rows], slopes, quantiles)
+        *moments, quantiles = self._exact(point, probabilities)
+        levels = self.panel.codes[0][rows]
+        return Summaries._make([*(moment[levels] for moment in moments), quantiles[:, levels]])
 
-        The doubt about the model's parameters is added by the delta method.
-        """
-        panel, point = self.panel, solution.maximum.point
-
-        def at(point: Array) -> tuple[Array, Array, Array]:
-            loadings = targets.effects @ panel.root(point)
-            fixed = targets.fixed @ point[: panel.predictor.size] + targets.offset
-            mean, covariance = (moment[targets.row] for moment in self.moments(point))
-            variance = np.einsum("ti,tij,tj->t", loadings, covariance, loadings)
-            return fixed + dots(loadings, mean), variance, loadings
-
-        mean, variance, loadings = at(point)
-        probabilities = np.array([0.5, (1 - conf_int) / 2, (1 + conf_int) / 2])
-        gaps = np.outer(ndtri(probabilities), np.sqrt(variance))
-        if isinstance(self._source, Quadrature):
-            found = self._source.summaries(point, probabilities)[:, targets.row]
-            gaps = (found[2:] - found[0]) * loadings[:, 0]
-        values, vectors = np.linalg.eigh(solution.covariance)
-        axes = (vectors * np.sqrt(np.maximum(values, 0))).T[values > 1e-14]
-        doubt = np.zeros(mean.size)
-        for axis in axes:
-            step = _STEP / max(1, np.abs(axis).max())
-            doubt += ((at(point + step * axis)[0] - at(point - step * axis)[0]) / (2 * step)) ** 2
-        median = mean + gaps[0]
-        sides = np.sort(gaps[1:], axis=0) - gaps[0]
-        sides = np.sqrt(sides**2 + ndtri(probabilities[2]) ** 2 * doubt)
-        return np.array([median, np.sqrt(variance + doubt), median - sides[0], median + sides[1]])
+    def _exact(self, point: Array, probabilities: Array) -> Summaries:
+        """The same for each level of a single effect."""
+        panel, codes = self.panel, self.panel.codes[0]
+        fixed, loadings = panel.predictor.eta(point)[panel.cell], panel.loadings(point)[:, 0]
+        found = np.empty((2 + len(probabilities), codes.max() + 1))
+        # The covariances of the effect with each row's score for its η and for its loading.
+        pulls = np.zeros((codes.size, 2))
+        for block in in_parts(padded(panel, codes, codes), ROWS_AT_ONCE):
+            rows, correct, wrong = (values[:, 0] for values in block[:3])
+            integrands = Integrands(panel.link, fixed[rows], loadings[rows], correct, wrong)
+            posterior = Posterior(integrands, order=1)
+            mean = posterior.mean(posterior.t)
+            gaps = posterior.t - mean[posterior.owner, None]
+            quantiles = posterior.quantiles(probabilities)
+            found[:, codes[rows[:, 0]]] = mean, posterior.mean(gaps**2), *quantiles
+            weighted = posterior.weight * gaps
+            powers = np.stack([weighted, weighted * posterior.t], axis=2)
+            np.add.at(pulls, rows, posterior.total(posterior.terms[1] @ powers))
+        by_cell = csr_array((pulls[:, 0], (codes, panel.cell)))
+        by_sd = np.bincount(codes, pulls[:, 1] * panel.effects[:, 0])
+        slopes = np.column_stack([by_cell @ panel.predictor.matrix, by_sd])
+        quantiles = (found[2:] - found[0]) / np.sqrt(found[1])
+        return Summaries(found[0, :, None], found[1, :, None, None], slopes[:, None], quantiles)

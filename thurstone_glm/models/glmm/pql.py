@@ -10,6 +10,8 @@ from thurstone_glm.models.glmm.laplace import Normal, NormalApproximation
 from thurstone_glm.models.glmm.panel import FIRST_SD, SMALL_SD, Panel, dots
 from thurstone_glm.models.glmm.sparse import Precision
 
+_NO_INFORMATION = 1e-2  # a standard error of 10 in d′
+
 
 class QuasiFit(NamedTuple):
     maximum: Maximum  # its value is NaN: there is no likelihood
@@ -46,8 +48,13 @@ class WorkingModel(NormalApproximation):
         return Normal(value, precision, mean, precision.covariances(), slope)
 
 
-def fit_quasi(panel: Panel, maxiter: int) -> QuasiFit:
-    """Fit working models in turn until the linear predictor settles."""
+def fit_quasi(panel: Panel, maxiter: int) -> QuasiFit | None:
+    """Fit working models in turn until the linear predictor settles.
+
+    There is no estimate where the working weights vanish: at chance, or at 100%.
+    """
+    if panel.pooled[1].diverging.any():
+        return None
     working, size = WorkingModel(panel), panel.predictor.size
     point = working.starts()[0]
     eta = panel.predictor.eta(point)[panel.cell]
@@ -70,6 +77,8 @@ def fit_quasi(panel: Panel, maxiter: int) -> QuasiFit:
 
     scale = np.sqrt(working.variance)
     information = normal.precision.information(panel.predictor.matrix[panel.cell])
+    if np.linalg.eigvalsh(information).min(initial=np.inf) < _NO_INFORMATION:
+        return None
     covariance = np.zeros((point.size, point.size))
     covariance[:size, :size] = np.linalg.inv(information) * working.trials / (working.trials - size)
     covariance[size:, size:] = np.linalg.pinv(working.information(point)[size:, size:])

@@ -1,5 +1,6 @@
-"""Rows to predict, and the probability of a correct answer in a population."""
+"""Predictions for known groups and for the population, and simulated answers."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ from thurstone_glm._types import Array
 from thurstone_glm.design.columns import as_frame
 from thurstone_glm.design.groups import group_rows
 from thurstone_glm.links import ThurstoneLink
+from thurstone_glm.models.glmm.panel import dots
 from thurstone_glm.models.glmm.smoothing import smoothed_rows
 
 
@@ -18,6 +20,18 @@ class NewRows(NamedTuple):
     fixed: Array
     offset: Array | float
     terms: list[tuple[Array, Array]]  # each term's levels (−1: any) and model matrix
+
+    def linear(
+        self, params: Array, roots: list[Array], effects: Callable[[], list[Array]]
+    ) -> tuple[Array, Array]:
+        """Each row's η, with known levels' `effects`, and its sd over the levels not named."""
+        eta, variance = self.fixed @ params + self.offset, np.zeros(len(self.labels))
+        for number, (codes, matrix) in enumerate(self.terms):
+            if (codes >= 0).any():
+                eta += dots(matrix, effects()[number][codes]) * (codes >= 0)
+            loadings = matrix @ roots[number]
+            variance += dots(loadings, loadings) * (codes < 0)
+        return eta, np.sqrt(variance)
 
 
 def new_rows(
@@ -70,3 +84,12 @@ def mean_pc(link: ThurstoneLink, eta: Array, sd: Array) -> Array:
         logs = smoothed_rows(link, eta[rows], sd[rows], ones, 0 * ones)[0]
         pc[varies] = np.exp(np.minimum(logs, 0))[alike.codes]
     return pc
+
+
+def draw_response(model: Any, point: Array, rng: np.random.Generator) -> Array:
+    """Each row's correct answers, from groups drawn anew."""
+    panel, alike, *_ = model.structure
+    drawn = [rng.standard_normal(panel.codes[g].max() + 1)[panel.codes[g]] for g in panel.owner]
+    eta = panel.predictor.eta(point)[panel.cell] + dots(panel.loadings(point), np.transpose(drawn))
+    trials = (model.rows.correct + model.rows.wrong).astype(int)
+    return rng.binomial(trials, panel.link.inverse(eta)[alike.codes])

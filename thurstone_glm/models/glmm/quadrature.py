@@ -5,14 +5,15 @@ outermost level, or cluster, and take a Gauss–Hermite rule placed by a normal 
 The exact integral has by then smoothed the kinks that would spoil that rule.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import cached_property
 from itertools import product
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from thurstone_glm._types import Array
+from thurstone_glm.models.glmm.blocks import Block, distinct, in_parts, padded
 from thurstone_glm.models.glmm.integral import (
     COARSE,
     FINE,
@@ -32,15 +33,6 @@ OUTER_ERROR = 2e-3  # in log-likelihood, that the outer rule is held to
 AFFORDABLE_ROWS = 20_000  # rows × outer nodes
 # Ever finer Gauss–Hermite rules along each outer effect, by the number of those.
 OUTER_NODES = {1: (5, 9, 17, 35, 71), 2: (5, 7, 11, 21)}
-
-
-class Block(NamedTuple):
-    """Clusters padded to one shape: (clusters, innermost levels, rows)."""
-
-    rows: Array
-    correct: Array  # 0 in the padding
-    wrong: Array
-    copies: Array  # how many clusters have the same data as each
 
 
 def nesting(panel: Panel) -> tuple[int, int] | None:
@@ -85,8 +77,8 @@ class Quadrature(MarginalLikelihood):
 
     @cached_property
     def _blocks(self) -> list[Block]:
-        distinct = (_distinct(self.panel, block) for block in _padded(self.panel, *self._codes))
-        return list(_in_parts(distinct, ROWS_AT_ONCE // len(self._roots)))
+        blocks = (distinct(self.panel, block) for block in padded(self.panel, *self._codes))
+        return list(in_parts(blocks, ROWS_AT_ONCE // len(self._roots)))
 
     def at(self, point: Array) -> tuple[float, Array, Array]:
         value, gradient, hessian = 0.0, np.zeros(point.size), np.zeros((point.size, point.size))
@@ -103,20 +95,6 @@ class Quadrature(MarginalLikelihood):
         normal = self._guide.moments(point) if self._guide else None
         for block in self._blocks:
             yield self._integrate(block, fixed, loadings[block.rows], normal, order)
-
-    def summaries(self, point: Array, probabilities: Array) -> Array:
-        """For a single effect: each row's posterior mean, variance and quantiles of it."""
-        panel, codes = self.panel, self.panel.codes[0]
-        fixed, loadings = panel.predictor.eta(point)[panel.cell], panel.loadings(point)[:, 0]
-        found = np.empty((2 + len(probabilities), codes.max() + 1))
-        for block in _in_parts(_padded(panel, codes, codes), ROWS_AT_ONCE):
-            rows, correct, wrong = (values[:, 0] for values in block[:3])
-            integrands = Integrands(panel.link, fixed[rows], loadings[rows], correct, wrong)
-            posterior = Posterior(integrands, order=0)
-            mean = posterior.mean(posterior.t)
-            variance = posterior.mean((posterior.t - mean[posterior.owner, None]) ** 2)
-            found[:, codes[rows[:, 0]]] = mean, variance, *map(posterior.quantiles, probabilities)
-        return found[:, codes]
 
     def _axes(
         self, block: Block, loadings: Array, normal: tuple[Array, Array] | None
@@ -210,45 +188,3 @@ def _axes_along_the_data(loadings: Array, trials: Array) -> Array:
     main = np.linalg.eigh(weighted.transpose(0, 2, 1) @ weighted)[1][:, :, -1:]
     first = (weighted * np.where(weighted @ main < 0, -1, 1)).sum(axis=1)
     return np.linalg.qr(first[:, :, None], mode="complete")[0]
-
-
-def _ranks(sorted_codes: Array) -> Array:
-    return np.arange(sorted_codes.size) - np.searchsorted(sorted_codes, sorted_codes)
-
-
-def _padded(panel: Panel, inner: Array, outer: Array) -> Iterator[Block]:
-    """The clusters, in blocks of like shape."""
-    order = np.lexsort((panel.wrong, panel.correct, *panel.effects.T, panel.cell, inner, outer))
-    cluster = outer[order]
-    level = np.cumsum(np.diff(inner[order], prepend=inner[order[0]]) != 0)
-    place = _ranks(level)
-    level -= level[np.searchsorted(cluster, cluster)]
-    extent = np.zeros((cluster[-1] + 1, 2), dtype=int)
-    np.maximum.at(extent, cluster, np.column_stack([level, place]) + 1)
-    kind = np.zeros(len(extent), dtype=int)
-    if len(extent) * extent.max(axis=0).prod() > 1.5 * order.size:
-        kind = np.ceil(2 * np.log2(extent)).astype(int) @ [64, 1]
-    for members in (kind == value for value in np.unique(kind)):
-        rows = np.full((members.sum(), *extent[members].max(axis=0)), -1)
-        chosen = members[cluster]
-        line = np.cumsum(members)[cluster] - 1
-        rows[line[chosen], level[chosen], place[chosen]] = order[chosen]
-        correct, wrong = (np.where(rows < 0, 0, n[rows]) for n in (panel.correct, panel.wrong))
-        yield Block(np.where(rows < 0, rows[:, :1, :1], rows), correct, wrong, np.ones(len(rows)))
-
-
-def _distinct(panel: Panel, block: Block) -> Block:
-    """The block with clusters that have the same data counted together."""
-    counts = np.stack([panel.cell[block.rows], block.correct, block.wrong], axis=3)
-    data = np.concatenate([counts, panel.effects[block.rows]], axis=3).reshape(len(counts), -1)
-    _, first, copies = np.unique(
-        data.view(f"V{data[0].nbytes}"), return_index=True, return_counts=True
-    )
-    return Block(block.rows[first], block.correct[first], block.wrong[first], copies)
-
-
-def _in_parts(blocks: Iterable[Block], most_rows: int) -> Iterator[Block]:
-    for block in blocks:
-        step = max(1, most_rows // block.rows[0].size)
-        for start in range(0, len(block.rows), step):
-            yield Block(*(values[start : start + step] for values in block))

@@ -9,15 +9,12 @@ import pandas as pd
 
 from thurstone_glm._checks import check_choice, check_probability
 from thurstone_glm._types import Array
-from thurstone_glm.fitting.solution import Coordinates, Part, Solution
+from thurstone_glm.fitting.solution import Solution
 from thurstone_glm.models.binomial import log_coefficients
 from thurstone_glm.models.glmm import individuals, pooling, prediction, variances
-from thurstone_glm.models.glmm.maximum import fit_panel
-from thurstone_glm.models.glmm.panel import LARGEST_SD, dots
 from thurstone_glm.models.glmm.posterior_effects import Effects
-from thurstone_glm.models.glmm.pql import fit_quasi
-from thurstone_glm.models.glmm.small_sample import SmallSample
-from thurstone_glm.models.glmm.solution import FlooredSolution, MixedSolution
+from thurstone_glm.models.glmm.solution import FlooredSolution
+from thurstone_glm.models.glmm.solve import solve
 from thurstone_glm.models.results import Results
 from thurstone_glm.models.summary import Summary
 
@@ -37,40 +34,11 @@ class ThurstoneGLMMResults(Results):
         The dispersion, which only "pql" estimates.
     """
 
-    scale = 1.0
-
-    def __init__(self, model: Any, solution: Solution, method: str) -> None:
-        rows = model.rows
+    def __init__(self, model: Any, method: str, maxiter: int) -> None:
+        solution, self.method, self._quasi = solve(model, method, maxiter)
+        rows, self._asked = model.rows, method
         super().__init__(model, solution, log_coefficients(rows.correct, rows.wrong).sum())
-        self.method = method
-        solution.small_sample = SmallSample(model.structure.panel, solution)
-
-    @classmethod
-    def of(cls, model: Any, method: str, maxiter: int) -> "ThurstoneGLMMResults":
-        """Fit the model."""
-        rows, panel = model.rows, model.structure.panel
-        to_params, shift, aliased = Coordinates.of(panel.predictor)
-        to_params = np.pad(to_params, [(0, 0), (0, panel.free[0].size)])
-        names = rows.columns, Coordinates(to_params, shift, aliased)
-        facts: dict[str, Any] = {
-            "parts": {"dprime": Part(rows.design, slice(len(shift)))} if rows.design else {},
-            "link": panel.link,
-            "floored": not panel.link.signed,
-            "responses": np.column_stack([rows.correct, rows.wrong]),
-            "variances": panel.diagonal.size,
-        }
-        if method != "pql":
-            method, likelihood, maximum, boundary = fit_panel(panel, method, maxiter)
-            own_dprimes = facts["floored"] and panel.predictor.saturated and not shift.any()
-            kind = FlooredSolution if own_dprimes else MixedSolution
-            return cls(model, kind(*names, maximum, likelihood, boundary, **facts), method)
-        quasi = fit_quasi(panel, maxiter)
-        facts |= {"known_covariance": quasi.covariance, "default_method": "wald"}
-        if (boundary := panel.pooled[1]).diverging.any():
-            facts["boundary"] = boundary
-        results = cls(model, Solution(*names, quasi.maximum, **facts), method)
-        results.scale, results._standardised = quasi.scale**2, quasi.mean
-        return results
+        self.scale = self._quasi.scale**2 if self._quasi else 1.0
 
     @property
     def _linear(self) -> Solution:
@@ -86,8 +54,10 @@ class ThurstoneGLMMResults(Results):
     def coefficients(self, names: Iterable[str] | None = None) -> pd.DataFrame:
         return Results(self.model, self._linear).coefficients(names)
 
-    def profile_conf_int(self, conf_int: float = 0.95) -> pd.DataFrame:
-        return Results(self.model, self._linear).profile_conf_int(conf_int)
+    def profile_conf_int(
+        self, conf_int: float = 0.95, *, alpha: float | None = None
+    ) -> pd.DataFrame:
+        return Results(self.model, self._linear).profile_conf_int(conf_int, alpha=alpha)
 
     @property
     def fe_params(self) -> pd.Series:
@@ -104,14 +74,11 @@ class ThurstoneGLMMResults(Results):
         return self.model.structure.root(self.solution.maximum.point)
 
     @cached_property
-    def _standardised(self) -> Array:
-        return Effects(self.model.structure.panel).moments(self.solution.maximum.point)[0]
-
-    @cached_property
     def _level_effects(self) -> list[Array]:
         """For each term, the predicted effects (levels, columns)."""
-        structure, found = self.model.structure, []
-        effects = self._standardised @ self._root.T + 0.0
+        structure, found, point = self.model.structure, [], self.solution.maximum.point
+        standardised = self._quasi.mean if self._quasi else Effects(structure.panel).means(point)
+        effects = standardised @ self._root.T + 0.0
         for number, term in enumerate(self.model.terms):
             found.append(np.empty((len(term.levels), len(term.columns))))
             found[-1][term.codes[structure.alike.first]] = effects[:, structure.term == number]
@@ -152,10 +119,7 @@ class ThurstoneGLMMResults(Results):
             limits.
         """
         structure, maximum = self.model.structure, self.solution.maximum
-        unbounded = np.abs(structure.panel.root(maximum.point)) >= LARGEST_SD
-        unbounded = np.abs(structure.to_effects) @ unbounded.any(axis=1) > 0
-        sd = np.where(unbounded, np.inf, np.linalg.norm(self._root, axis=1))
-        table = self._labels.assign(sd=sd)
+        table = self._labels.assign(sd=variances.sds(structure, maximum.point))
         if conf_int is not None and self.method != "pql":
             level = check_probability("conf_int", conf_int)
             table[["lower", "upper"]] = [
@@ -173,15 +137,9 @@ class ThurstoneGLMMResults(Results):
             Columns ``group``, ``term``, ``other`` and ``correlation``, which is NaN where a
             standard deviation is 0.
         """
-        lines, columns = self.model.structure.panel.free
-        second, first = lines[lines > columns], columns[lines > columns]
-        with np.errstate(invalid="ignore"):
-            unit = self._root / np.linalg.norm(self._root, axis=1, keepdims=True)
+        first, second, values = variances.correlations(self.model.structure, self._root)
         table = self._labels.iloc[first].reset_index(drop=True)
-        return table.assign(
-            other=self._labels["term"].array[second],
-            correlation=np.clip(dots(unit[first], unit[second]), -1, 1),
-        )
+        return table.assign(other=self._labels["term"].array[second], correlation=values)
 
     def variance_test(self) -> pd.DataFrame:
         """Test whether each random effect varies at all.
@@ -304,13 +262,9 @@ class ThurstoneGLMMResults(Results):
         effects = check_choice("effects", effects, ("known", "population", "median"))
         linear = check_choice("which", which, ("mean", "linear")) == "linear"
         new = prediction.new_rows(self.model, exog, offset, groups, exog_re, effects)
-        eta, variance = new.fixed @ self.solution.params + new.offset, np.zeros(len(new.labels))
-        for number, (codes, matrix) in enumerate(new.terms):
-            if (codes >= 0).any():
-                eta += dots(matrix, self._level_effects[number][codes]) * (codes >= 0)
-            loadings = matrix @ self._root[self.model.structure.term == number]
-            variance += dots(loadings, loadings) * (codes < 0)
-        values = eta if linear else prediction.mean_pc(self.model.protocol, eta, np.sqrt(variance))
+        roots = [self._root[self.model.structure.term == n] for n in range(len(self.model.terms))]
+        eta, sd = new.linear(self.solution.params, roots, lambda: self._level_effects)
+        values = eta if linear else prediction.mean_pc(self.model.protocol, eta, sd)
         return pd.Series(values, new.labels)
 
     @property
@@ -320,14 +274,7 @@ class ThurstoneGLMMResults(Results):
 
     def draw_response(self, rng: np.random.Generator) -> Array:
         """New answers from new groups, drawn from the fitted population."""
-        rows, (panel, alike, *_) = self.model.rows, self.model.structure
-        point = self.solution.maximum.point
-        drawn = [rng.standard_normal(panel.codes[g].max() + 1)[panel.codes[g]] for g in panel.owner]
-        eta = panel.predictor.eta(point)[panel.cell] + dots(
-            panel.loadings(point), np.transpose(drawn)
-        )
-        trials = (rows.correct + rows.wrong).astype(int)
-        return rng.binomial(trials, panel.link.inverse(eta)[alike.codes])
+        return prediction.draw_response(self.model, self.solution.maximum.point, rng)
 
     def refit(self, response: Array) -> "ThurstoneGLMMResults":
         return self.model.with_response(response * 1.0).fit(self.method)
@@ -339,6 +286,11 @@ class ThurstoneGLMMResults(Results):
 
     def notes(self) -> list[str]:
         notes, components = super().notes(), self.variance_components(None)
+        if self._asked == "pql" != self.method:
+            notes.append(
+                "PQL has no estimate for results at chance or at 100%, so this is the "
+                "maximum-likelihood fit."
+            )
         if (components["sd"] == 0).any():
             notes.append("An sd of 0 means that those groups differ no more than chance explains.")
         if np.isinf(components["sd"]).any():

@@ -41,6 +41,12 @@ class MixedSolution(Solution):
         beyond = found * outwards > LARGEST_SD / 4 * np.linalg.norm(working, axis=1)
         return np.where(beyond, outwards * np.inf, found) + rows @ self.coordinates.shift
 
+    def may_be_zero(self, rows: Array, conf_int: Array) -> Array:
+        """Whether each interval takes in 0, which is quicker to learn than its limits."""
+        working, targets = self.working(rows), -rows @ self.coordinates.shift
+        lost = self._deviances(working[:, None], targets[:, None], self._scales(working))
+        return lost < self.critical_roots(rows, conf_int) ** 2
+
     def _deviances(self, working: Array, targets: Array, scales: Array) -> Array:
         if working.shape[1] > 1:
             return super()._deviances(working, targets, scales)
@@ -124,6 +130,11 @@ class FlooredSolution(Solution):
         if far.any():
             bound = self._hull(rest[far], levels[far], signs[far])
             found[far] = signs[far] * np.minimum(signs[far] * found[far], signs[far] * bound)
+        # Two d′ are in the order of their η.
+        crossing = _are_pairs(working) & working[:, self._at_floor].any(axis=1)
+        crossing &= (signs * found > 0) & (signs * (working @ self.maximum.point) < 0)
+        if crossing.any():
+            found[crossing] *= self.linear.may_be_zero(rows[crossing], levels[crossing])
         return found.reshape(-1, 2) + 0.0
 
     def _ends_on_floor(self, rows: Array, levels: Array, signs: Array) -> Array:
@@ -131,11 +142,9 @@ class FlooredSolution(Solution):
         working = self.working(rows)
         falls = (np.count_nonzero(working, axis=1) == 1) & (signs * working.sum(axis=1) < 0)
         ends = falls & working[:, self._at_floor].any(axis=1)
-        near = np.abs(working @ self.maximum.point) < _NEAR_FLOOR * self.linear._spread(working)
+        near = np.abs(working @ self.maximum.point) < _NEAR_FLOOR * self._spread(working)
         if (tested := falls & near & ~ends).any():
-            working, nulls = working[tested], np.zeros((tested.sum(), 1))
-            lost = self.linear._deviances(working[:, None], nulls, self.linear._scales(working))
-            ends[tested] = lost < self.linear.critical_roots(rows[tested], levels[tested]) ** 2
+            ends[tested] = self.linear.may_be_zero(rows[tested], levels[tested])
         return ends
 
     def _hull(self, rows: Array, levels: Array, signs: Array) -> Array:
@@ -149,6 +158,15 @@ class FlooredSolution(Solution):
         return np.array([grid.min(axis=1).max() for grid in self._grids(rows, figures)])
 
     def signed_roots(self, rows: Array, nulls: Array) -> tuple[Array, Array]:
+        # Two cells are alike only if their η are, even where the median group guesses at both.
+        pairs = _are_pairs(self.working(rows)) & (nulls == 0)
+        found = np.empty((2, len(rows)))
+        for chosen, test in (pairs, self.linear.signed_roots), (~pairs, self._hull_roots):
+            if chosen.any():
+                found[:, chosen] = test(rows[chosen], nulls[chosen])
+        return found[0], found[1]
+
+    def _hull_roots(self, rows: Array, nulls: Array) -> tuple[Array, Array]:
         def figures(variants: Array, owner: Array) -> Array:
             wanted, live = nulls[owner], variants.any(axis=1)
             found = np.full((len(variants), 2), np.inf)
@@ -175,6 +193,12 @@ class FlooredSolution(Solution):
         sizes = [ups * downs for ups, downs, _ in shapes]
         found = figures(self._as_rows(np.array(variants)), np.repeat(range(len(rows)), sizes))
         return list(map(np.reshape, np.split(found, np.cumsum(sizes)[:-1]), shapes))
+
+
+def _are_pairs(working: Array) -> Array:
+    """Which contrasts are differences between two cells."""
+    balanced = np.abs(working.sum(axis=1)) < 1e-9 * np.abs(working).sum(axis=1)
+    return balanced & (np.count_nonzero(working, axis=1) == 2)
 
 
 def _choices(weights: Array) -> Array:

@@ -11,7 +11,7 @@ from thurstone_glm.fitting.maximise import Maximum, warn_unless
 from thurstone_glm.fitting.pvalues import ratio_pvalue
 from thurstone_glm.fitting.restriction import Linear
 from thurstone_glm.models.glmm.maximum import TIE, fit_panel, likelihood_of
-from thurstone_glm.models.glmm.panel import LARGEST_SD, Panel
+from thurstone_glm.models.glmm.panel import LARGEST_SD, Panel, dots
 from thurstone_glm.models.glmm.structure import Structure
 
 
@@ -32,6 +32,22 @@ def _leading(structure: Structure, point: Array, effect: int) -> tuple[Panel, Ar
     root[block, block] = turned * np.where(np.diag(turned) < 0, -1, 1)
     point = np.append(point[: panel.predictor.size], root[panel.free])
     return replace(panel, effects=panel.effects @ turn), point, first
+
+
+def sds(structure: Structure, point: Array) -> Array:
+    """Each effect's standard deviation; inf where only the bound holds it in."""
+    unbounded = (np.abs(structure.panel.root(point)) >= LARGEST_SD).any(axis=1)
+    finite = np.linalg.norm(structure.root(point), axis=1)
+    return np.where(np.abs(structure.to_effects) @ unbounded > 0, np.inf, finite)
+
+
+def correlations(structure: Structure, root: Array) -> tuple[Array, Array, Array]:
+    """The pairs of effects that may be correlated, and their correlations."""
+    lines, columns = structure.panel.free
+    second, first = lines[lines > columns], columns[lines > columns]
+    with np.errstate(invalid="ignore"):
+        unit = root / np.linalg.norm(root, axis=1, keepdims=True)
+    return first, second, np.clip(dots(unit[first], unit[second]), -1, 1)
 
 
 def sd_limits(
