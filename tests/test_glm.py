@@ -1,4 +1,5 @@
 import pickle
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -306,3 +307,35 @@ def test_saves_without_the_hosts_data(doses, tmp_path):
     limits = fit.profile_conf_int(alpha=0.1)
     fit.save(tmp_path / "fit.pickle", remove_data=True)
     assert_allclose(sm.load(tmp_path / "fit.pickle").profile_conf_int(0.9), limits)
+
+
+def test_a_maximum_that_lies_beyond_a_lesser_one():
+    table = pd.DataFrame(product("ABCD", "xyz", "12"), columns=["product", "site", "day"])
+    table["correct"] = [
+        6,
+        10,
+        7,
+        6,
+        13,
+        7,
+        7,
+        9,
+        10,
+        10,
+        9,
+        10,
+        7,
+        4,
+        6,
+        8,
+        10,
+        8,
+        9,
+        12,
+        11,
+        11,
+        5,
+        13,
+    ]
+    fit = tg.glm("correct ~ product + site + day", table, "tetrad", total=24).fit()
+    assert fit.llf == pytest.approx(-50.776364, abs=1e-5)  # the best of many starts of scipy's BFGS

@@ -66,7 +66,9 @@ def best_loglik(exog, correct, wrong, link, rng):
     rough = link((correct + 0.5) / (correct + wrong + 1)) + rng.normal(0, 0.3, (600, len(exog)))
     targets = np.where(rng.random(rough.shape) < rng.random((600, 1)) ** 2, -2, rough)
     weighted = exog.T * rng.exponential(size=(600, 1, len(exog))) ** 3
-    starts = np.linalg.solve(weighted @ exog, weighted @ targets[..., None])[..., 0]
+    starts = np.linalg.solve(
+        weighted @ exog + 1e-9 * np.eye(exog.shape[1]), weighted @ targets[..., None]
+    )[..., 0]
     starts = starts[np.argsort(cost(starts)[0])]
     first = np.sort(np.unique(starts @ exog.T > 0, axis=0, return_index=True)[1])
     with np.errstate(all="ignore"):

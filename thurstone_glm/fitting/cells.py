@@ -11,12 +11,17 @@ from scipy.special import expit
 from thurstone_glm._types import Array
 from thurstone_glm.fitting.boundary import AT_FLOOR, Boundary, settle
 from thurstone_glm.fitting.likelihood import Evaluation, Likelihood
-from thurstone_glm.fitting.maximise import MAX_ITERATIONS, Maximum, find_maximum, maximise
+from thurstone_glm.fitting.maximise import (
+    MAX_ITERATIONS,
+    Maximum,
+    find_maximum,
+    maximise,
+    runners_up,
+)
 from thurstone_glm.fitting.predictor import Predictor
 from thurstone_glm.fitting.restriction import Linear, Restriction
-from thurstone_glm.fitting.rivals import CellGuesses, cliffs, floor_rivals
+from thurstone_glm.fitting.rivals import FEW_CELLS, CellGuesses, cliffs, floor_rivals
 
-_KINK_WIDTHS = (3e-2, 1e-3, 3e-5, 1e-6, 3e-8)
 _NEARLY_FLOORED = 0.05
 
 
@@ -64,6 +69,7 @@ class CellLikelihood(Likelihood):
     extremes: tuple[float, float]
     extra_starts: Array = np.empty((1, 0))
     extra_bounds: Array = np.empty((2, 0))
+    _kink_widths: tuple[float, ...] = (3e-2, 1e-3, 3e-5, 1e-6, 3e-8)  # of the rounded stand-ins
     _kink_width: float = 0.0
 
     @abstractmethod
@@ -125,8 +131,8 @@ class CellLikelihood(Likelihood):
     def stages(self) -> Sequence[Likelihood]:
         if not (self.kinked and self.floored) or self.predictor.saturated:
             return (self,)
-        stages = [copy.copy(self) for _ in _KINK_WIDTHS]
-        for stage, width in zip(stages, _KINK_WIDTHS, strict=True):
+        stages = [copy.copy(self) for _ in self._kink_widths]
+        for stage, width in zip(stages, self._kink_widths, strict=True):
             stage._kink_width = width
         return stages
 
@@ -165,6 +171,8 @@ class CellLikelihood(Likelihood):
     ) -> tuple[Maximum, Boundary]:
         """The global maximum, chosen by the conventions at chance and at 100%."""
         maximum = find_maximum(self, start, maxiter=maxiter)
+        if self.floored and not self.predictor.saturated and maximum.converged:
+            maximum = self._cross_kinks(self._look_past_rivals(maximum))
         if not maximum.converged:
             # The way to a maximum at infinity can be slow, and settling goes straight there.
             settled = self.settle(self._snap_to_floor(maximum))[0]
@@ -182,6 +190,34 @@ class CellLikelihood(Likelihood):
             value = float(self.evaluate(point[None]).value[0])
             maximum = maximum._replace(point=point, value=value)
         return maximum, boundary
+
+    def _look_past_rivals(self, maximum: Maximum) -> Maximum:
+        """With several cells given up, a better choice may lie beyond a worse one."""
+        given_up = self.guesses.above_chance & (self.predictor.eta(maximum.point) < AT_FLOOR)
+        if given_up.sum() < 2 or given_up.size > FEW_CELLS:
+            return maximum
+        others = runners_up(self, maximum)
+        if not others.values.size or others.values[0] <= maximum.value + 1e-7:
+            return maximum
+        return find_maximum(self, others.points[0])
+
+    def _cross_kinks(self, maximum: Maximum) -> Maximum:
+        """Step over the nearest kinks: each cell above chance has a slight maximum either side."""
+        if not (self.kinked and self.predictor.size and self.guesses.above_chance.any()):
+            return maximum
+        sharp, basis = copy.copy(self), self.predictor.matrix
+        sharp._kink_widths = self._kink_widths[1:]
+        for _ in range(5):
+            eta = self.predictor.eta(maximum.point)
+            cells = np.flatnonzero(self.guesses.above_chance & basis.any(axis=1))
+            cells = cells[np.argsort(np.abs(eta[cells]))[:12]]
+            moves = -2 * (eta[cells] / (basis[cells] ** 2).sum(axis=1))[:, None] * basis[cells]
+            starts = maximum.point + np.pad(moves, [(0, 0), (0, self.extra_starts.shape[1])])
+            found = maximise(sharp, starts[np.abs(eta[cells]) < 0.1])
+            if not (better := found.converged & (found.values > maximum.value + 1e-6)).any():
+                break
+            maximum = found.take(np.argmax(np.where(better, found.values, -np.inf))[None]).first()
+        return maximum
 
     def _snap_to_floor(self, maximum: Maximum) -> Maximum:
         """Finish the slow approach of cells exactly at chance, where the top is quartic."""

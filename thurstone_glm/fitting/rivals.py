@@ -12,7 +12,7 @@ from thurstone_glm._types import Array
 from thurstone_glm.fitting.boundary import AT_FLOOR, least_distance
 from thurstone_glm.fitting.predictor import Predictor
 
-_FEW_CELLS = 64
+FEW_CELLS = 64
 _CELLS_A_SEARCH = 40_000  # starts × cells
 _STARTS_ALONG_PROFILE = 6
 
@@ -41,10 +41,10 @@ def floor_rivals(
     """
     guesses = CellGuesses(*(field.ravel() for field in guesses))
     eta = predictor.eta(point)
-    few = eta.size <= _FEW_CELLS
+    few = eta.size <= FEW_CELLS
     most = _STARTS_ALONG_PROFILE
     if thorough:
-        most = int(np.clip(_CELLS_A_SEARCH // eta.size, 4, _FEW_CELLS if few else 12))
+        most = int(np.clip(_CELLS_A_SEARCH // eta.size, 4, FEW_CELLS if few else 12))
     reach = np.abs(eta)
     if predictor.basis is not None and doubtful.any() and not (few and thorough):
         errors = _cell_errors(predictor.basis, curvature)

@@ -95,7 +95,9 @@ class Fitted:
         """
         solution = self.solution
         if solution.likelihood is None:
-            raise ValueError("This fit has no likelihood to profile; tg.estimable gives its intervals.")
+            raise ValueError(
+                "This fit has no likelihood to profile; tg.estimable gives its intervals."
+            )
         if alpha is not None:
             conf_int = 1 - check_probability("alpha", alpha)
         rows = np.eye(len(solution.names))
