@@ -161,6 +161,15 @@ def test_steps_that_share_a_location_can_each_match_the_level_beside_it():
     assert fit.llf > -38.19805  # a general optimiser's best; the smooth maximum is -38.442
 
 
+def test_finds_a_remote_maximum_of_sparse_curves_with_a_trend():
+    correct = [5, 3, 5, 4, 3, 4, 3, 5, 5, 4, 5, 4, 4, 3, 4, 3, 3, 5, 2, 2, 3]
+    data = counts(correct, 5, np.tile(np.linspace(-2.5, 2.5, 7), 3))
+    data["dose"] = np.repeat([0, 1, 2], 7)
+    with pytest.warns(UserWarning, match="step"):
+        fit = tg.psychometric(FORMULA, data, location="dose", guess=0.5, lapse="1").fit()
+    assert fit.solution.maximum.value > -54.8729  # a general optimiser's best; another is -54.949
+
+
 def test_a_lapse_on_its_boundary():
     fit = fit_case("logistic_lapse_on_boundary").model.fit(small_sample=False)
     assert fit.params["lapse"] == 0
@@ -288,6 +297,7 @@ TWO = pd.concat([RISING.assign(condition="a"), counts([20] * 5, 20).assign(condi
         (RISING, {"location": "correct ~ x"}, "right-hand side"),
         (RISING, {"sigmoid": "probit"}, "Unknown sigmoid"),
         (RISING, {"lapse": 1}, "in quotes"),
+        (RISING, {"lapse": "0.02"}, "without quotes"),
         (RISING, {"guess": 0.5, "lapse": 0.5}, "below 1"),
         (RISING, {"guess": 0.5, "symmetric": True}, "ties guess to lapse"),
         (RISING, {"slope": None}, "must be a number"),

@@ -194,6 +194,30 @@ def test_a_failed_save_leaves_the_old_file(tmp_path, monkeypatch):
     assert os.listdir(tmp_path) == ["s.json"]
 
 
+def test_a_failed_save_names_the_file(tmp_path):
+    with pytest.raises(FileNotFoundError) as caught:
+        tg.Staircase(*GRID).save(tmp_path / "absent" / "s.json")
+    assert caught.value.filename == str(tmp_path / "absent" / "s.json")
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda state: state["staircases"][0][1]["shown"].pop(),
+        lambda state: state["rng"]["state"].update(state="-5"),
+        lambda state: state["rng"]["state"].update(state="x"),
+        lambda state: state.update(round=["nobody"]),
+        lambda state: state.update(round=[], asked=True),
+    ],
+)
+def test_damage_is_found_on_loading_and_names_the_file(damage, tmp_path):
+    state = json.loads(data_path("interleaved_v1.json").read_text())
+    damage(state)
+    (tmp_path / "s.json").write_text(json.dumps(state))
+    with pytest.raises(ValueError, match=r"s\.json"):
+        tg.InterleavedStaircases.load(tmp_path / "s.json")
+
+
 def test_version_1_files_open():
     """Every release must open these simulated runs. Never regenerate them."""
     path = data_path("staircase_v1.json")
@@ -213,6 +237,7 @@ def test_version_1_files_open():
         ('{"format": "thurstone_glm.Staircase", "version": 2}', "Upgrade"),
         ('{"format": "thurstone_glm.Staircase", "version": 1}', "damaged"),
         ('{"format": "thurstone_glm.InterleavedStaircases", "version": 1}', "Load it as"),
+        ('{"format": "thurstone_glm.Staircase"}', "no format version"),
         ('{"format": "thurs', "damaged"),
         ("[1]", "not a saved staircase"),
     ],
@@ -233,6 +258,8 @@ def test_bad_files(text, message, tmp_path):
         ({"prior": np.zeros((17, 7))}, "not all zero"),
         ({"guess": 0.6, "lapse": 0.4}, "below 1"),
         ({"lapse": 5}, "probability"),
+        ({"prior": "flat"}, "table of weights"),
+        ({"memory_limit": "2GB"}, "number of bytes"),
         ({"subset": 1.5}, "proportion"),
         ({"sigmoid": "weibull"}, "negative"),
         ({"sigmoid": lambda z: special.expit(-z)}, "must rise"),

@@ -6,6 +6,7 @@ from scipy import optimize, special, stats
 from support import reference
 
 import thurstone_glm as tg
+from thurstone_glm.models.psychometric.recoded import ByWidth, on_axis
 
 CASES = {case["name"]: case for case in reference("psychometric")}
 FORMULA = "correct + wrong ~ x"
@@ -194,3 +195,102 @@ def test_limits_of_sparse_data_leave_out_no_well_fitting_curve_beside_them(seed)
 
     assert deviance(lower - 0.01) > CRITICAL > deviance(lower + 0.01)
     assert deviance(upper + 0.01) > CRITICAL > deviance(upper - 0.01)
+
+
+def conditions(x, total, *correct):
+    """Counts at the same levels for each of several conditions."""
+    tables = [pd.DataFrame({"g": g, "x": x, "correct": row}) for g, row in enumerate(correct)]
+    return pd.concat(tables, ignore_index=True).eval(f"wrong = {total} - correct")
+
+
+def weibull(z):
+    return -np.expm1(-np.exp(np.minimum(z, 50)))
+
+
+def test_the_slope_limit_of_a_weibull_curve_whose_location_runs_off():
+    data = conditions([0, 1, 2, 3], 96, [33, 38, 58, 60])
+    fit = tg.psychometric(FORMULA, data, "weibull", guess=1 / 3).fit(small_sample=False)
+    assert fit.profile_conf_int(0.999).lower["slope"] == pytest.approx(0, abs=1e-8)
+    assert fit.jnd(conf_int=0.999).upper.item() == np.inf
+    slope = fit.profile_conf_int(0.998).lower["slope"]
+    deviance = lost(fit, data, lambda x, c: 1 - 2 / 3 * np.exp(-np.exp(c) * x**slope), [0])
+    assert deviance == pytest.approx(stats.chi2.ppf(0.998, 1), abs=1e-3)
+
+
+def test_the_limits_of_a_shared_slope_pass_through_zero():
+    data = conditions(np.arange(4.0), 10, [7, 8, 7, 9], [2, 3, 2, 3])
+    fit = tg.psychometric(FORMULA, data, location="C(g)").fit(small_sample=False)
+    slope = fit.profile_conf_int().lower["slope"]
+    assert slope < 0
+
+    def chance(x, first, second):
+        return special.expit(np.where(data.g, second, first) + slope * x)
+
+    assert lost(fit, data, chance, [1, -1]) == pytest.approx(CRITICAL, abs=1e-3)
+
+
+def test_the_location_limit_of_a_nearly_flat_weibull_curve():
+    data = conditions(np.geomspace(1, 100, 5), 20, [14, 16, 18, 18, 19])
+    fit = tg.psychometric(FORMULA, data, "weibull").fit(small_sample=False)
+    location = fit.profile_conf_int().lower["location"]
+    assert 0 < location < 1e-4
+    deviance = lost(fit, data, lambda x, b: weibull(b * np.log(x / location)), [0.1])
+    assert deviance == pytest.approx(CRITICAL, abs=1e-3)
+
+
+def test_a_step_that_holds_a_shared_location_on_a_level():
+    data = conditions(range(-2, 3), 200, [0, 0, 190, 200, 200], [14, 30, 70, 125, 170])
+    with pytest.warns(UserWarning, match="g = 0: the best curve is a step"):
+        fit = tg.psychometric(FORMULA, data, slope="C(g)").fit(small_sample=False)
+    alone = tg.psychometric(FORMULA, data[5:], location=0).fit(small_sample=False)
+    limits = ["lower", "upper"]
+    assert_allclose(fit.threshold()[limits].iloc[1], alone.threshold()[limits].iloc[0], rtol=1e-3)
+    location = fit.profile_conf_int().loc["location"]
+    assert -0.2 < location.lower < -0.001 < location.upper < 1e-4
+
+
+def test_a_curve_that_may_be_flat_has_no_far_limit():
+    data = conditions(np.geomspace(1, 100, 5), 10, [1, 3, 6, 9, 10], [6, 6, 7, 6, 7])
+    fit = tg.psychometric(FORMULA, data, "weibull", slope="C(g)").fit()
+    assert fit.threshold(0.4).lower[1] == 0
+    assert fit.threshold(0.8).upper[1] == fit.jnd().upper[1] == np.inf
+    assert np.isfinite(fit.jnd().upper[0])
+
+
+def test_the_jnd_of_weibull_steps_that_share_a_slope():
+    data = conditions(np.geomspace(1, 16, 5), 10, [0, 0, 10, 10, 10], [0, 0, 0, 10, 10])
+    with pytest.warns(UserWarning, match="step"):
+        fit = tg.psychometric(FORMULA, data, "weibull", "C(g)").fit(small_sample=False)
+    jnd = fit.jnd().iloc[0]
+
+    def chance(x, slope, second):
+        first = 2 * jnd.upper / np.ptp((-np.log([0.75, 0.25])) ** (1 / slope))
+        return weibull(slope * np.log(x / np.where(data.g, second, first)))
+
+    assert jnd.lower == 0
+    assert lost(fit, data, chance, [5, 6]) == pytest.approx(CRITICAL, abs=0.01)
+
+
+@pytest.mark.parametrize("sigmoid", ["normal", "weibull"])
+@pytest.mark.parametrize("unit", [1e-12, 1e12])
+def test_limits_follow_the_stimulus_units(sigmoid, unit):
+    data = conditions(np.arange(1.0, 6), 40, [2, 9, 22, 33, 38], [1, 4, 12, 27, 37])
+    plain, scaled = (
+        tg.psychometric(FORMULA, table, sigmoid, "C(g)", "C(g)", lapse="1").fit()
+        for table in (data, data.assign(x=data.x * unit))
+    )
+    assert_allclose(scaled.jnd() / unit, plain.jnd(), rtol=1e-4)
+    assert_allclose(scaled.threshold() / unit, plain.threshold(), rtol=1e-4)
+
+
+def test_derivatives_in_widths():
+    data = conditions(np.arange(1.0, 6), 40, [2, 9, 22, 33, 38], [20, 21, 19, 23, 24])
+    fit = tg.psychometric(FORMULA, data, "weibull", "C(g)", "C(g)", lapse="1").fit()
+    linked, point = on_axis(fit.solution.likelihood, fit.solution.maximum.point)
+    by_width = ByWidth.of(linked, linked)
+    point = by_width.encode(point)
+    assert by_width.evaluate(point[None]).value == pytest.approx(fit.solution.maximum.value)
+    point, steps = point + 0.1, 1e-6 * np.eye(point.size)
+    here, up, down = map(by_width.evaluate, (point[None], point + steps, point - steps))
+    assert_allclose((up.value - down.value) / 2e-6, here.gradient[0], atol=1e-5)
+    assert_allclose((down.gradient - up.gradient) / 2e-6, here.curvature[0], atol=1e-5)

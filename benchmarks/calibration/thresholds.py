@@ -72,7 +72,7 @@ def equal_locations(task, trials, rng):
     def tests(fit):
         methods = {"rejected": None, "wald_rejected": "wald"}
         return {
-            name: tg.pairwise(fit, "condition", method=method).pvalue.item() < 0.05
+            name: tg.pairwise(fit, "condition", method=method, conf_int=None).pvalue.item() < 0.05
             for name, method in methods.items()
         }
 
@@ -90,6 +90,6 @@ def scenarios():
             trial = partial(staircase, task, trials)
             yield Scenario("threshold, staircase", f"{task}, {trials} adaptive trials", trial, 200)
     for task in ("yes/no", "2-AFC, free lapse"):
-        for trials in (96, 400):
+        for trials in (48, 96, 400):
             trial = partial(equal_locations, task, trials)
-            yield Scenario("difference of locations", f"{task}, 2 × {trials} trials", trial, 150)
+            yield Scenario("difference of locations", f"{task}, 2 × {trials} trials", trial, 600)

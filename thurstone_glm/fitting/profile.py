@@ -231,7 +231,7 @@ class _Walk:
             newton = at.newton + np.minimum(give, 0.1 * at.newton)
         sound = (at.slope > 0) & (at.root > 1e-3) & (newton > low) & (newton < high)
         # Where the profile bends sharply, Newton's method would inch along for ever.
-        short = newton - low < 0.02 * np.minimum(high - low, low)
+        short = np.abs(newton - self.aims[members]) < 0.02 * np.minimum(high - low, newton)
         sound &= ~short | (np.abs(at.root - goal) < 0.7 * self.misses[members])
         aims = np.where(sound, newton, (low + high) / 2)
         return np.where(np.isinf(high), np.minimum(aims, 5 * self.aims[members]), aims), sound

@@ -1,5 +1,6 @@
 """The grid of candidate curves, and what each probe would tell about them."""
 
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -29,7 +30,10 @@ def check_axis(name: str, values: Any) -> Array:
 
 def check_prior(prior: Any, shape: tuple[int, int]) -> Array:
     """A copy of the prior's weights."""
-    weights = np.array(prior, dtype=float)
+    try:
+        weights = np.array(prior, dtype=float)
+    except (TypeError, ValueError):
+        raise ValueError("prior must be a table of weights, or None for a uniform one.") from None
     if weights.ndim != 2 or any(n not in (1, m) for n, m in zip(weights.shape, shape, strict=True)):
         raise ValueError(
             f"prior must have a row a location and a column a scale, {shape}, not {weights.shape}."
@@ -69,6 +73,8 @@ class Grid:
         self.shape = (locations.size, scales.size)
         curves = locations.size * scales.size
         needed = 8 * curves * (ROWS_A_PROBE * probes.size + WORKING_ROWS)
+        if not isinstance(memory_limit, Real):
+            raise ValueError(f"memory_limit must be a number of bytes, not {memory_limit!r}.")
         if not needed <= memory_limit:
             raise ValueError(
                 f"{probes.size} probes × {locations.size} locations × {scales.size} scales need "

@@ -150,6 +150,8 @@ class InterleavedStaircases:
             stairs = cls(members, order=state["order"])
             stairs._round = [check_name(name) for name in state["round"]]
             stairs._asked = state["asked"]
+            if not members.keys() >= set(stairs._round) or (stairs._asked and not stairs._round):
+                raise ValueError("The file is damaged: it does not say whose turn it is.")
             stairs._turns = [(check_name(name), count) for name, count in state["turns"]]
             storage.restore_generator(stairs._rng, state["rng"])
             return stairs

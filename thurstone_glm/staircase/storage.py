@@ -42,6 +42,9 @@ def write(path: str | os.PathLike[str], kind: str, state: dict[str, Any]) -> Non
             file.flush()
             os.fsync(file.fileno())
         os.replace(draft, target)
+    except OSError as error:
+        # Name the user's file, not the draft.
+        raise OSError(error.errno, error.strerror or str(error), os.fspath(path)) from error
     finally:
         draft.unlink(missing_ok=True)
 
@@ -58,12 +61,16 @@ def read(
         raise ValueError(f"{path} is not a saved staircase.")
     if state["format"] != kind:
         raise ValueError(f"{path} holds a {state['format']}, not a {kind}. Load it as that class.")
-    if state.get("version") not in range(1, VERSION + 1):
+    if not isinstance(state.get("version"), int) or state["version"] < 1:
+        raise ValueError(f"{path} is damaged: it states no format version.")
+    if state["version"] > VERSION:
         raise ValueError(
-            f"{path} has format version {state.get('version')!r}, and this release reads up to "
+            f"{path} has format version {state['version']}, and this release reads up to "
             f"version {VERSION}. Upgrade thurstone_glm."
         )
     try:
         return restore(state)
-    except (KeyError, TypeError, AttributeError, IndexError) as error:
+    except (KeyError, TypeError, AttributeError, IndexError, OverflowError) as error:
         raise ValueError(f"{path} is damaged: {error!r}.") from error
+    except ValueError as error:
+        raise ValueError(f"Cannot resume from {path}. {error}") from error

@@ -11,7 +11,7 @@ from thurstone_glm.fitting.solution import Solution
 from thurstone_glm.models.psychometric.indirect import anchored_limits, ratio_width_limits
 from thurstone_glm.models.psychometric.linked import Linked
 from thurstone_glm.models.psychometric.quantities import Crossing, Width
-from thurstone_glm.models.psychometric.rows import LOCATION, SLOPE
+from thurstone_glm.models.psychometric.rows import LOCATION, SLOPE, ZERO_POSITION
 from thurstone_glm.models.psychometric.small_sample import SmallSample
 from thurstone_glm.models.psychometric.thresholds import own_slope_limits, threshold_limits
 from thurstone_glm.models.resampling import Bootstrap
@@ -77,11 +77,14 @@ def _slope_limits(solution: Solution, linked: Linked, conf_int: float) -> Array:
     layout, point = linked.layout, solution.maximum.point
     if not layout.free[SLOPE]:
         return layout.offset[:, [SLOPE, SLOPE]]
-    if layout.separable:
+    if layout.separable and linked.levels.position.min() > ZERO_POSITION:
         return own_slope_limits(linked, point, _roots(solution, linked, conf_int))
     working, which = np.unique(layout.design[:, SLOPE], axis=0, return_inverse=True)
-    rows = np.linalg.lstsq(solution.coordinates.to_params.T, working.T, rcond=None)[0].T
-    return solution.limits(rows, conf_int)[which.ravel()]
+    # Only the slope's coefficients, since in extreme units the others would swamp them.
+    block = solution.coordinates.to_params[:, layout.blocks[SLOPE]]
+    rows = working[:, layout.blocks[SLOPE]] @ np.linalg.pinv(block) * block.any(axis=1)
+    slopes = solution.limits(rows, conf_int)[which.ravel()]
+    return np.where(np.abs(slopes) * linked.levels.standard[1][:, None] < 1e-6, 0, slopes)
 
 
 def _reciprocal_limits(limits: Array) -> Array:

@@ -16,6 +16,7 @@ from thurstone_glm.models.psychometric.rows import GUESS, LAPSE, LOCATION, SLOPE
 from thurstone_glm.models.psychometric.solo import RATE_UNIT, STEEPEST, rate_ceiling
 from thurstone_glm.sigmoids import Sigmoid
 
+GENTLEST = 1e-9  # a working slope that is as good as flat
 _SPARSE_FROM = 32  # parameters
 
 
@@ -231,7 +232,7 @@ class Layout:
         places = np.concatenate(targets), np.concatenate(sources)
         return sparse.csc_array((np.concatenate(weights), places), shape=(size**2, 16 * count))
 
-    def around(self, point: Array) -> tuple["Layout", Array]:
+    def around(self, point: Array, levels: Levels) -> tuple["Layout", Array]:
         """The layout, and the point, in units that suit the slopes there: for profiling."""
         if SLOPE not in self.blocks:
             return self, point
@@ -243,6 +244,11 @@ class Layout:
             # As good as a step, yet mild enough for Newton's method to arrive there.
             upper[block] = np.maximum(500, np.maximum(2000, 2 * steepness) / factors[block])
             lower[block] = -upper[block]
+            # A curve with a level of 0 on a log axis leaps there as its slope changes sign.
+            blank = levels.position[levels.first] <= ZERO_POSITION
+            columns = block.start + self.cells[SLOPE][blank]
+            lower[columns[point[columns] > GENTLEST]] = GENTLEST
+            upper[columns[point[columns] < -GENTLEST]] = -GENTLEST
         coordinates = self.coordinates._replace(to_params=self.coordinates.to_params * factors)
         scaled = replace(
             self, design=self.design * factors, coordinates=coordinates, lower=lower, upper=upper

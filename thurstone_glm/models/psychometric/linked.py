@@ -21,6 +21,18 @@ from thurstone_glm.sigmoids import Sigmoid
 
 # For rates below 0 that no box can rule out; per trial, in ever stiffer stages.
 _PENALTIES = (1e1, 1e4, 1e8)
+MANY_PARAMETERS = 32
+_PASSABLE_LOSS = 8.0
+
+
+def worth_climbing(likelihood: Likelihood, point: Array, starts: Array) -> Array:
+    """All the starts; or if climbs are costly, those that already fit passably beside `point`."""
+    if point.size < MANY_PARAMETERS:
+        return starts
+    points = np.vstack([point, starts])
+    with np.errstate(all="ignore"):
+        values = likelihood.take(np.zeros(len(points), dtype=int)).evaluate(points).value
+    return starts[values[1:] > values[0] - _PASSABLE_LOSS]
 
 
 @dataclass
@@ -67,7 +79,18 @@ class Linked(Likelihood):
             self.levels.total,
             bool(self._rates),
         )
-        # From the intercept of z to the location.
+        self._from_intercept(values, gradient, curvature)
+        for kind in self._unboxed:
+            stiffness = self.penalty * self.layout.weights
+            deficit = np.minimum(values[..., kind], 0)
+            value = value - stiffness * deficit**2 / 2
+            gradient[..., kind] -= stiffness * deficit
+            curvature[..., kind, kind] += stiffness * (deficit < 0)
+        possible = (values[..., GUESS] + values[..., LAPSE]).max(axis=1) <= 1
+        return screened(possible, value.sum(axis=1), *self.layout.chain(gradient, curvature))
+
+    def _from_intercept(self, values: Array, gradient: Array, curvature: Array) -> None:
+        """Turn derivatives in the intercept of z into those in the location, in place."""
         stretch = 1 / values[..., LOCATION] if self.sigmoid.logarithmic else 1.0
         factor, twist = -values[..., SLOPE] * stretch, gradient[..., LOCATION] * stretch
         gradient[..., LOCATION] *= factor
@@ -78,25 +101,19 @@ class Linked(Likelihood):
         if self.sigmoid.logarithmic:
             curvature[..., LOCATION, LOCATION] += twist * factor
 
-        for kind in self._unboxed:
-            stiffness = self.penalty * self.layout.weights
-            deficit = np.minimum(values[..., kind], 0)
-            value = value - stiffness * deficit**2 / 2
-            gradient[..., kind] -= stiffness * deficit
-            curvature[..., kind, kind] += stiffness * (deficit < 0)
-        possible = (values[..., GUESS] + values[..., LAPSE]).max(axis=1) <= 1
-        return screened(possible, value.sum(axis=1), *self.layout.chain(gradient, curvature))
-
     def starts(self) -> Array:
         return search.starts(self)[0]
 
     def rivals(self, point: Array, thorough: bool) -> Array:
         if thorough:
             return search.rivals(self, point[None])[0]
-        return search.kicks(self, point[None], self.strained(point))[0]
+        return worth_climbing(self, point, self._kicks(point, self.strained(point)))
 
     def near_rivals(self, point: Array, margin: float) -> Array:
-        return search.kicks(self, point[None], np.ones((1, len(self.layout.design)), dtype=bool))[0]
+        return self._kicks(point, np.ones((1, len(self.layout.design)), dtype=bool))
+
+    def _kicks(self, point: Array, masks: Array) -> Array:
+        return search.kicks(self, point[None], masks)[0]
 
     def strained(self, point: Array) -> Array:
         """Masks of the curves that a profile has pulled away from their maximum."""

@@ -238,7 +238,7 @@ class Psychometric(Sampling):
         """The results for these numbers correct, given their maximum."""
         model = copy.copy(self)
         model.correct, model.wrong = correct, self.correct + self.wrong - correct
-        layout, point = self.layout.around(maximum.point)
+        layout, point = self.layout.around(maximum.point, self.levels)
         likelihood = Linked(self.sigmoid, self.levels, layout, self.levels.rows.sum(correct)[None])
         boundary, steps, flat = diagnose(likelihood, point)
         if flat.any():

@@ -4,7 +4,7 @@ Reported parameters must be linear in the working ones, but a profile's other pa
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 
 import numpy as np
@@ -12,8 +12,9 @@ import numpy as np
 from thurstone_glm._types import Array
 from thurstone_glm.fitting.likelihood import Evaluation, Likelihood
 from thurstone_glm.fitting.solution import Solution
+from thurstone_glm.models.psychometric.layout import Layout
 from thurstone_glm.models.psychometric.linked import Linked
-from thurstone_glm.models.psychometric.rows import LOCATION, SLOPE
+from thurstone_glm.models.psychometric.rows import GUESS, LAPSE, LOCATION, SLOPE
 
 # Slopes are per spread of the levels.
 _KNEE = 0.5
@@ -26,14 +27,62 @@ def on_axis(linked: Linked, point: Array) -> tuple[Linked, Array]:
     layout = linked.layout
     if not linked.sigmoid.logarithmic or (layout.free[LOCATION] and LOCATION not in layout.cells):
         return linked, point
-    design, offset, lower = layout.design.copy(), layout.offset.copy(), layout.lower.copy()
-    offset[:, LOCATION] = np.log(layout.values(point)[:, LOCATION])
+    origin, units, point = np.log(layout.values(point)[:, LOCATION]), None, point.copy()
     if layout.free[LOCATION]:
-        block, cells, point = layout.blocks[LOCATION], layout.cells[LOCATION], point.copy()
-        design[:, LOCATION, block] = np.diag(linked.levels.spread(cells)[1])[cells]
-        point[block], lower[block] = 0, -np.inf
-    layout = replace(layout, design=design, offset=offset, lower=lower)
-    return replace(linked, sigmoid=replace(linked.sigmoid, logarithmic=False), layout=layout), point
+        point[layout.blocks[LOCATION]], units = 0, linked.levels.spread(layout.cells[LOCATION])[1]
+    sigmoid = replace(linked.sigmoid, logarithmic=False)
+    return replace(linked, sigmoid=sigmoid, layout=_relocated(layout, origin, units)), point
+
+
+def _relocated(layout: Layout, origin: Array, units: Array | None) -> Layout:
+    """The layout with another origin for each curve's first value, and units for any cells."""
+    design, offset, lower = layout.design.copy(), layout.offset.copy(), layout.lower.copy()
+    offset[:, LOCATION] = origin
+    if units is not None:
+        block = layout.blocks[LOCATION]
+        design[:, LOCATION, block], lower[block] = np.diag(units)[layout.cells[LOCATION]], -np.inf
+    return replace(layout, design=design, offset=offset, lower=lower)
+
+
+@dataclass
+class ByIntercept(Linked):
+    """Curves whose first value is z at the `centre` of their levels, in place of the location.
+
+    Unlike the location, that stays finite as a slope passes through 0.
+    """
+
+    centre: Array = field(kw_only=True)
+
+    @classmethod
+    def of(cls, linked: Linked, point: Array) -> tuple[Linked, Array]:
+        """The same model and point in these coordinates, if no two slopes share a location."""
+        layout = linked.layout
+        if LOCATION not in layout.cells or not layout.free[SLOPE]:
+            return on_axis(linked, point)
+        block, cells, values = layout.blocks[LOCATION], layout.cells[LOCATION], layout.values(point)
+        first = np.unique(cells, return_index=True)[1]
+        if (layout.design[first[cells], SLOPE] != layout.design[:, SLOPE]).any():
+            return on_axis(linked, point)
+        centre, point = linked.levels.spread(cells)[0][cells], point.copy()
+        intercepts = values[:, SLOPE] * (centre - linked.sigmoid.to_axis(values[:, LOCATION]))
+        units = np.clip(np.abs(intercepts) / 4, 1, 1e3)[first]
+        point[block] = intercepts[first] / units
+        layout = _relocated(layout, np.zeros(len(cells)), units)
+        return cls(linked.sigmoid, linked.levels, layout, linked.success, centre=centre), point
+
+    def arguments(self, values: Array) -> tuple[Array, Array, Array, Array]:
+        at = values[..., self.levels.curve, :]
+        distance = self.levels.position - self.centre[self.levels.curve]
+        z = at[..., LOCATION] + at[..., SLOPE] * distance
+        return z, np.broadcast_to(distance, z.shape), at[..., GUESS], at[..., LAPSE]
+
+    def _from_intercept(self, values: Array, gradient: Array, curvature: Array) -> None:
+        """The intercept is the parameter here."""
+
+    def _kicks(self, point: Array, masks: Array) -> Array:
+        old, new = map(self.layout.values, (point, super()._kicks(point, masks)))
+        new[..., LOCATION] *= new[..., SLOPE] / np.where(old[:, SLOPE] == 0, 1, old[:, SLOPE])
+        return self.layout.nearest(new)
 
 
 @dataclass
@@ -57,8 +106,11 @@ class ByWidth(Likelihood):
 
     def __post_init__(self) -> None:
         self.lower, self.upper = self.base.lower.copy(), self.base.upper.copy()
-        self.upper[self.columns] = _END * (1 - _KNEE / _STEEPEST / 2)
-        self.lower[self.columns] = -self.upper[self.columns]
+        for bounds in (self.lower, self.upper):
+            # In widths a step is near, so only bounds that keep a slope's sign remain.
+            slopes = bounds[self.columns]
+            bounds[self.columns] = np.where(np.abs(slopes) > 1, slopes * np.inf, slopes)
+        self.lower, self.upper = self.encode(self.lower), self.encode(self.upper)
 
     def encode(self, points: Array) -> Array:
         """The base's points in these coordinates."""
@@ -120,9 +172,28 @@ class CurveSolution(Solution):
 
     def limits(self, rows: Array, conf_int: Array | float) -> Array:
         found, levels = np.empty((len(rows), 2)), np.broadcast_to(conf_int, len(rows))
-        for solution, members in self._split(rows):
-            found[members] = solution.limits(rows[members], levels[members])
+        ratios = self._single_ratios(rows)
+        if ratios.any():
+            found[ratios] = self._ratio_limits(rows[ratios], levels[ratios])
+        rest = np.flatnonzero(~ratios)
+        for solution, members in self._split(rows[rest]):
+            found[rest[members]] = solution.limits(rows[rest[members]], levels[rest[members]])
         return found
+
+    def _single_ratios(self, rows: Array) -> Array:
+        """Which rows are just one location of a sigmoid on ratios."""
+        linked, single = self.likelihood, np.count_nonzero(self.working(rows), axis=1) == 1
+        on_ratios = linked.sigmoid.logarithmic and LOCATION in linked.layout.cells
+        return single & self._involves(rows)[:, 0] & on_ratios
+
+    def _ratio_limits(self, rows: Array, conf_int: Array) -> Array:
+        """Their limits, found in logs, since a flat curve's can be very near 0."""
+        linked, working = self.likelihood, self.working(rows)
+        units = linked.levels.spread(linked.layout.cells[LOCATION])[1][np.nonzero(working)[1]]
+        moves = self._recoded(False, False).limits(rows, conf_int)
+        with np.errstate(over="ignore"):
+            factors = np.exp(moves * (units / working.sum(axis=1))[:, None])
+        return np.sort((rows @ self.params)[:, None] * factors)
 
     def signed_roots(self, rows: Array, nulls: Array) -> tuple[Array, Array]:
         roots, df = np.empty((2, len(rows)))
@@ -153,16 +224,18 @@ class CurveSolution(Solution):
         if (location, slope) not in self._versions:
             linked, point = self.likelihood, self.maximum.point
             if not location:
-                linked, point = on_axis(linked, point)
+                linked, point = (ByIntercept.of if slope else on_axis)(linked, point)
             likelihood: Likelihood = linked
             if not slope:
                 likelihood = by_width = ByWidth.of(linked, linked)
                 point = by_width.encode(point)
-            same = {field.name: getattr(self, field.name) for field in fields(self)}
+            # Beside a step, a standard error can be far too small to size the profiler's steps.
+            least = 1 / (1e4 + linked.levels.trials.sum())
+            same = {each.name: getattr(self, each.name) for each in fields(self)}
             self._versions[location, slope] = replace(
                 Solution(**same),
                 likelihood=likelihood,
                 maximum=self.maximum._replace(point=point),
-                known_covariance=self.covariance,
+                known_covariance=self.covariance + np.eye(point.size) * least,
             )
         return self._versions[location, slope]

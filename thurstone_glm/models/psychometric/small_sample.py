@@ -12,7 +12,7 @@ from thurstone_glm.models.psychometric.layout import Layout
 from thurstone_glm.models.psychometric.rows import GUESS
 
 _PLENTY = 80  # effective trials a parameter, from which there is no correction
-_MOST_EXCESS = 0.4
+_MOST_EXCESS = 0.7
 
 
 class SmallSample:

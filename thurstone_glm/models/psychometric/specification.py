@@ -1,5 +1,6 @@
 """Reading the arguments that say how each of the four parameters varies."""
 
+import re
 from collections.abc import Mapping
 from math import isfinite
 from numbers import Real
@@ -31,8 +32,8 @@ def split_fixed(
             given["guess"] = lapse
     fixed, estimated = {}, {}
     for name, value in given.items():
-        if isinstance(value, str) and terms.parse(split_random_terms(value)[0]).lhs_termlist:
-            raise ValueError(f"{name} takes only a formula's right-hand side, not {value!r}.")
+        if isinstance(value, str) and value.strip() != "1":
+            _check_side(name, value)
         if isinstance(value, str) or np.ndim(value) == 2:
             estimated[name] = value
         elif isinstance(value, Real) and not isinstance(value, bool) and isfinite(value):
@@ -57,6 +58,13 @@ def split_fixed(
     if not estimated:
         raise ValueError('Every parameter is fixed. Estimate one, for example with location="1".')
     return fixed, estimated
+
+
+def _check_side(name: str, side: str) -> None:
+    if re.fullmatch(r"-?[\d.]+", side.strip()):
+        raise ValueError(f"To fix {name} at {side}, write {name}={side} without quotes.")
+    if terms.parse(split_random_terms(side)[0]).lhs_termlist:
+        raise ValueError(f"{name} takes only a formula's right-hand side, not {side!r}.")
 
 
 def stimulus_term(formula: str) -> str:

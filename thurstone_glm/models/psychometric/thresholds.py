@@ -11,15 +11,13 @@ from thurstone_glm.fitting import profile
 from thurstone_glm.fitting.likelihood import Evaluation, Likelihood
 from thurstone_glm.fitting.maximise import maximise, search
 from thurstone_glm.fitting.restriction import Linear, Restriction
-from thurstone_glm.models.psychometric.linked import Linked
+from thurstone_glm.models.psychometric.linked import MANY_PARAMETERS, Linked, worth_climbing
 from thurstone_glm.models.psychometric.quantities import Crossing
 from thurstone_glm.models.psychometric.recoded import ByWidth, on_axis
 from thurstone_glm.models.psychometric.rows import GUESS, LAPSE, LOCATION, SLOPE
 from thurstone_glm.models.psychometric.search import as_solo, kicks
 from thurstone_glm.models.psychometric.solo import Solo, kicked
 
-_MANY_PARAMETERS = 32
-_PASSABLE_LOSS = 8.0
 _LADDER = np.array([2, 6, 18, 60, 3000])  # slopes, per spread of the levels
 
 
@@ -75,14 +73,7 @@ class ByThreshold(Likelihood):
         if isinstance(base, Solo):
             return base.points(kicked(self.values(point[None])[0], 1.0, base.free, base.tied))
         starts = kicks(base, point[None], base.strained(self._to_base(point[None])[0][0]))[0]
-        starts = np.vstack([starts, self._turned(point)])
-        if point.size < _MANY_PARAMETERS:
-            return starts
-        # Each climb is costly now, so only curves that already fit passably are tried.
-        points = np.vstack([point, starts])
-        with np.errstate(all="ignore"):
-            values = self.take(np.zeros(len(points), dtype=int)).evaluate(points).value
-        return starts[values[1:] > values[0] - _PASSABLE_LOSS]
+        return worth_climbing(self, point, np.vstack([starts, self._turned(point)]))
 
     def _turned(self, point: Array) -> Array:
         """Starts in which the member's curve has the threshold of `point`, but other slopes.
@@ -98,7 +89,7 @@ class ByThreshold(Likelihood):
             pivot = self.crossing.z(fitted) / (to_axis(now[LOCATION]) - to_axis(fitted[LOCATION]))
             changes = np.outer(np.append(pivot, ladder) - fitted[SLOPE], row / (row @ row))
         starts = shifted + changes
-        if point.size < _MANY_PARAMETERS:
+        if point.size < MANY_PARAMETERS:
             starts = np.vstack(
                 [starts, self.base.near_rivals(starts[0], 0), self.base.near_rivals(shifted, 0)]
             )
