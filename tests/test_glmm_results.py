@@ -51,7 +51,7 @@ def test_judges_limits_are_near_those_of_a_posterior_over_the_mean_and_sd(seed, 
     shares = np.cumsum(own * (evidence.prod(axis=0) / evidence @ priors), axis=1)
     expected = [dprime[(shares < p * shares[:, -1:]).sum(axis=1)] for p in (0.025, 0.975)]
     limits = fit.individual_dprimes()[["lower", "upper"]].to_numpy()
-    assert pytest.approx(np.array(expected), abs=0.1) == limits.T
+    assert (abs(limits.T - expected) < 0.1 * np.diff(expected, axis=0)).all()
 
 
 def test_judges_in_a_panel_at_chance_are_not_held_to_the_panels_limit():

@@ -48,7 +48,7 @@ def individual_dprimes(
         estimate[stuck], lower[stuck], upper[stuck] = figures[which.ravel()].T + shift + own
         se[stuck] = np.nan
         if counts is not None:
-            least, most = _own_limits(link, *counts[:, stuck], conf_int)
+            least, most = _own_limits(link, counts[:, stuck], conf_int)
             lower[stuck], upper[stuck] = np.fmin(lower[stuck], least), np.fmax(upper[stuck], most)
     if not link.signed and reference is None:
         se[estimate <= 1e-9] = np.nan
@@ -75,9 +75,9 @@ def share_above(
     return shares.groupby(level=levels).mean() if levels else float(shares.mean())
 
 
-def _own_limits(link: ThurstoneLink, correct: Array, wrong: Array, conf_int: float) -> Array:
+def _own_limits(link: ThurstoneLink, counts: Array, conf_int: float) -> Array:
     """Clopper and Pearson's limits, on the d′ scale."""
-    tail = (1 - conf_int) / 2
+    (correct, wrong), tail = counts, (1 - conf_int) / 2
     least = np.where(correct > 0, betaincinv(correct, wrong + 1, tail), 0)
     most = np.where(wrong > 0, betaincinv(correct + 1, wrong, 1 - tail), 1)
     return link(np.array([least, most]))

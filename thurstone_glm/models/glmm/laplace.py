@@ -97,7 +97,7 @@ class NormalApproximation(MarginalLikelihood):
         fixed = panel.predictor.matrix[panel.cell]
         information = normal.precision.information(np.hstack([fixed, moves]))
         roots, vectors = np.linalg.eigh(information)
-        return normal.value, gradient, (vectors * np.maximum(np.abs(roots), 0.5)) @ vectors.T
+        return normal.value, gradient, (vectors * np.maximum(np.abs(roots), 0.05)) @ vectors.T
 
 
 class Laplace(NormalApproximation):

@@ -33,6 +33,7 @@ MOST_CORRECTIONS = 3
 WORTH_RENEWING = 0.03  # the gain of a move by a quarter of a standard error
 ROUGH_GAIN = 1e-3  # a fit that is only a start ends when a step promises less
 WIDEST_START = 5.0
+NEAR_CHANCE = 1.0  # a median d′
 
 
 class MixedMaximum(NamedTuple):
@@ -122,14 +123,22 @@ def _off_zero(panel: Panel, point: Array) -> Array:
 
 def _scout(panel: Panel) -> Array:
     """A start from each grouping's first effect alone, where a global search is cheap."""
-    firsts = np.unique(panel.owner, return_index=True)[1]
-    alone = [_search(Quadrature(panel.keeping(effect))) for effect in firsts[:, None]]
-    best = int(np.argmax([maximum.value for maximum in alone]))
-    sds = np.abs([maximum.point[-1] for maximum in alone])
-    start = np.pad(alone[best].point[:-1], (0, panel.free[0].size))
+
+    def alone(effects: Array) -> list[Maximum]:
+        return [_search(Quadrature(panel.keeping(effect))) for effect in effects[:, None]]
+
+    tried = np.unique(panel.owner, return_index=True)[1]
+    maxima = alone(tried)
+    if np.median(panel.predictor.eta(maxima[0].point)) < NEAR_CHANCE:
+        # A slope alone may then explain a few groups' successes among guesses.
+        slopes = np.setdiff1d(np.arange(panel.owner.size), tried)
+        tried, maxima = np.append(tried, slopes), maxima + alone(slopes)
+    best = int(np.argmax([maximum.value for maximum in maxima]))
+    sds = np.abs([maximum.point[-1] for maximum in maxima])
+    start = np.pad(maxima[best].point[:-1], (0, panel.free[0].size))
     start[panel.diagonal] = FIRST_SD / 2
-    start[panel.diagonal[firsts]] = np.clip(sds, FIRST_SD / 2, FIRST_SD)
-    start[panel.diagonal[firsts[best]]] = max(sds[best], FIRST_SD / 2)
+    start[panel.diagonal[tried]] = np.clip(sds, FIRST_SD / 2, FIRST_SD)
+    start[panel.diagonal[tried[best]]] = max(sds[best], FIRST_SD / 2)
     return start / max(1, start[panel.diagonal].max() / WIDEST_START)
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy.special import ndtri
 
 from thurstone_glm._types import Array
 from thurstone_glm.design.groups import group_rows
@@ -20,6 +21,7 @@ from thurstone_glm.models.binomial import BinomialLikelihood, has_kink
 LARGEST_SD = 100.0
 SMALL_SD = 0.03
 FIRST_SD = 0.7
+HUGE_SD = 15.0
 MOST_CELL_RIVALS = 6
 MANY_GROUPS = 200  # these leave room for a second maximum only very near chance
 _KINK_WIDTHS = (3e-2, 1e-3, 3e-5, 1e-6)
@@ -169,11 +171,22 @@ class MarginalLikelihood(Likelihood):
             for wider in [2.5 * sd] + [0.15] * int(abs(point[-1]) < SMALL_SD):
                 lowered = predictor.nearest(eta[None] - 0.8 * wider, np.ones((1, eta.size)))
                 starts.append(np.append(lowered, wider))
+            starts += self._all_or_nothing()
         if predictor.saturated and eta.size > 1:
             for cell in np.flatnonzero(eta < 0.5 * sd)[:MOST_CELL_RIVALS]:
                 starts.append(point.copy())
                 starts[-1][cell] = 0.5 if eta[cell] < -sd else -3 * sd
         return starts
+
+    def _all_or_nothing(self) -> list[Array]:
+        """A start at which a few judges never miss and the rest guess, if the data allow it."""
+        panel = self.panel
+        lucky = panel.by_cell(panel.link.chance ** (panel.correct + panel.wrong))
+        shares = (panel.by_cell(panel.wrong == 0) - lucky) / (np.bincount(panel.cell) - lucky)
+        if shares.max() <= 0 or panel.codes[0].max() > MANY_GROUPS:
+            return []
+        eta = HUGE_SD * ndtri(np.clip(shares, 1e-3, 0.9))
+        return [np.append(panel.predictor.nearest(eta[None], np.ones((1, eta.size))), HUGE_SD)]
 
 
 class _Blurred(Likelihood):
