@@ -20,6 +20,7 @@ _MAIN_EFFECTS = 2  # principal components of a grouping's effects
 # An error is nearly linear across the likelihood if its shift times the widest SE is below this.
 _SLIGHT = 0.045
 _MOST_SHIFT = 0.5  # in standard errors
+_STEP = 0.01
 _MOST_CHANGE = 0.5  # of a tangent, in log-likelihood
 
 
@@ -31,6 +32,7 @@ class _Error:
         own, (lines, columns) = np.flatnonzero(panel.owner == grouping), panel.free
         _, sds, directions = np.linalg.svd(panel.root(near)[own], full_matrices=False)
         self.sd, main = sds[0], directions[:_MAIN_EFFECTS]
+        self.drift: Array | float = 0.0  # of the effects' means, beyond their `mean_slopes`
         self._others = np.eye(panel.owner.size) - main.T @ main
         line, column = np.indices((own.size, len(main))).reshape(2, -1)
         to_root = (lines == own[line, None]) * main[np.ix_(column, columns)]
@@ -62,7 +64,7 @@ class _Error:
         basis = np.hstack(
             [panel.predictor.matrix[panel.cell], panel.effects[:, lines] * means[:, columns]]
         )
-        basis += np.einsum("rk,rkp->rp", loadings, normal.mean_slopes(panel))
+        basis += np.einsum("rk,rkp->rp", loadings, normal.mean_slopes(panel) + self.drift)
         eta = panel.predictor.eta(point)[panel.cell] + dots(loadings, means)
         self._predictor.basis, self._predictor.offset = basis, eta - basis @ point
         return np.append(point, self._to_root @ point)
@@ -107,7 +109,7 @@ class Corrected(MarginalLikelihood):
     exact_curvature = False
 
     def __init__(self, rough: MatchedMoments, near: Array) -> None:
-        super().__init__(rough.panel)
+        super().__init__(panel := rough.panel)
         self._rough, self._errors = rough, list[_Error | _Tangent]()
         normal = rough.posterior_at(near)
         self.value_near, _, curvature = rough.figures(normal)
@@ -121,6 +123,11 @@ class Corrected(MarginalLikelihood):
             # An error that is flat at a variance of 0 may not stay so along a profile.
             slight = error.sd > SMALL_SD and moved * widest < _SLIGHT and moved < _MOST_SHIFT
             self._errors.append(_Tangent(rough.panel, near, value, gradient) if slight else error)
+        live = [each for each in self._errors if isinstance(each, _Error) and each.sd > SMALL_SD]
+        if live and panel.owner.size > 1:
+            drift = _drift(rough, near, normal)
+            for error in live:
+                error.drift = drift
 
     def at(self, point: Array) -> tuple[float, Array, Array]:
         normal = self._rough.posterior_at(point)
@@ -131,6 +138,14 @@ class Corrected(MarginalLikelihood):
             value, gradient = value + change, gradient + slopes
             self.noise = max(self.noise, error.noise)
         return value, gradient, curvature
+
+
+def _drift(rough: MatchedMoments, near: Array, normal: Normal) -> Array:
+    """The part of the means' derivatives that comes from the change in the rows' curves."""
+    moved = [rough.posterior_at(point) for point in near + _STEP * np.eye(near.size)]
+    slopes = np.stack([each.mean - normal.mean for each in moved], axis=2) / _STEP
+    settled = np.isfinite([each.value + normal.value for each in moved])
+    return np.where(settled, slopes - normal.mean_slopes(rough.panel), 0)
 
 
 def shift(gradient: Array, covariance: Array) -> float:

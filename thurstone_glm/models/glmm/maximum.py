@@ -29,7 +29,7 @@ from thurstone_glm.models.glmm.quadrature import (
 TIE = 1e-6  # in log-likelihood; the quadrature's own error is smaller
 HARMLESS_SHIFT = 0.1  # in standard errors
 MOST_FLOOR_TRIALS = 6
-MOST_CORRECTIONS = 3
+MOST_RENEWALS = 2
 WORTH_RENEWING = 0.03  # the gain of a move by a quarter of a standard error
 ROUGH_GAIN = 1e-3  # a fit that is only a start ends when a step promises less
 WIDEST_START = 5.0
@@ -105,12 +105,16 @@ def _from_rough_fit(
 
 def _climb_corrected(rough: MatchedMoments, near: Array, maxiter: int) -> tuple[Corrected, Maximum]:
     """Climb, and renew the correction until it is made close to the maximum."""
-    for _ in range(MOST_CORRECTIONS):
-        corrected = Corrected(rough, near)
-        maximum = _climb(corrected, _off_zero(rough.panel, near), maxiter)
-        gain, near = maximum.value - corrected.value_near, maximum.point
-        if gain < WORTH_RENEWING:
+    corrected = Corrected(rough, near)
+    maximum = _climb(corrected, _off_zero(rough.panel, near), maxiter)
+    for _ in range(MOST_RENEWALS):
+        if maximum.value < corrected.value_near + WORTH_RENEWING or maximum.value == -np.inf:
             break
+        renewed = Corrected(rough, maximum.point)
+        higher = _climb(renewed, _off_zero(rough.panel, maximum.point), maxiter)
+        if maximum.converged and not higher.converged:
+            break
+        corrected, maximum = renewed, higher
     return corrected, maximum
 
 
