@@ -309,3 +309,11 @@ def test_a_condition_that_was_never_served_is_not_predicted(panel):
 def test_absurd_totals_are_refused():
     with pytest.raises(ValueError, match="Check the totals"):
         fit_counts([1, 2, 3], 10**12)
+
+
+def test_a_cell_returns_to_the_floor_when_judges_are_all_or_nothing():
+    table = {"correct": [2, 0, 1, 2], "product": list("AABC")}
+    fit = tg.betabin("correct ~ product", table, "double-triangle", total=2).fit()
+    assert fit.gamma == 1
+    # Half of A's judges are perfect, B's only guesses, and C's is perfect.
+    assert fit.llf == pytest.approx(np.log(0.5 * 0.5 * (64 / 80) * (16 / 81)))

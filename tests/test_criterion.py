@@ -304,7 +304,7 @@ def test_r_index_is_the_share_of_pairs_won():
 def test_auc_is_the_area_under_the_curve(call):
     result = call()
     curve, (area, se, lower, upper) = result.roc_curve(2001).iloc[:, 0], result.auc().iloc[0]
-    assert np.diff(curve.index) @ curve.rolling(2).mean()[1:] == pytest.approx(area, abs=1e-5)
+    assert np.diff(curve.index) @ curve.rolling(2).mean().iloc[1:] == pytest.approx(area, abs=1e-5)
     assert lower < area < upper
     assert (upper - lower) / 3.92 == pytest.approx(se, rel=0.03)
     points = result.roc()
@@ -382,3 +382,13 @@ def test_a_number_is_no_list_of_names(option):
     table = {"pair": ["same", "A"], "rating": [1, 2]}
     with pytest.raises(ValueError, match=option):
         tg.dod("rating ~ pair", table, **{option: 3})
+
+
+def test_a_limit_close_to_the_floor_from_an_infinite_estimate():
+    assert tg.dod([0, 3, 0], [0, 4, 6]).lower == pytest.approx(0.73671, abs=1e-5)
+
+
+@pytest.mark.parametrize("size", [10**3, 10**8, 10**12])
+def test_an_empty_cell_is_infinite_among_any_number_of_trials(size):
+    assert tg.samediff(5 * size, 0, 3 * size, 7 * size).dprime == INF
+    assert tg.twoac([0, 3 * size, 5 * size]).dprime == INF

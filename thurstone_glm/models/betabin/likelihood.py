@@ -151,6 +151,10 @@ class BetaBinomialLikelihood(CellLikelihood):
         starts = np.tile(point, (len(shares) + 1, 1))
         starts[1:, -1] = np.multiply(shares, self.extra_bounds[1])
         starts[1:] = self._lifted(starts[1:])
+        reach = np.full(len(starts), _WITHIN_REACH)
+        if thorough and self.corrected and self.predictor.saturated:
+            # The best fit at γ = 1 is all but known, so it has little to gain by climbing.
+            starts[-1, :-1], reach[-1] = self._all_or_nothing(), 1
         with np.errstate(all="ignore"):
             values, gradients, curvatures = self.evaluate(starts)
             # The slope in γ once the d′ have followed, as far as their own curvatures tell.
@@ -160,7 +164,7 @@ class BetaBinomialLikelihood(CellLikelihood):
         outward = starts[:, -1] - point[-1]
         returning = (gradients[:, -1] * outward < 0) & (followed * outward < 0)
         returning &= (starts[:, :-1] == point[:-1]).all(axis=1) & (values <= values[0])
-        hopeful = (values > values[0] - _WITHIN_REACH) & ~returning & (starts != point).any(axis=1)
+        hopeful = (values > values[0] - reach) & ~returning & (starts != point).any(axis=1)
         # Given γ, cells with a d′ of their own do not compete for a place off the floor.
         if self.predictor.saturated:
             return starts[hopeful]
@@ -174,6 +178,14 @@ class BetaBinomialLikelihood(CellLikelihood):
             distant[:, -1] = starts[distance.argmax(), -1]
             others = np.vstack([others, distant])
         return np.vstack([starts[hopeful], others])
+
+    def _all_or_nothing(self) -> Array:
+        """The cells' d′ at γ = 1, where only a perfect judge can be a discriminator."""
+        outcomes, chance = self.outcomes, self.link.chance
+        lucky = chance**outcomes.trials
+        share = outcomes.total((outcomes.correct == outcomes.trials) - lucky)
+        share = np.clip(share / outcomes.total(1 - lucky), 0, 1)
+        return np.minimum(self.link(chance + (1 - chance) * share), self.extremes[1])
 
     def _raised(self, point: Array) -> Array:
         """The same fit, raised until the nearest floored cell that might gain is off the floor.

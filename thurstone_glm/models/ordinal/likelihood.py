@@ -214,7 +214,8 @@ class OrdinalLikelihood(CellLikelihood):
         maximum, boundary = super().settle(maximum)
         if self._counts.size == self.samples.counts.size:
             return maximum, boundary
-        if np.linalg.eigvalsh(self.information(maximum.point))[0] > _PLAINLY_CURVED:
+        least = np.linalg.eigvalsh(self.information(maximum.point))[0]
+        if least > _PLAINLY_CURVED * (1 + 1e-10 * abs(maximum.value)):
             return maximum, boundary
         return settle_separation(self, maximum, boundary, self._inner_edges(maximum.point))
 
