@@ -294,3 +294,26 @@ def test_derivatives_in_widths():
     here, up, down = map(by_width.evaluate, (point[None], point + steps, point - steps))
     assert_allclose((up.value - down.value) / 2e-6, here.gradient[0], atol=1e-5)
     assert_allclose((down.gradient - up.gradient) / 2e-6, here.curvature[0], atol=1e-5)
+
+
+@pytest.mark.filterwarnings("ignore:The data cannot identify the slope")
+@pytest.mark.parametrize("seed", [12, 36, 37, 57])
+def test_the_gentlest_slope_that_a_step_allows(seed):
+    rng = np.random.default_rng(seed)
+    x = np.sort(rng.normal(0, 1.2, 40))
+    correct = rng.random(40) < 0.5 + 0.48 * special.expit(rng.choice([2, 8]) * (x - 0.5))
+    fit = tg.Psychometric(correct, x, guess=0.5, lapse=0.02).fit(small_sample=False)
+    lower, upper = fit.profile_conf_int().loc["slope"]
+    assert upper == np.inf
+    assert fit.jnd().upper.item() == pytest.approx(np.log(3) / lower, rel=1e-4)
+    p = 0.5 + 0.48 * special.expit(lower * (x - np.linspace(-15, 15, 6000)[:, None]))
+    best = stats.bernoulli.logpmf(correct, p).sum(axis=1).max()
+    assert 2 * (fit.llf - best) == pytest.approx(CRITICAL, abs=1e-3)
+
+
+@pytest.mark.filterwarnings("ignore:The data cannot identify the slope")
+def test_no_limits_to_the_slope_if_guess_and_lapse_may_meet():
+    data = conditions(np.arange(1.0, 7), 5, [4, 3, 4, 5, 5, 4])
+    fit = tg.psychometric(FORMULA, data, location=3.2, guess="1", lapse="1").fit()
+    assert fit.profile_conf_int().loc["slope"].tolist() == [-np.inf, np.inf]
+    assert fit.jnd()[["lower", "upper"]].iloc[0].tolist() == [0, np.inf]

@@ -89,6 +89,11 @@ def limits(peak: Peak, quantity: Linear | Smooth, roots: Array, scales: Array) -
     return np.where(walk.known(np.arange(len(roots))) < 0, walk.estimates, walk.limits)
 
 
+def _put(maxima: Maxima, members: Array, others: Maxima) -> None:
+    for field, new in zip(maxima, others, strict=True):
+        field[members] = new
+
+
 class _Reading(NamedTuple):
     """A point of the profile for each member, with distances measured towards the limit."""
 
@@ -120,7 +125,7 @@ class _Walk:
         self.outside = np.full(count, np.inf)
         # How far the climb that set `outside` had to jump, and whether it is being repeated.
         self.jumps, self.retrying = np.zeros(count), np.zeros(count, dtype=bool)
-        self.trusted = np.zeros(count, dtype=bool)  # whether that climb surely ended outside
+        self.trusted = np.zeros(count, dtype=bool)  # whether that climb converged
         self.limits = self.estimates.copy()  # until found, the farthest value known to be inside
         self.converged = np.zeros(count, dtype=bool)
 
@@ -151,8 +156,19 @@ class _Walk:
         parts = likelihood.take(doubtful), bar, restriction.take(doubtful)
         best = search(*parts, maxiter=_RIVAL_ITERATIONS)
         better = best.values > bar.values
-        for field, higher in zip(maxima, best.take(better), strict=True):
-            field[doubtful[better]] = higher
+        _put(maxima, doubtful[better], best.take(better))
+        # A climb that creeps along a ridge is as good as done if it will plainly stay outside.
+        slow = np.flatnonzero(~maxima.converged)
+        if slow.size:
+            held = restriction.take(slow)
+            more = maximise(
+                likelihood.take(slow), maxima.points[slow], held, maxiter=_RIVAL_ITERATIONS
+            )
+            roots = self._read(members[slow], more, held).root
+            deficits = (roots**2 - self.goals[members[slow]] ** 2) / 2
+            with np.errstate(invalid="ignore"):
+                more.converged[deficits > 10 * np.fmax(more.values - maxima.values[slow], 0)] = True
+            _put(maxima, slow, more)
         return maxima, self._read(members, maxima, restriction)
 
     def known(self, members: Array) -> Array:
@@ -220,8 +236,7 @@ class _Walk:
         self.inside[inner] = np.where(maxima.converged, self.aims[members], at.distance)[within]
         self.inside_points[inner], self.limits[inner] = maxima.points[within], at.reached[within]
         self.outside[outer], self.jumps[outer] = self.aims[outer], (self.aims - self.inside)[outer]
-        # A climb that is still creeping up a ridge has little left to gain.
-        self.trusted[outer] = (maxima.converged | (at.root > self.goals[members] + 0.25))[~within]
+        self.trusted[outer] = maxima.converged[~within]
 
     def _next_aims(self, members: Array, at: _Reading) -> tuple[Array, Array]:
         """Newton's aims where they are sound, or else the brackets' middles; and which are."""

@@ -1,6 +1,5 @@
 """The grid of candidate curves, and what each probe would tell about them."""
 
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -73,7 +72,7 @@ class Grid:
         self.shape = (locations.size, scales.size)
         curves = locations.size * scales.size
         needed = 8 * curves * (ROWS_A_PROBE * probes.size + WORKING_ROWS)
-        if not isinstance(memory_limit, Real):
+        if not isinstance(memory_limit, int | float | np.number):
             raise ValueError(f"memory_limit must be a number of bytes, not {memory_limit!r}.")
         if not needed <= memory_limit:
             raise ValueError(

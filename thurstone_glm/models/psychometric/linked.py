@@ -13,6 +13,7 @@ from thurstone_glm.models.psychometric.rows import (
     GUESS,
     LAPSE,
     LOCATION,
+    MOST_RATES,
     SLOPE,
     curve_terms,
     screened,
@@ -86,7 +87,7 @@ class Linked(Likelihood):
             value = value - stiffness * deficit**2 / 2
             gradient[..., kind] -= stiffness * deficit
             curvature[..., kind, kind] += stiffness * (deficit < 0)
-        possible = (values[..., GUESS] + values[..., LAPSE]).max(axis=1) <= 1
+        possible = (values[..., GUESS] + values[..., LAPSE]).max(axis=1) <= MOST_RATES
         return screened(possible, value.sum(axis=1), *self.layout.chain(gradient, curvature))
 
     def _from_intercept(self, values: Array, gradient: Array, curvature: Array) -> None:

@@ -22,11 +22,11 @@ from thurstone_glm.models.psychometric import specification
 from thurstone_glm.models.psychometric.identify import diagnose, too_few_levels
 from thurstone_glm.models.psychometric.layout import Layout, Levels, Matrix
 from thurstone_glm.models.psychometric.linked import Linked
-from thurstone_glm.models.psychometric.recoded import CurveSolution
 from thurstone_glm.models.psychometric.results import PsychometricResults
 from thurstone_glm.models.psychometric.rows import PARAMETERS, positions
 from thurstone_glm.models.psychometric.search import highest_maxima
 from thurstone_glm.models.psychometric.small_sample import SmallSample
+from thurstone_glm.models.psychometric.solution import CurveSolution
 from thurstone_glm.models.sampling import Sampling
 from thurstone_glm.sigmoids import get_sigmoid
 

@@ -4,17 +4,16 @@ Reported parameters must be linear in the working ones, but a profile's other pa
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, fields, replace
-from functools import cached_property
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from thurstone_glm._types import Array
 from thurstone_glm.fitting.likelihood import Evaluation, Likelihood
-from thurstone_glm.fitting.solution import Solution
 from thurstone_glm.models.psychometric.layout import Layout
 from thurstone_glm.models.psychometric.linked import Linked
 from thurstone_glm.models.psychometric.rows import GUESS, LAPSE, LOCATION, SLOPE
+from thurstone_glm.models.psychometric.solo import SHIFTS
 
 # Slopes are per spread of the levels.
 _KNEE = 0.5
@@ -46,7 +45,7 @@ def _relocated(layout: Layout, origin: Array, units: Array | None) -> Layout:
 
 @dataclass
 class ByIntercept(Linked):
-    """Curves whose first value is z at the `centre` of their levels, in place of the location.
+    """Curves whose first value is z at a `centre` among their levels, in place of the location.
 
     Unlike the location, that stays finite as a slope passes through 0.
     """
@@ -63,11 +62,12 @@ class ByIntercept(Linked):
         first = np.unique(cells, return_index=True)[1]
         if (layout.design[first[cells], SLOPE] != layout.design[:, SLOPE]).any():
             return on_axis(linked, point)
-        centre, point = linked.levels.spread(cells)[0][cells], point.copy()
-        intercepts = values[:, SLOPE] * (centre - linked.sigmoid.to_axis(values[:, LOCATION]))
-        units = np.clip(np.abs(intercepts) / 4, 1, 1e3)[first]
-        point[block] = intercepts[first] / units
-        layout = _relocated(layout, np.zeros(len(cells)), units)
+        mean, sd = (figure[cells] for figure in linked.levels.spread(cells))
+        location, point = linked.sigmoid.to_axis(values[:, LOCATION]), point.copy()
+        # About its own location a steep curve can turn without losing its place.
+        centre = np.clip(location, mean - 3 * sd, mean + 3 * sd)
+        point[block] = (values[:, SLOPE] * (centre - location))[first]
+        layout = _relocated(layout, np.zeros(len(cells)), np.ones(len(first)))
         return cls(linked.sigmoid, linked.levels, layout, linked.success, centre=centre), point
 
     def arguments(self, values: Array) -> tuple[Array, Array, Array, Array]:
@@ -82,7 +82,9 @@ class ByIntercept(Linked):
     def _kicks(self, point: Array, masks: Array) -> Array:
         old, new = map(self.layout.values, (point, super()._kicks(point, masks)))
         new[..., LOCATION] *= new[..., SLOPE] / np.where(old[:, SLOPE] == 0, 1, old[:, SLOPE])
-        return self.layout.nearest(new)
+        shifted = np.repeat(old[None], len(masks) * len(SHIFTS), axis=0)
+        shifted[..., LOCATION] += np.kron(masks, SHIFTS[:, None])
+        return self.layout.nearest(np.concatenate([new, shifted]))
 
 
 @dataclass
@@ -131,6 +133,11 @@ class ByWidth(Likelihood):
         first = gain * size**2 * 2 / _END
         return points, first, steep * np.sign(bent) * first * size * 4 / _END
 
+    def slopes(self, points: Array) -> Array:
+        """The base's values of the slopes, which are infinite at the steepest."""
+        ends = np.abs(points[..., self.columns]) > _END * (1 - _KNEE / _STEEPEST)
+        return self.decode(points)[0][..., self.columns] * np.where(ends, np.inf, 1)
+
     def evaluate(self, points: Array) -> Evaluation:
         decoded, first, second = self.decode(points)
         value, gradient, curvature = self.base.evaluate(decoded)
@@ -163,79 +170,3 @@ class ByWidth(Likelihood):
 
     def footprint(self) -> int:
         return self.base.footprint()
-
-
-class CurveSolution(Solution):
-    """A solution that recodes whichever of location and slope a question leaves alone."""
-
-    likelihood: Linked
-
-    def limits(self, rows: Array, conf_int: Array | float) -> Array:
-        found, levels = np.empty((len(rows), 2)), np.broadcast_to(conf_int, len(rows))
-        ratios = self._single_ratios(rows)
-        if ratios.any():
-            found[ratios] = self._ratio_limits(rows[ratios], levels[ratios])
-        rest = np.flatnonzero(~ratios)
-        for solution, members in self._split(rows[rest]):
-            found[rest[members]] = solution.limits(rows[rest[members]], levels[rest[members]])
-        return found
-
-    def _single_ratios(self, rows: Array) -> Array:
-        """Which rows are just one location of a sigmoid on ratios."""
-        linked, single = self.likelihood, np.count_nonzero(self.working(rows), axis=1) == 1
-        on_ratios = linked.sigmoid.logarithmic and LOCATION in linked.layout.cells
-        return single & self._involves(rows)[:, 0] & on_ratios
-
-    def _ratio_limits(self, rows: Array, conf_int: Array) -> Array:
-        """Their limits, found in logs, since a flat curve's can be very near 0."""
-        linked, working = self.likelihood, self.working(rows)
-        units = linked.levels.spread(linked.layout.cells[LOCATION])[1][np.nonzero(working)[1]]
-        moves = self._recoded(False, False).limits(rows, conf_int)
-        with np.errstate(over="ignore"):
-            factors = np.exp(moves * (units / working.sum(axis=1))[:, None])
-        return np.sort((rows @ self.params)[:, None] * factors)
-
-    def signed_roots(self, rows: Array, nulls: Array) -> tuple[Array, Array]:
-        roots, df = np.empty((2, len(rows)))
-        for solution, members in self._split(rows):
-            roots[members], df[members] = solution.signed_roots(rows[members], nulls[members])
-        return roots, df
-
-    def joint_deviance(self, rows: Array, nulls: Array) -> tuple[float, int]:
-        location, slope = self._involves(rows).T
-        return self._recoded(bool(location.any()), bool(slope.any())).joint_deviance(rows, nulls)
-
-    def _involves(self, rows: Array) -> Array:
-        """Whether each row involves a location, and a slope."""
-        working, blocks = self.working(rows), self.likelihood.layout.blocks
-        parts = (working[:, blocks.get(kind, slice(0))] for kind in (LOCATION, SLOPE))
-        return np.column_stack([part.any(axis=1) for part in parts])
-
-    def _split(self, rows: Array) -> list[tuple[Solution, Array]]:
-        involves = self._involves(rows)
-        kinds = np.unique(involves, axis=0)
-        return [(self._recoded(*kind), (involves == kind).all(axis=1)) for kind in kinds]
-
-    @cached_property
-    def _versions(self) -> dict[tuple[bool, bool], Solution]:
-        return {}
-
-    def _recoded(self, location: bool, slope: bool) -> Solution:
-        if (location, slope) not in self._versions:
-            linked, point = self.likelihood, self.maximum.point
-            if not location:
-                linked, point = (ByIntercept.of if slope else on_axis)(linked, point)
-            likelihood: Likelihood = linked
-            if not slope:
-                likelihood = by_width = ByWidth.of(linked, linked)
-                point = by_width.encode(point)
-            # Beside a step, a standard error can be far too small to size the profiler's steps.
-            least = 1 / (1e4 + linked.levels.trials.sum())
-            same = {each.name: getattr(self, each.name) for each in fields(self)}
-            self._versions[location, slope] = replace(
-                Solution(**same),
-                likelihood=likelihood,
-                maximum=self.maximum._replace(point=point),
-                known_covariance=self.covariance + np.eye(point.size) * least,
-            )
-        return self._versions[location, slope]

@@ -12,6 +12,8 @@ from thurstone_glm.sigmoids import Sigmoid
 PARAMETERS = ("location", "slope", "guess", "lapse")
 LOCATION, SLOPE, GUESS, LAPSE = range(4)
 ZERO_POSITION = -1e12  # stands for log 0, which would turn products with 0 into NaN
+MOST_RATES = 1.01  # of guess + lapse, which is penalised above 1
+_OVERLAP_PENALTY = 1e4
 _LEAST_CHANCE = 1e-140
 _WILDEST_CURVATURE = 1e40
 # Where `curve_terms` puts each entry of the curvature, with and without the asymptotes.
@@ -108,6 +110,13 @@ def curve_terms(
         terms[12] = weight * above * above
         terms[13] = -weight * above * below
         terms[14] = weight * below * below
+        excess = guess + lapse - 1
+        if (excess > 0).any():
+            # A steep slope in place of a wall, so that a climb can slide along it.
+            stiffness = _OVERLAP_PENALTY * (success + failure) * (excess > 0)
+            terms[0] -= stiffness * excess**2 / 2
+            terms[6:8] -= stiffness * excess
+            terms[12:] += stiffness
     else:
         terms[6] = 0
     sums = total(terms)

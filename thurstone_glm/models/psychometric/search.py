@@ -10,14 +10,14 @@ from thurstone_glm.fitting.maximise import MAX_ITERATIONS, Maxima, maximise
 from thurstone_glm.models.psychometric.candidates import grid_candidates, step_candidates
 from thurstone_glm.models.psychometric.layout import Levels
 from thurstone_glm.models.psychometric.rows import GUESS, LAPSE, LOCATION, SLOPE
+from thurstone_glm.models.psychometric.scatter import scattered
 from thurstone_glm.models.psychometric.solo import Solo, kicked
 
 if TYPE_CHECKING:
     from thurstone_glm.models.psychometric.linked import Linked
 
 _GRID_STARTS = 5
-_SCATTERED = 96
-_SPARSE = 40  # trials a parameter, below which maxima can lie anywhere
+_SPARSE = 40  # effective trials a parameter, below which maxima can lie anywhere
 _MOST_ROUNDS = 8
 _MOST_GROUPS = 12
 _GAIN = 1e-7
@@ -35,14 +35,14 @@ def highest_maxima(linked: "Linked", maxiter: int = MAX_ITERATIONS) -> Maxima:
 
     best = _climb_all(linked, starts(linked), maxiter)
     members = np.arange(count)
-    sparse = (
-        layout.weights.sum() < _SPARSE * layout.lower.size and len(layout.design) <= _MOST_GROUPS
-    )
+    guess = layout.values(best.points)[..., GUESS].mean()
+    worth = layout.weights.sum() * (1 - guess) / (1 + guess)
+    sparse = worth < _SPARSE * layout.lower.size and len(layout.design) <= _MOST_GROUPS
     for attempt in range(_MOST_ROUNDS):
         some = linked.take(members)
         others = rivals(some, best.points[members])
         if sparse and not attempt:
-            others = np.concatenate([others, _scattered(some, best.points)], axis=1)
+            others = np.concatenate([others, scattered(some, best.points)], axis=1)
         found = _climb_all(some, others, maxiter, best.values[members])
         gain = found.values - best.values[members]
         better = (gain > _GAIN) | ((gain > -_GAIN) & found.converged & ~best.converged[members])
@@ -210,23 +210,6 @@ def _as_steps(linked: "Linked", points: Array) -> Array:
     span = 1 - values[..., GUESS] - values[..., LAPSE]
     values[..., GUESS:] += (span * [[0.02], [0.1], [0.25]])[..., None]
     return np.clip(linked.layout.nearest(values), linked.lower, linked.upper)
-
-
-def _scattered(linked: "Linked", points: Array) -> Array:
-    """The best few of many curves strewn over the levels, rising or falling as at `points`."""
-    layout, (centre, unit) = linked.layout, linked.levels.standard
-    rng, shape = np.random.default_rng(0), (_SCATTERED, len(unit))
-    values = np.repeat(layout.values(points)[:, None], _SCATTERED, axis=1)
-    values[..., LOCATION] = linked.sigmoid.from_axis(centre + unit * rng.normal(0, 1.3, shape))
-    steepness = np.exp(rng.uniform(0, 4, (_SCATTERED, 1)) + rng.normal(0, 0.5, shape))
-    values[..., SLOPE] = np.sign(values[..., SLOPE]) * steepness / unit
-    values[..., GUESS:] *= rng.uniform(0.5, 1.2, (_SCATTERED, 1, 2))
-    values[..., LAPSE] += 0.15 * rng.random((_SCATTERED, 1)) ** 2
-    starts = np.clip(layout.nearest(values), layout.lower, layout.upper)
-    each = linked.stages()[0].take(np.repeat(np.arange(len(points)), _SCATTERED))
-    fit = maximise(each, starts.reshape(-1, points.shape[1]), maxiter=2).values
-    best = np.argsort(-fit.reshape(len(points), -1), axis=1)[:, :_GRID_STARTS]
-    return np.take_along_axis(starts, best[..., None], axis=1)
 
 
 def _beside_a_level(linked: "Linked", points: Array) -> Array:

@@ -11,6 +11,7 @@ from thurstone_glm.models.psychometric.rows import (
     GUESS,
     LAPSE,
     LOCATION,
+    MOST_RATES,
     SLOPE,
     curve_terms,
     screened,
@@ -19,6 +20,7 @@ from thurstone_glm.sigmoids import Sigmoid
 
 RATE_UNIT = 0.25  # of guess and lapse, in working parameters
 STEEPEST = 1e8  # in working units
+SHIFTS = np.array([-4, -1.5, 1.5, 4])  # of z, which may reach other maxima at a given slope
 
 
 def rate_ceiling(other: float, tied: bool) -> float:
@@ -128,7 +130,7 @@ class Solo(Likelihood):
             self.free[GUESS] or self.free[LAPSE],
         )
         return screened(
-            (guess + lapse)[:, 0] <= 1,
+            (guess + lapse)[:, 0] <= MOST_RATES,
             value,
             gradient @ self.mapping.T,
             self.mapping @ curvature @ self.mapping.T,
@@ -148,7 +150,8 @@ class Solo(Likelihood):
         values = self.values(point[None])[0]
         changed = kicked(values, 1.0, self.free, self.tied)
         changed[:, LOCATION] *= changed[:, SLOPE] / (values[SLOPE] or 1)
-        return self.points(changed)
+        shifted = values + np.outer(SHIFTS, np.arange(4) == LOCATION)
+        return self.points(np.vstack([changed, shifted]))
 
     def take(self, members: Array) -> "Solo":
         return replace(

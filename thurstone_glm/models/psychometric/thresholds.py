@@ -125,16 +125,25 @@ def _apart(linked: Linked, point: Array, curves: Array) -> tuple[Solo, Array, Ar
 
 def own_slope_limits(linked: Linked, point: Array, roots: Array) -> Array:
     """Profile-likelihood limits (curves, 2) of the slopes of curves that share nothing."""
-    curves = np.repeat(np.arange(len(linked.layout.design)), 2)
+    curves = np.arange(len(linked.layout.design))
     solo, values, _, unit = _apart(linked, point, curves)
-    points = solo.points(values)
-    peak = profile.Peak(solo, points, solo.evaluate(points).value)
-    rows = Linear(np.tile(solo.mapping[:, SLOPE], (len(curves), 1, 1)))
-    roots = np.outer(roots, [-1, 1]).ravel()
-    scales = (
-        np.maximum(np.abs(values[:, SLOPE]), 0.5) * 3 / np.sqrt(200 + linked.layout.weights[curves])
+    # About its own location a steep curve can turn without losing its place.
+    shift = np.clip(-values[:, LOCATION] / values[:, SLOPE], -3, 3)
+    solo = replace(solo, position=solo.position - shift[:, None])
+    values[:, LOCATION] += values[:, SLOPE] * shift
+    points, row, slopes = solo.points(values), solo.mapping[:, SLOPE], values[:, SLOPE]
+    top, rows = solo.evaluate(points).value, Linear(np.tile(row, (len(curves), 1, 1)))
+    roots, spread = np.copysign(roots, slopes), 3 / np.sqrt(200 + linked.layout.weights)
+    scales = spread * np.maximum(np.abs(slopes), 0.5)
+    steep = profile.limits(profile.Peak(solo, points, top), rows, roots, scales)
+    # In widths, since a step's gentler limit lies very far from its estimate.
+    by_width = ByWidth(solo, np.flatnonzero(row), np.ones(1))
+    scales = 3 * spread / np.clip(np.abs(slopes), 1, 4)
+    bent = profile.limits(
+        profile.Peak(by_width, by_width.encode(points), top), rows, -roots, scales
     )
-    return (profile.limits(peak, rows, roots, scales) / unit).reshape(-1, 2)
+    gentle = by_width.slopes(np.outer(bent, row))[:, 0]
+    return np.sort(np.column_stack([gentle, steep])) / unit[:, None]
 
 
 def threshold_limits(
