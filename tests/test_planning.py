@@ -122,6 +122,7 @@ def test_the_table():
         (lambda: tg.sample_size_table(dprime=0.01), "triangle protocol"),
         (lambda: tg.sample_size_table([], dprime=1), "empty"),
         (lambda: tg.sample_size("triangle", dprime=0.003, power=0.0501), "must differ"),
+        (lambda: tg.power("samediff", 100, dprime=1), "tg.criterion_power"),
         (lambda: tg.power("triangle", 1e30, dprime=1), "at most 1e15"),
         (lambda: tg.power("triangle", 30), "exactly one"),
         (lambda: tg.power("triangle", 0, dprime=1), "n must be at least 1"),

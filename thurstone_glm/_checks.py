@@ -9,6 +9,8 @@ import numpy as np
 
 from thurstone_glm._types import Array
 
+_MOST_COUNTED = 1e15  # floats soon stop counting by ones
+
 
 def listing(values: Iterable[Any], most: int = 8) -> str:
     """Quote the first few values for a message."""
@@ -55,11 +57,15 @@ def check_counts(name: str, values: Any, rows: Any = None) -> Array:
         raise ValueError(f"{name} must hold counts: {error}.") from None
     whole = np.rint(counts)
     with np.errstate(invalid="ignore"):
-        bad = ~((whole >= 0) & (whole < 2**53) & (np.abs(counts - whole) < 1e-7))
+        bad = ~((whole >= 0) & (whole <= _MOST_COUNTED) & (np.abs(counts - whole) < 1e-7))
     if bad.any():
         first = int(np.flatnonzero(bad)[0])
         value = counts.flat[first]
-        faults = {"negative": value < 0, "fractional": value < 2**53, "far too large": value > 0}
+        faults = {
+            "negative": value < 0,
+            "fractional": value <= _MOST_COUNTED,
+            "far too large": value > 0,
+        }
         fault = next((name for name, applies in faults.items() if applies), "missing")
         place = ""
         if rows is not None:
@@ -67,6 +73,7 @@ def check_counts(name: str, values: Any, rows: Any = None) -> Array:
         elif counts.ndim:
             place = f" at position {first}"
         raise ValueError(
-            f"{name} has a {fault} count, {value:g}{place}. Counts are whole numbers, 0 or more."
+            f"{name} has a {fault} count, {value:g}{place}. Counts are whole numbers, "
+            "at least 0 and at most 1e15."
         )
     return whole

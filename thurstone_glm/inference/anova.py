@@ -100,7 +100,7 @@ def _absence(design: Design, terms: list[Any]) -> Array:
     kept, ones = design.cells[:, ~dropped], np.ones(len(basis))
     if np.allclose(basis @ (ones @ basis), ones):
         kept = np.column_stack([kept, ones])
-    lost = null_space((kept @ orthonormalise(kept)[0]).T @ basis, 1e-8) if kept.size else None
+    lost = null_space((kept @ orthonormalise(kept)[0]).T @ basis, 1e-8) if kept.any() else None
     return (basis if lost is None else basis @ lost).T @ design.cells
 
 

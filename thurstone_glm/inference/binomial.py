@@ -37,8 +37,6 @@ def check_trials(name: str, values: Any) -> Array:
     trials = check_counts(name, values)
     if (trials == 0).any():
         raise ValueError(f"{name} must be at least 1: a test needs some trials.")
-    if (trials > 1e15).any():  # floats soon stop counting by ones
-        raise ValueError(f"{name} must be at most 1e15, not {trials.max():g}.")
     return trials
 
 

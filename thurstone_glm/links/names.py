@@ -119,6 +119,11 @@ def link(protocol: Protocol, **options: Any) -> ThurstoneLink:
         found = _make(_SPELLINGS[single], options)
     elif match := re.fullmatch(r"(\d+)afc", single):
         found = _make(partial(protocols.MAFC, int(match[1])), options)
+    elif single in ("samediff", "samedifferent", "twoac", "2ac", "dod"):
+        raise ValueError(
+            f"The protocol {protocol!r} has a criterion, so it is not a link. Analyse it with "
+            "tg.samediff, tg.twoac or tg.dod, and plan it with tg.criterion_power."
+        )
     else:
         prefix = "" if single == key else "double-"
         names = [name for name in PROTOCOLS if not prefix or name != "anota"]

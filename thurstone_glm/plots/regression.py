@@ -30,15 +30,11 @@ class Regression:
         self.link, self.part = self.solution.link, self.solution.parts.get("dprime")
         # With random effects, the data follow the judges' mean rather than the median judge.
         self.fitted = np.asarray(fit.predict()) if getattr(model, "terms", None) else None
-        rows = getattr(model, "rows", None)
-        if rows is None:
-            self.total, offset = model.n_trials * model.iweights, model.offset
-            self.correct = model.endog * self.total
-        else:
-            self.total, offset = rows.correct + rows.wrong, rows.extras.get("offset")
-            self.correct = rows.correct
+        rows, weights = model.rows, getattr(model, "iweights", 1)
+        self.correct, self.total = rows.correct * weights, (rows.correct + rows.wrong) * weights
+        offset = rows.extras.get("offset")
         self.offset = np.broadcast_to(0.0 if offset is None else offset, self.total.shape)
-        self.matrix = np.asarray((rows or model).exog)
+        self.matrix = rows.exog
         if self.part is not None:
             design = self.part.design
             self.table = design.table[design.variables]

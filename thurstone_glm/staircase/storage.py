@@ -28,6 +28,8 @@ def generator_state(generator: np.random.Generator) -> dict[str, Any]:
 
 def restore_generator(generator: np.random.Generator, state: dict[str, Any]) -> None:
     numbers = {name: int(value) for name, value in state["state"].items()}
+    if not all(0 <= number < 2**128 for number in numbers.values()):
+        raise ValueError("the random state is out of range")
     generator.bit_generator.state = state | {"state": numbers}
 
 

@@ -40,7 +40,7 @@ def specify(model: Any) -> Specification:
 
 @specify.register
 def _(model: ThurstoneGLM) -> Specification:
-    rows = model._rows
+    rows = model.rows
     formula = _dprime(model.protocol, rows)
     counts = formula.cells, (rows.correct, rows.wrong), model.iweights
     return [formula], Discriminations(model.protocol, *counts)

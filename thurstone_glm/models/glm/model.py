@@ -74,7 +74,7 @@ class ThurstoneGLM(Sampling, GLM):
         self._take(rows, protocol, labelled)
 
     def _take(self, rows: Rows, protocol: Protocol, labelled: bool) -> None:
-        self._rows, self.protocol = rows, link(protocol)
+        self.rows, self.protocol = rows, link(protocol)
         self.design, self.dropped, self.row_labels = rows.design, rows.dropped, rows.labels
         self.kept = rows.kept
         extras = {name: rows.extras.get(name) for name in ("offset", "freq_weights", "var_weights")}
@@ -128,7 +128,7 @@ class ThurstoneGLM(Sampling, GLM):
     def with_response(self, correct: Array) -> "ThurstoneGLM":
         """The same model with other numbers of correct answers."""
         model = copy.copy(self)
-        model._rows = self._rows._replace(correct=correct, wrong=self.n_trials - correct)
+        model.rows = self.rows._replace(correct=correct, wrong=self.n_trials - correct)
         model.endog = correct / self.n_trials
         return model
 
@@ -202,7 +202,7 @@ class ThurstoneGLM(Sampling, GLM):
         scale: str | float | None = None,
         **options: Any,
     ) -> ThurstoneGLMResultsWrapper:
-        rows = self._rows
+        rows = self.rows
         solution = solve(
             self.protocol,
             predictor,

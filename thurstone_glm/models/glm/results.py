@@ -82,7 +82,7 @@ class ThurstoneGLMResults(Fitted, GLMResults):
         """The fitted values of one d′ for all rows, which cannot fall below the floor."""
         model, rows = self.model, self.nobs
         predictor, groups = pool(
-            np.ones((1, 1)), group_rows([], rows), getattr(model, "offset", None)
+            np.ones((1, 1)), group_rows([], rows), model.rows.extras.get("offset")
         )
         assert self.solution.responses is not None
         level = solve(model.protocol, predictor, groups, self.solution.responses, names=["const"])
