@@ -12,6 +12,7 @@ import numpy as np
 
 from thurstone_glm._types import Array
 from thurstone_glm.fitting.predictor import Predictor
+from thurstone_glm.models.glmm.integral import shape_of
 from thurstone_glm.models.glmm.laplace import MatchedMoments, Normal
 from thurstone_glm.models.glmm.panel import SMALL_SD, MarginalLikelihood, Panel, dots
 from thurstone_glm.models.glmm.quadrature import checked_quadrature
@@ -20,6 +21,8 @@ _MAIN_EFFECTS = 2  # principal components of a grouping's effects
 # An error is nearly linear across the likelihood if its shift times the widest SE is below this.
 _SLIGHT = 0.045
 _MOST_SHIFT = 0.5  # in standard errors
+_SHARP = 200.0  # information, from which a level's likelihood is as good as normal
+_FAINT = 0.05  # effects whose prior the data bend by less than this have no error
 _STEP = 0.01
 _MOST_CHANGE = 0.5  # of a tangent, in log-likelihood
 
@@ -37,6 +40,10 @@ class _Error:
         line, column = np.indices((own.size, len(main))).reshape(2, -1)
         to_root = (lines == own[line, None]) * main[np.ix_(column, columns)]
         self._to_root = np.pad(to_root, [(0, 0), (panel.predictor.size, 0)])
+        squares = (panel.correct + panel.wrong) * (panel.effects[:, own] ** 2).sum(axis=1)
+        self._sharpest = (
+            shape_of(panel.link).bend * np.bincount(panel.codes[grouping], squares).max()
+        )
         self._predictor = Predictor.identity(near.size)
         alone = replace(
             panel,
@@ -70,6 +77,8 @@ class _Error:
         return np.append(point, self._to_root @ point)
 
     def at(self, point: Array, normal: Normal) -> tuple[float, Array]:
+        if self._sharpest * np.sum((self._to_root @ point) ** 2) < _FAINT:
+            return 0.0, np.zeros(point.size)
         alone = self._move_to(point, normal)
         right, wrong = self._exact.at(alone), self._matched.at(alone)
         value, gradient = (
@@ -115,7 +124,10 @@ class Corrected(MarginalLikelihood):
         self.value_near, _, curvature = rough.figures(normal)
         covariance = np.linalg.inv(curvature)
         widest = np.sqrt(np.diag(covariance).max())
-        for grouping in range(len(rough.panel.codes)):
+        for grouping, codes in enumerate(panel.codes):
+            squares = (panel.effects[:, panel.owner == grouping] ** 2).T * normal.precision.weights
+            if min(np.bincount(codes, each).min() for each in squares) > _SHARP:
+                continue
             error = _Error(rough, near, normal, grouping)
             value, gradient = error.at(near, normal)
             self.value_near += value

@@ -19,7 +19,8 @@ from thurstone_glm.models.glmm.smoothing import smoothed_rows
 from thurstone_glm.models.glmm.sparse import Layout, Precision
 
 MOST_STEPS = 60
-MOST_VISITED = 16
+MOST_VISITED = 16  # points whose curves are kept as starts
+VISITED_ROWS = 500_000
 TOLERANCE = 1e-5  # of the change in matched moments
 ROUGH_TOLERANCE = 2e-3  # where they only supply a start, or place nodes
 WIDEST = 4.0  # no variance is allowed past this multiple of the prior's
@@ -175,7 +176,8 @@ class MatchedMoments(NormalApproximation):
         super().__init__(panel)
         self.tolerance = tolerance
         self.curves = np.zeros((2, panel.cell.size)) if curves is None else curves
-        self._visited: deque[tuple[Array, Array]] = deque(maxlen=MOST_VISITED)
+        kept = min(MOST_VISITED, 1 + VISITED_ROWS // panel.cell.size)
+        self._visited: deque[tuple[Array, Array]] = deque(maxlen=kept)
 
     def posterior_at(self, point: Array) -> Normal:
         # The members of a batch take turns, so the last point is seldom the nearest.

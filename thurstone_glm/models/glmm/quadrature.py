@@ -53,6 +53,8 @@ def is_affordable(panel: Panel) -> bool:
     count = panel.owner.size - 1
     if nesting(panel) is None:
         return False
+    if count == 1 and len(panel.codes) == 1 and not panel.link.signed:
+        return True  # correcting the approximation would take this very quadrature
     return panel.cell.size * OUTER_NODES[count][1] ** count <= AFFORDABLE_ROWS
 
 
