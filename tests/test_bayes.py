@@ -131,7 +131,7 @@ def test_the_model_matrix_decides_whether_the_shift_is_seen(observers):
     shift = tg.estimable(observers, {2: 1, 1: -1}, factor="condition").iloc[0]
     figures = shift[["estimate", "lower", "upper"]].tolist()
     np.testing.assert_allclose(figures, [0.95, 0.51, 1.39], atol=0.07)
-    separate = five_observers("0 + C(condition) + (0 + C(condition) || observer)").sample(**SHORT)
+    separate = five_observers("0 + C(condition) + (0 + C(condition) || observer)").sample(rng=1)
     shift = tg.estimable(separate, {2: 1, 1: -1}, factor="condition").iloc[0]
     assert shift["lower"] < -1 and shift["upper"] > 3
 

@@ -369,7 +369,7 @@ def test_true_and_yes_are_the_success_in_a_stock_fit_too(answers):
     assert_allclose(tg.dprimes(fit)["dprime"], [2.696217, 0, INF], atol=1e-6)
 
 
-@pytest.mark.parametrize(("second", "dprime"), [(8, 0), (30, INF), (22, 2.696217)])
+@pytest.mark.parametrize(("second", "dprime"), [(8, 0), (30, INF), (15, 1.466263)])
 def test_a_gee_is_right_at_chance_and_at_100_percent(second, dprime):
     family = sm.families.Binomial(tg.Triangle())
     with warnings.catch_warnings(action="ignore"):

@@ -112,7 +112,7 @@ def trend(
     count, ax = len(table) // _POINTS, canvas.axes(ax)
     names = table.index.droplevel(x) if count > 1 else table.index[:0]
     for number, colour in enumerate(canvas.colours(count)):
-        part = table.iloc[number * _POINTS :][:_POINTS]
+        part = table.iloc[number * _POINTS : (number + 1) * _POINTS]
         label = (
             canvas.entry(names[number * _POINTS]) if 1 < count <= canvas.MOST_IN_LEGEND else None
         )
