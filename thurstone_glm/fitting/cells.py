@@ -216,7 +216,7 @@ class CellLikelihood(Likelihood):
             found = maximise(sharp, starts[np.abs(eta[cells]) < 0.1])
             if not (better := found.converged & (found.values > maximum.value + 1e-6)).any():
                 break
-            maximum = found.take(np.argmax(np.where(better, found.values, -np.inf))[None]).first()
+            maximum = found.take(np.argsort(np.where(better, -found.values, np.inf))).first()
         return maximum
 
     def _snap_to_floor(self, maximum: Maximum) -> Maximum:

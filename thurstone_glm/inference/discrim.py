@@ -109,8 +109,9 @@ class DiscrimResult:
         """Where d′ has a sign, similarity must be shown on the other side of 0 as well."""
         if self.test != "similarity" or not self.link.signed:
             return True
-        counts = np.array([self.correct, self.total, self.link.inverse(-self.link(self.pc0))])
-        return bool(binomial.pvalue(*counts, "difference", self.statistic, 0.0) <= self.alpha)
+        mirrored = self.link.inverse(-self.link(self.pc0))
+        pvalue = binomial.pvalue(self.correct, self.total, mirrored, "difference", self.statistic)
+        return bool(pvalue <= self.alpha)
 
     def summary(self) -> str:
         """The estimates and the verdict, as text."""
