@@ -287,6 +287,15 @@ def test_pql_gives_way_to_the_likelihood_at_chance_and_at_100_percent(correct, d
     assert "PQL has no estimate" in str(fit)
 
 
+def test_one_perfect_judge_among_guessers_is_found_at_a_huge_sd():
+    correct = [1, 2, 0, 4, 1, 0, 2, 2, 2, 0, 1, 0, 2, 2, 3, None, 2, 2, 1, 3]
+    panel = pd.DataFrame({"judge": np.tile(range(10), 2), "product": np.repeat(["A", "B"], 10)})
+    panel = panel.assign(correct=np.array(correct, float)).dropna().eval("wrong = 4 - correct")
+    eta = np.where(panel["product"] == "A", -27.5, -100)
+    fit = tg.glmm(INTERCEPT, panel, "twofivef").fit()
+    assert fit.llf > grid_llf(panel, "twofivef", eta, 20, 20_001)
+
+
 def test_products_differ_even_if_the_median_judge_may_guess_at_both():
     correct = [19, 7, 17, 6, 15, 8, 13, 6, 6, 7, 7, 5, 5, 7, 6, 6, 7, 8, 6, 6]
     panel = {"judge": np.repeat(range(10), 2), "product": ["A", "B"] * 10, "correct": correct}

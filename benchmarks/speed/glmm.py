@@ -51,6 +51,10 @@ def real_data():
     for feature, extra in ("glmm, triangle", ""), ("glmm, triangle, crossed", " + (1 | test)"):
         formula = f"right ~ overlap + (1 | subject){extra}"
         yield against_glmer(feature, "odour_triangles.csv", formula, odour, "triangle", 1)
+    for tests in 26, 264:
+        some = odour[odour["test"].isin(odour["test"].unique()[:tests])]
+        ours = partial(tg.dprimes, fit("right ~ C(test) + (1 | subject)", some, "triangle")[0])
+        yield Job("glmm, d′ intervals", "formula", f"odour_triangles.csv, {tests} tests", ours)
 
 
 def jobs():

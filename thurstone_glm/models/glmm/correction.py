@@ -20,11 +20,10 @@ from thurstone_glm.models.glmm.quadrature import checked_quadrature
 _MAIN_EFFECTS = 2  # principal components of a grouping's effects
 # An error is nearly linear across the likelihood if its shift times the widest SE is below this.
 _SLIGHT = 0.045
-_MOST_SHIFT = 0.5  # in standard errors
 _SHARP = 200.0  # information, from which a level's likelihood is as good as normal
 _FAINT = 0.05  # effects whose prior the data bend by less than this have no error
 _STEP = 0.01
-_MOST_CHANGE = 0.5  # of a tangent, in log-likelihood
+_REACH = 5.0  # standard errors beyond its shift, at which a tangent levels off
 
 
 class _Error:
@@ -93,8 +92,11 @@ class _Tangent:
 
     noise = 0.0
 
-    def __init__(self, panel: Panel, near: Array, value: float, gradient: Array) -> None:
+    def __init__(
+        self, panel: Panel, near: Array, value: float, gradient: Array, moved: float
+    ) -> None:
         self._panel, self._value = panel, value
+        self._most_change = (moved + 0.1) * (_REACH + 3 * moved)
         self._origin, rates = self._features(near)
         self._slopes = np.linalg.lstsq(rates.T, gradient, rcond=SMALL_SD)[0]
 
@@ -108,8 +110,8 @@ class _Tangent:
 
     def at(self, point: Array, normal: Normal) -> tuple[float, Array]:
         features, rates = self._features(point)
-        share = np.tanh(self._slopes @ (features - self._origin) / _MOST_CHANGE)
-        return self._value + _MOST_CHANGE * share, (1 - share**2) * self._slopes @ rates
+        share = np.tanh(self._slopes @ (features - self._origin) / self._most_change)
+        return self._value + self._most_change * share, (1 - share**2) * self._slopes @ rates
 
 
 class Corrected(MarginalLikelihood):
@@ -133,8 +135,8 @@ class Corrected(MarginalLikelihood):
             self.value_near += value
             moved = shift(gradient, covariance)
             # An error that is flat at a variance of 0 may not stay so along a profile.
-            slight = error.sd > SMALL_SD and moved * widest < _SLIGHT and moved < _MOST_SHIFT
-            self._errors.append(_Tangent(rough.panel, near, value, gradient) if slight else error)
+            slight = error.sd > SMALL_SD and moved * widest < _SLIGHT
+            self._errors.append(_Tangent(panel, near, value, gradient, moved) if slight else error)
         live = [each for each in self._errors if isinstance(each, _Error) and each.sd > SMALL_SD]
         if live and panel.owner.size > 1:
             drift = _drift(rough, near, normal)
