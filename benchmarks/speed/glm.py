@@ -69,7 +69,7 @@ def jobs():
 
     for rows, target in [(200, 1), (400_000, 4)]:
         data = study(rows)
-        for terms in ("product", "C(product)", "product + x"):
+        for terms in ("product", "C(product)", "x", "product + x"):
             formula = f"correct ~ {terms}"
             peers = {"statsmodels probit": stock_probit(formula, data)}
             size = f"{rows:,} rows, ~ {terms}"

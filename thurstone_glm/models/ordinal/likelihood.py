@@ -66,7 +66,7 @@ class OrdinalLikelihood(CellLikelihood):
             self.extra_bounds[:, -1] = -MOST_LOG_SCALE, MOST_LOG_SCALE
 
         sample, answer = np.nonzero(counts if counts.ndim == 2 else counts.any(axis=0))
-        self._sample, self._answer, self._cell = sample, answer, cells[sample]
+        self._sample, self._cell = sample, cells[sample]
         self._counts, self._tested = counts[..., sample, answer], self._cell != REFERENCE
         self._first_of_cell = np.searchsorted(self._cell, np.arange(cells[-1] + 1))
         sides = np.array([answer, answer + 1])
