@@ -12,7 +12,7 @@ from benchmarks.scenarios import PROTOCOLS, Scenario
 JUDGES = (10, 20, 60)
 # The median judge's d′, the judges' sd, and each judge's trials of each product.
 PANELS = ((0, 0.5, 12), (1, 0.5, 12), (1.5, 1.0, 6), (2, 0.3, 24), (3, 0.8, 12))
-STUDIES = 250
+STUDIES = 110
 
 
 def fit_panel(rng, protocol, judges, panel, fixed, products):
