@@ -29,7 +29,7 @@ from thurstone_glm.models.glmm.quadrature import (
 TIE = 1e-6  # in log-likelihood; the quadrature's own error is smaller
 HARMLESS_SHIFT = 0.1  # in standard errors
 MOST_FLOOR_TRIALS = 6
-MOST_RENEWALS = 2
+MOST_RENEWALS = 3
 WORTH_RENEWING = 0.03  # the gain of a move by a quarter of a standard error
 ROUGH_GAIN = 1e-3  # a fit that is only a start ends when a step promises less
 WIDEST_START = 5.0
@@ -108,10 +108,13 @@ def _climb_corrected(rough: MatchedMoments, near: Array, maxiter: int) -> tuple[
     corrected = Corrected(rough, near)
     maximum = _climb(corrected, _off_zero(rough.panel, near), maxiter)
     for _ in range(MOST_RENEWALS):
-        if maximum.value < corrected.value_near + WORTH_RENEWING or maximum.value == -np.inf:
+        # Along a flat ridge, a long way brings little gain.
+        far = np.abs(maximum.point - near).max() > FIRST_SD
+        if not (far or maximum.value > corrected.value_near + WORTH_RENEWING):
             break
-        renewed = Corrected(rough, maximum.point)
-        higher = _climb(renewed, _off_zero(rough.panel, maximum.point), maxiter)
+        near = maximum.point
+        renewed = Corrected(rough, near)
+        higher = _climb(renewed, _off_zero(rough.panel, near), maxiter)
         if maximum.converged and not higher.converged:
             break
         corrected, maximum = renewed, higher
