@@ -201,3 +201,16 @@ def test_methods_are_checked():
         model.fit("quadrature")
     with pytest.raises(ValueError, match="Did you mean 'laplace'"):
         model.fit("lapalce")
+
+
+def test_contrasts_of_coefficients_are_the_coefficients_at_the_floor_too():
+    table = {
+        "judge": list(range(6)) * 2,
+        "product": ["A"] * 6 + ["B"] * 6,
+        "correct": [20, 25, 14, 27, 18, 29, 9, 10, 8, 12, 9, 17],
+    }
+    fit = tg.glmm("correct ~ product + (1 | judge)", table, "triangle", total=30).fit()
+    rows = tg.estimable(fit, np.eye(2))
+    assert fit.fe_params.sum() < 0
+    np.testing.assert_allclose(rows["estimate"], fit.fe_params)
+    np.testing.assert_allclose(rows[["lower", "upper"]], fit.profile_conf_int())

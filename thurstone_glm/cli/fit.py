@@ -9,7 +9,6 @@ import pandas as pd
 import thurstone_glm as tg
 from thurstone_glm._checks import check_probability, listing
 from thurstone_glm.cli.comparisons import compare, find_level
-from thurstone_glm.cli.messages import complain
 from thurstone_glm.cli.outputs import check_outputs, write_outputs
 from thurstone_glm.cli.study import FileStudy, read_study
 from thurstone_glm.design.terms import quote
@@ -17,8 +16,6 @@ from thurstone_glm.files.names import named_as
 from thurstone_glm.inference.binomial import check_hypothesis
 from thurstone_glm.report.findings import Findings, Model
 from thurstone_glm.report.text import as_text
-
-_MOST_MIXED_COEFFICIENTS_AT_ONCE = 60
 
 
 def fit(options: Namespace) -> str:
@@ -35,11 +32,6 @@ def fit(options: Namespace) -> str:
     kind, formula, assessor = _choose_model(study, options, notes)
     model = _build(kind, formula, study, link, options)
     design = model.design
-    if kind == "mixed" and len(design.columns) > _MOST_MIXED_COEFFICIENTS_AT_ONCE:
-        size = len(design.columns)
-        complain(
-            "note", f"Intervals for {size} coefficients of a mixed model can take many minutes."
-        )
     results = model.fit()
     factor = next(iter(study.by or design.levels), None)
     if strangers := [name for name in study.by if name not in design.variables]:

@@ -7,6 +7,8 @@ from scipy.linalg import null_space
 
 from thurstone_glm._types import Array
 
+_MOST_NUMBERS_IN_A_BATCH = 100_000  # of a basis; a batch holds a copy for each member
+
 
 @dataclass
 class Predictor:
@@ -69,6 +71,8 @@ class Predictor:
         """The chain rule for second derivatives (batch, cells)."""
         if self.basis is None:
             return weights[:, None] * np.eye(self.size)
+        if len(weights) > 1 and self.basis.size > _MOST_NUMBERS_IN_A_BATCH:
+            return np.concatenate([self.curvature(member) for member in weights[:, None]])
         return (self.basis.T * weights[:, None]) @ self.basis
 
     def nearest(self, targets: Array, weights: Array, anchor: Array | float = 0.0) -> Array:

@@ -15,6 +15,7 @@ from thurstone_glm.fitting.predictor import Predictor
 FEW_CELLS = 64
 _CELLS_A_SEARCH = 40_000  # starts × cells
 _STARTS_ALONG_PROFILE = 6
+_MOST_CLIFF_PARAMETERS = 16  # the search for cliffs grows as their fourth power
 
 
 class CellGuesses(NamedTuple):
@@ -144,6 +145,8 @@ def cliffs(basis: Array, perfect: Array) -> Array:
     When single trials carry little evidence, a run of luck at the edge of the design can be
     the global maximum, and no climb leads there.
     """
+    if basis.shape[1] > _MOST_CLIFF_PARAMETERS:
+        return np.empty((0, basis.shape[1]))
     floored, lucky = -basis[~perfect], basis[perfect]
     lucky = lucky / np.linalg.norm(lucky, axis=1, keepdims=True).clip(1e-12)
 

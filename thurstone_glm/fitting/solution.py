@@ -131,6 +131,11 @@ class Solution:
         return self.maximum.point.size
 
     @property
+    def linear(self) -> "Solution":
+        """The same fit, with contrasts of the coefficients as they are, not of floored cells."""
+        return self
+
+    @property
     def params(self) -> Array:
         """The reported parameters, finite even where an estimate is infinite."""
         return self.coordinates.to_params @ self.maximum.point + self.coordinates.shift

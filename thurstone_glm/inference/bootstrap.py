@@ -67,4 +67,4 @@ def bootstrap(
 
 def _coefficients(fit: Any) -> pd.Series:
     names = fit.solution.names
-    return pd.Series(fit.solution.estimates(np.eye(len(names))), names)
+    return pd.Series(fit.solution.linear.estimates(np.eye(len(names))), names)

@@ -94,6 +94,7 @@ def estimable(
     elif at is not None or parameter is not None:
         raise ValueError("at= and parameter= apply to weights over levels; pass factor= too.")
     else:
+        solution = solution.linear
         labels, rows, nulls = read_weights(contrasts, solution.names, "coefficient")
     shift = np.asarray(beta0)
     if (

@@ -93,7 +93,7 @@ class Fitted:
         DataFrame
             Columns ``lower`` and ``upper``. A limit that does not exist is infinite.
         """
-        solution = self.solution
+        solution = self.solution.linear
         if solution.likelihood is None:
             raise ValueError(
                 "This fit has no likelihood to profile; tg.estimable gives its intervals."
@@ -165,7 +165,7 @@ class Results(Fitted):
     def bse(self) -> pd.Series:
         """Standard errors; NaN for an estimate on a boundary."""
         names = self.solution.names
-        return pd.Series(self.solution.standard_errors(np.eye(len(names))), names)
+        return pd.Series(self.solution.linear.standard_errors(np.eye(len(names))), names)
 
     def cov_params(self) -> pd.DataFrame:
         """The covariance of the estimates."""
@@ -183,7 +183,7 @@ class Results(Fitted):
 
     def coefficients(self, names: Iterable[str] | None = None) -> pd.DataFrame:
         """Estimates, infinite where they are, and standard errors."""
-        solution = self.solution
+        solution = self.solution.linear
         rows = np.eye(len(solution.names))
         figures = {"estimate": solution.estimates(rows), "se": solution.standard_errors(rows)}
         table = pd.DataFrame(figures, solution.names)

@@ -1,6 +1,6 @@
 """A fitted mixed model."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
@@ -9,11 +9,9 @@ import pandas as pd
 
 from thurstone_glm._checks import check_choice, check_probability
 from thurstone_glm._types import Array
-from thurstone_glm.fitting.solution import Solution
 from thurstone_glm.models.binomial import log_coefficients
 from thurstone_glm.models.glmm import individuals, pooling, prediction, variances
 from thurstone_glm.models.glmm.posterior_effects import Effects
-from thurstone_glm.models.glmm.solution import FlooredSolution
 from thurstone_glm.models.glmm.solve import solve
 from thurstone_glm.models.results import Results
 from thurstone_glm.models.summary import Summary
@@ -39,25 +37,6 @@ class ThurstoneGLMMResults(Results):
         rows, self._asked = model.rows, method
         super().__init__(model, solution, log_coefficients(rows.correct, rows.wrong).sum())
         self.scale = self._quasi.scale**2 if self._quasi else 1.0
-
-    @property
-    def _linear(self) -> Solution:
-        """The solution for the coefficients themselves, which the floor does not bind."""
-        solution = self.solution
-        return solution.linear if isinstance(solution, FlooredSolution) else solution
-
-    @property
-    def bse(self) -> pd.Series:
-        """Standard errors, by observed information; NaN where an estimate is infinite."""
-        return Results(self.model, self._linear).bse
-
-    def coefficients(self, names: Iterable[str] | None = None) -> pd.DataFrame:
-        return Results(self.model, self._linear).coefficients(names)
-
-    def profile_conf_int(
-        self, conf_int: float = 0.95, *, alpha: float | None = None
-    ) -> pd.DataFrame:
-        return Results(self.model, self._linear).profile_conf_int(conf_int, alpha=alpha)
 
     @property
     def fe_params(self) -> pd.Series:
@@ -169,7 +148,9 @@ class ThurstoneGLMMResults(Results):
         """
         self._need_likelihood()
         model = self.model
-        return pooling.compare_pooling(model.protocol, model.rows, model.terms, self._linear)
+        return pooling.compare_pooling(
+            model.protocol, model.rows, model.terms, self.solution.linear
+        )
 
     def _need_likelihood(self) -> None:
         if self.method == "pql":
@@ -204,7 +185,9 @@ class ThurstoneGLMMResults(Results):
             and ``pd``.
         """
         level = check_probability("conf_int", conf_int)
-        return individuals.individual_dprimes(self.model, self._linear, by, group, reference, level)
+        return individuals.individual_dprimes(
+            self.model, self.solution.linear, by, group, reference, level
+        )
 
     def share_discriminating(
         self,
