@@ -317,3 +317,43 @@ def test_no_limits_to_the_slope_if_guess_and_lapse_may_meet():
     fit = tg.psychometric(FORMULA, data, location=3.2, guess="1", lapse="1").fit()
     assert fit.profile_conf_int().loc["slope"].tolist() == [-np.inf, np.inf]
     assert fit.jnd()[["lower", "upper"]].iloc[0].tolist() == [0, np.inf]
+
+
+def test_a_slope_limit_that_runs_to_the_opposite_step():
+    # Simulated; so few answers allow a falling step as well as a rising one.
+    steps = [
+        0,
+        10,
+        12,
+        13,
+        14,
+        15,
+        17,
+        18,
+        19,
+        24,
+        25,
+        26,
+        27,
+        28,
+        29,
+        30,
+        31,
+        36,
+        38,
+        42,
+        43,
+        45,
+        47,
+        50,
+        52,
+    ]
+    data = {
+        "x": 4.4529150462427385e-4 * np.exp(np.array(steps) / 10),
+        "correct": list(map(int, "1130011121342210211121211")),
+        "wrong": list(map(int, "0001100101000001000000000")),
+    }
+    with pytest.warns(UserWarning, match="cannot identify the slope"):
+        fit = tg.psychometric(FORMULA, data, "quick", guess=0.5, lapse=0.06).fit()
+    limits = fit.profile_conf_int()
+    assert limits.loc["slope"].tolist() == [-np.inf, np.inf]

@@ -85,6 +85,7 @@ def limits(peak: Peak, quantity: Linear | Smooth, roots: Array, scales: Array) -
     for _ in range(_MOST_BRANCHES):
         members = walk.change_branch(members)
         walk.advance(members)
+    walk.finish_at_bounds()
     warn_unless(bool(walk.converged.all()), "A likelihood interval")
     return np.where(walk.known(np.arange(len(roots))) < 0, walk.estimates, walk.limits)
 
@@ -272,6 +273,17 @@ class _Walk:
             jumped |= beyond
         self.aims[jumped] = (self.inside + self.scales)[jumped]
         return self._reopen(np.flatnonzero(jumped))
+
+    def finish_at_bounds(self) -> None:
+        """End at its bound each unfinished walk that came within a thousandth of the way there."""
+        if self.converged.all() or not isinstance(self.quantity, Linear):
+            return
+        rows, likelihood = self.quantity.rows[:, 0], self.peak.likelihood
+        corners = np.where(self.signs[:, None] * rows > 0, likelihood.upper, likelihood.lower)
+        bounds = (rows * np.where(rows == 0, 0, corners)).sum(axis=1)
+        way = self.signs * (bounds - self.estimates)
+        there = ~self.converged & (self.known(np.arange(len(rows))) > 0.999 * way)
+        self.limits[there], self.converged[there] = bounds[there], True
 
     def change_branch(self, members: Array) -> Array:
         """Move to any higher maximum at the limits found; return the members that moved."""
