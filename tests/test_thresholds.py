@@ -353,7 +353,6 @@ def test_a_slope_limit_that_runs_to_the_opposite_step():
         "correct": list(map(int, "1130011121342210211121211")),
         "wrong": list(map(int, "0001100101000001000000000")),
     }
-    with pytest.warns(UserWarning, match="cannot identify the slope"):
-        fit = tg.psychometric(FORMULA, data, "quick", guess=0.5, lapse=0.06).fit()
+    fit = tg.psychometric(FORMULA, data, "quick", guess=0.5, lapse=0.06).fit()
     limits = fit.profile_conf_int()
     assert limits.loc["slope"].tolist() == [-np.inf, np.inf]

@@ -64,7 +64,7 @@ def anova(fit: Any, *larger: Any, method: str | None = None) -> pd.DataFrame:
 def _name(fit: Any) -> str:
     """A fit's formula without its response, and its number of parameters."""
     terms = str(getattr(fit.model, "formula", "")).partition("~")[2].strip()
-    return f"{terms} [{fit.solution.size}]".strip()
+    return f"{terms} [{fit.solution.size}]" if terms else f"{fit.solution.size} parameters"
 
 
 def _by_term(solution: Solution, method: str) -> pd.DataFrame:
