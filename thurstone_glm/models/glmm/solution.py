@@ -134,7 +134,8 @@ class FlooredSolution(Solution):
         crossing = _are_pairs(working) & working[:, self._at_floor].any(axis=1)
         crossing &= (signs * found > 0) & (signs * (working @ self.maximum.point) < 0)
         if crossing.any():
-            found[crossing] *= self.linear.may_be_zero(rows[crossing], levels[crossing])
+            may_cross = self.linear.may_be_zero(rows[crossing], levels[crossing])
+            found[crossing] = np.where(may_cross, found[crossing], 0)
         return found.reshape(-1, 2) + 0.0
 
     def _ends_on_floor(self, rows: Array, levels: Array, signs: Array) -> Array:
