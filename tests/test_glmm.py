@@ -359,3 +359,42 @@ def test_crossed_groups_near_chance_match_a_dense_grid():
     ours = np.append(fit.fe_params, sds(fit))
     best = minimize(lambda point: -llf(point), ours, tol=1e-2).x
     assert (abs(ours - best) < 0.1 * np.sqrt(np.diag(fit.solution.covariance))).all()
+
+
+def test_a_steep_trend_in_age_does_not_hide_the_judges_differences():
+    products = ["AC", "ABC", "ABC", "ABC", "AC", "ABC", "BC", "ABC", "BC", "ABC"]
+    panel = pd.DataFrame(
+        {"product": map(list, products), "age": [64, 61, 65, 27, 50, 32, 24, 40, 62, 68]}
+    )
+    panel = panel.explode("product").reset_index(names="judge")
+    panel["correct"] = [
+        29,
+        29,
+        12,
+        15,
+        12,
+        26,
+        12,
+        16,
+        22,
+        10,
+        15,
+        11,
+        10,
+        16,
+        15,
+        15,
+        7,
+        14,
+        11,
+        7,
+        10,
+        11,
+        25,
+        29,
+        11,
+        29,
+    ]
+    link = tg.link("3afc", signed=False)
+    fit = tg.glmm("correct ~ product + age + (1 | judge)", panel, link, total=30).fit()
+    assert fit.llf == pytest.approx(-68.6746, abs=1e-3)  # scipy's maximum of a dense-grid integral

@@ -24,6 +24,7 @@ FIRST_SD = 0.7
 HUGE_SD = 15.0
 MOST_CELL_RIVALS = 6
 MANY_GROUPS = 200  # these leave room for a second maximum only very near chance
+_STEEP_RANGE = 6.0  # of η over the cells
 _KINK_WIDTHS = (3e-2, 1e-3, 3e-5, 1e-6)
 
 
@@ -172,6 +173,10 @@ class MarginalLikelihood(Likelihood):
                 lowered = predictor.nearest(eta[None] - 0.8 * wider, np.ones((1, eta.size)))
                 starts.append(np.append(lowered, wider))
             starts += self._all_or_nothing()
+        if not predictor.saturated and np.ptp(eta) > _STEEP_RANGE:
+            # A steep trend in a judge's own covariate can stand in for the judges' differences.
+            level = predictor.nearest(np.ones((1, eta.size)), np.ones((1, eta.size)))
+            starts += [np.append(level, 1.0), *self._all_or_nothing()]
         if predictor.saturated and eta.size > 1:
             for cell in np.flatnonzero(eta < 0.5 * sd)[:MOST_CELL_RIVALS]:
                 starts.append(point.copy())
