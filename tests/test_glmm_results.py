@@ -214,3 +214,15 @@ def test_contrasts_of_coefficients_are_the_coefficients_at_the_floor_too():
     assert fit.fe_params.sum() < 0
     np.testing.assert_allclose(rows["estimate"], fit.fe_params)
     np.testing.assert_allclose(rows[["lower", "upper"]], fit.profile_conf_int())
+
+
+def test_limits_are_not_nan_where_the_median_judge_guesses_at_both_products():
+    digits = (
+        "24167587566865685674658754798746478835375347966766c865976775"
+        "768557676785744659568587566753663556467379888797635966454766"
+    )
+    table = {"judge": np.repeat(range(60), 2), "product": ["A", "B"] * 60}
+    table["correct"] = [int(digit, 16) for digit in digits]
+    fit = tg.glmm("correct ~ product + (1 | judge)", table, "duotrio", total=12).fit()
+    assert tg.dprimes(fit)["upper"].tolist() == [0, 0]
+    assert tg.pairwise(fit, "product")[["estimate", "lower", "upper"]].iloc[0].tolist() == [0, 0, 0]

@@ -119,6 +119,8 @@ class _Walk:
         estimates, gradients = quantity(peak.points)
         self.estimates = estimates[:, 0]
         self.far = _FAR * np.maximum(np.linalg.norm(gradients[:, 0], axis=1), scales)
+        # An estimate that has run far out has a limit on its way back, however far that is.
+        self.far += np.maximum(-self.signs * self.estimates, 0)
         self.strength = quantity.stiffness / scales**2
         self.aims, self.points = self.goals * scales, peak.points.copy()
         self.values, self.misses = peak.values.copy(), np.full(count, np.inf)
