@@ -15,6 +15,10 @@ class Groups(NamedTuple):
     codes: Array  # each row's group
     first: Array  # each group's first row
 
+    def expand(self, values: Array) -> Array:
+        """Each row's value, from each group's; no copy is made if every row is its own group."""
+        return values if len(self.first) == len(self.codes) else values[self.codes]
+
     def sum(self, values: Array) -> Array:
         """Each group's total."""
         return np.bincount(self.codes, values, len(self.first))

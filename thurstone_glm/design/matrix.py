@@ -98,8 +98,7 @@ class Design:
     @property
     def matrix(self) -> Array:
         """The model matrix, a row for each row of the table."""
-        distinct = len(self.cells) == len(self.groups.codes)
-        return self.cells if distinct else self.cells[self.groups.codes]
+        return self.groups.expand(self.cells)
 
     @cached_property
     def levels(self) -> dict[str, list[Any]]:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from thurstone_glm._types import Array
-from thurstone_glm.design.columns import encode, plain
+from thurstone_glm.design.columns import encode, plain, with_spellings
 from thurstone_glm.design.groups import Groups, group_rows
 from thurstone_glm.design.matrix import Design
 from thurstone_glm.design.response import Column, no_trials, response_counts
@@ -27,11 +27,19 @@ class Rows(NamedTuple):
     dropped: pd.Series
     kept: Array  # which of the rows given are usable
     design: Design | None = None
+    offset_column: str | None = None
 
     @property
     def exog(self) -> Array:
-        distinct = len(self.cells) == len(self.correct)
-        return self.cells if distinct else self.cells[self.groups.codes]
+        return self.groups.expand(self.cells)
+
+    def offset_in(self, table: pd.DataFrame) -> Array | None:
+        """The offset of new rows, if the fitted one was given as a column's name."""
+        if (name := self.offset_column) is None:
+            return None
+        if name not in (table := with_spellings(table, [name])):
+            raise ValueError(f"The new data need the column {name!r}, or pass offset=.")
+        return table[name].to_numpy(dtype=float)
 
     @classmethod
     def from_formula(
@@ -43,7 +51,9 @@ class Rows(NamedTuple):
         design = study.design(formula, trials)
         matrix = design.cells, design.groups, design.columns
         record = study.frame.index, study.extras, study.dropped, study.kept
-        return cls(correct, wrong, *matrix, *record, design)
+        offset = options.get("extras", {}).get("offset")
+        named = offset if isinstance(offset, str) else None
+        return cls(correct, wrong, *matrix, *record, design, named)
 
     @classmethod
     def from_arrays(

@@ -20,12 +20,12 @@ from thurstone_glm.inference.letters import compact_letters
 from thurstone_glm.inference.multiplicity import adjust_pvalues, canonical_adjustment
 from thurstone_glm.links import Protocol
 from thurstone_glm.models.studies import Studies
-from thurstone_glm.models.summary import Summary
+from thurstone_glm.models.summary import Summarised, Summary
 
 _COMMON = np.ones((1, 1))
 
 
-class Comparison:
+class Comparison(Summarised):
     """The result of `compare`. `estimable` takes it too, with a weight for each study.
 
     Attributes
@@ -191,12 +191,6 @@ class Comparison:
         tables = {"Studies": self.studies(), "One d′ for all": common}
         facts = {"Limits": f"two-sided {100 * self.conf_int:g}%, by likelihood"}
         return Summary("Comparison of d′ across studies", facts, tables, [self.verdict])
-
-    def __repr__(self) -> str:
-        return str(self.summary())
-
-    def _repr_html_(self) -> str:
-        return self.summary()._repr_html_()
 
 
 def compare(

@@ -12,11 +12,11 @@ from statsmodels.tools.sm_exceptions import ConvergenceWarning
 
 from thurstone_glm._types import Array, Seed
 from thurstone_glm.fitting.parallel import map_seeded
-from thurstone_glm.models.summary import Summary
+from thurstone_glm.models.summary import Summarised, Summary
 
 
 @dataclass(repr=False)
-class Bootstrap:
+class Bootstrap(Summarised):
     """The results of a parametric bootstrap.
 
     Attributes
@@ -57,12 +57,6 @@ class Bootstrap:
         facts = {"Refits": len(self.draws), "Failed refits": self.failed}
         title = f"{100 * self.conf_int:g}% percentile intervals"
         return Summary("Parametric bootstrap", facts, {title: self.table})
-
-    def __repr__(self) -> str:
-        return str(self.summary())
-
-    def _repr_html_(self) -> str:
-        return self.summary()._repr_html_()
 
 
 def resample(

@@ -10,7 +10,7 @@ from thurstone_glm._checks import check_integer, check_probability
 from thurstone_glm._types import Array, Seed
 from thurstone_glm.design.study import describe_dropped
 from thurstone_glm.fitting.solution import Solution
-from thurstone_glm.models.summary import Summary
+from thurstone_glm.models.summary import Summarised
 
 
 class Fitted:
@@ -133,7 +133,7 @@ class Fitted:
         return [note for note in notes if note]
 
 
-class Results(Fitted):
+class Results(Fitted, Summarised):
     """The results of a model that is not a statsmodels one.
 
     Parameters
@@ -188,13 +188,3 @@ class Results(Fitted):
         figures = {"estimate": solution.estimates(rows), "se": solution.standard_errors(rows)}
         table = pd.DataFrame(figures, solution.names)
         return table if names is None else table.loc[list(names)]
-
-    def summary(self) -> Summary:
-        """The fit, laid out for reading."""
-        raise NotImplementedError
-
-    def __repr__(self) -> str:
-        return str(self.summary())
-
-    def _repr_html_(self) -> str:
-        return self.summary()._repr_html_()

@@ -43,3 +43,17 @@ class Summary:
         for title, table in self.tables.items():
             parts += [f"<p><b>{escape(title)}</b></p>", table.to_html(float_format=format_number)]
         return "\n".join(parts + [f"<p>{escape(note)}</p>" for note in self.notes])
+
+
+class Summarised:
+    """Results that show their summary, as text or in a notebook."""
+
+    def summary(self) -> Summary:
+        """The results, laid out for reading."""
+        raise NotImplementedError
+
+    def __repr__(self) -> str:
+        return str(self.summary())
+
+    def _repr_html_(self) -> str:
+        return self.summary()._repr_html_()

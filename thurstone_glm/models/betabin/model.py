@@ -67,8 +67,6 @@ class ThurstoneBetaBinomial(Sampling):
     0.875 0.541
     """
 
-    offset_column: str | None = None
-
     def __init__(
         self,
         endog: Any,
@@ -113,7 +111,6 @@ class ThurstoneBetaBinomial(Sampling):
             labels = [rows.extras["groups"]]
         model = cls.__new__(cls)
         model._take(rows, protocol, corrected, labels)
-        model.offset_column = offset if isinstance(offset, str) else None
         return model
 
     def _take(self, rows: Rows, protocol: Protocol, corrected: bool, labels: list[Any]) -> None:

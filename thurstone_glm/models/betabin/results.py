@@ -7,7 +7,7 @@ import pandas as pd
 
 from thurstone_glm._checks import check_choice, check_probability
 from thurstone_glm._types import Array
-from thurstone_glm.design.columns import as_frame, with_spellings
+from thurstone_glm.design.columns import as_frame
 from thurstone_glm.fitting.pvalues import ratio_pvalue
 from thurstone_glm.models.betabin.likelihood import BetaBinomialLikelihood
 from thurstone_glm.models.binomial import BinomialLikelihood
@@ -153,10 +153,8 @@ class BetaBinomialResults(CellResults[BetaBinomialLikelihood]):
         else:
             table = as_frame(exog)
             eta, index = self._linear(model.design.transform(table)), table.index
-            if offset is None and (name := model.offset_column) is not None:
-                offset = with_spellings(table, [name]).get(name)
-                if offset is None:
-                    raise ValueError(f"The new data need the column {name!r}, or pass offset=.")
+            if offset is None:
+                offset = model.rows.offset_in(table)
         if offset is not None:
             eta = eta + np.asarray(offset, float)
         return pd.Series(eta if linear else model.protocol.inverse(eta), index)

@@ -48,8 +48,6 @@ class ThurstoneGLM(Sampling, GLM):
     array([2.321, 0.   , 1.466])
     """
 
-    offset_column: str | None = None
-
     def __init__(
         self,
         endog: Any,
@@ -76,7 +74,6 @@ class ThurstoneGLM(Sampling, GLM):
     def _take(self, rows: Rows, protocol: Protocol, labelled: bool) -> None:
         self.rows, self.protocol = rows, link(protocol)
         self.design, self.dropped, self.row_labels = rows.design, rows.dropped, rows.labels
-        self.kept = rows.kept
         extras = {name: rows.extras.get(name) for name in ("offset", "freq_weights", "var_weights")}
         self._predictor, self._groups = pool(rows.cells, rows.groups, extras["offset"])
         endog: Any = rows.correct
@@ -122,7 +119,6 @@ class ThurstoneGLM(Sampling, GLM):
         rows = Rows.from_formula(formula, data, names, total=total, success=success, extras=extras)
         model = cls.__new__(cls)
         model._take(rows, protocol, labelled=True)
-        model.offset_column = offset if isinstance(offset, str) else None
         return model
 
     def with_response(self, correct: Array) -> "ThurstoneGLM":

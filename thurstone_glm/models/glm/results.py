@@ -65,8 +65,8 @@ class ThurstoneGLMResults(Fitted, GLMResults):
         """The covariance's options, with clusters of any type, less the dropped rows."""
         options = dict(cov_kwds or {})
         if np.ndim(groups := options.get("groups", 0)) == 1:
-            if len(groups) == len(self.model.kept):
-                groups = np.asarray(groups)[self.model.kept]
+            if len(groups) == len(self.model.rows.kept):
+                groups = np.asarray(groups)[self.model.rows.kept]
             options["groups"] = pd.factorize(np.asarray(groups))[0]
             if len(groups) != self.nobs or (options["groups"] < 0).any():
                 raise ValueError("cov_kwds['groups'] needs a cluster for every row of the data.")
@@ -108,16 +108,14 @@ class ThurstoneGLMResults(Fitted, GLMResults):
 
     def _new_rows(self, exog: Any, transform: bool, options: dict[str, Any]) -> dict[str, Any]:
         """statsmodels' arguments for these rows: NaN where the design cannot predict."""
-        design, offset = self.model.design, self.model.offset_column
+        design = self.model.design
         if exog is None or design is None or not transform:
             return {"exog": exog, **options}
         table = as_frame(exog)
         matrix = design.transform(table)
         matrix[~self.solution.estimable(np.nan_to_num(matrix))] = np.nan
-        if offset is not None and options.get("offset") is None:
-            if offset not in table:
-                raise ValueError(f"The new data need the column {offset!r}, or pass offset=.")
-            options = options | {"offset": table[offset].to_numpy(dtype=float)}
+        if options.get("offset") is None:
+            options = options | {"offset": self.model.rows.offset_in(table)}
         return {"exog": pd.DataFrame(matrix, table.index, design.columns), **options}
 
     def predict(self, exog: Any = None, transform: bool = True, **kwargs: Any) -> Any:
