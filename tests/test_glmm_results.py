@@ -226,3 +226,12 @@ def test_limits_are_not_nan_where_the_median_judge_guesses_at_both_products():
     fit = tg.glmm("correct ~ product + (1 | judge)", table, "duotrio", total=12).fit()
     assert tg.dprimes(fit)["upper"].tolist() == [0, 0]
     assert tg.pairwise(fit, "product")[["estimate", "lower", "upper"]].iloc[0].tolist() == [0, 0, 0]
+
+
+def test_predictions_use_the_offset_column():
+    table = {"judge": list(range(6)) * 2, "shift": [0.0] * 6 + [0.8] * 6}
+    table["correct"] = [14, 20, 12, 23, 16, 25, 19, 24, 15, 27, 22, 28]
+    fit = tg.glmm("correct ~ 1 + (1 | judge)", table, "triangle", total=30, offset="shift").fit()
+    np.testing.assert_allclose(fit.predict(table), fit.predict())
+    with pytest.raises(ValueError, match="'shift'"):
+        fit.predict({"judge": [0]})

@@ -11,7 +11,7 @@ from thurstone_glm.design.columns import encode, plain, with_spellings
 from thurstone_glm.design.groups import Groups, group_rows
 from thurstone_glm.design.matrix import Design
 from thurstone_glm.design.response import Column, no_trials, response_counts
-from thurstone_glm.design.study import binomial_study, sift
+from thurstone_glm.design.study import Study, binomial_study, sift
 
 
 class Rows(NamedTuple):
@@ -47,11 +47,15 @@ class Rows(NamedTuple):
     ) -> "Rows":
         """The rows of a table; `options` are those of `binomial_study`."""
         study, correct, wrong = binomial_study(formula, data, names, **options)
+        return cls.of(study, correct, wrong, formula, options.get("extras", {}).get("offset"))
+
+    @classmethod
+    def of(cls, study: Study, correct: Array, wrong: Array, formula: str, offset: Any) -> "Rows":
+        """The rows of a study; `offset` is as the user gave it."""
         trials = (correct + wrong) * study.extras.get("freq_weights", 1)
         design = study.design(formula, trials)
         matrix = design.cells, design.groups, design.columns
         record = study.frame.index, study.extras, study.dropped, study.kept
-        offset = options.get("extras", {}).get("offset")
         named = offset if isinstance(offset, str) else None
         return cls(correct, wrong, *matrix, *record, design, named)
 

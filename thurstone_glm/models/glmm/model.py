@@ -122,10 +122,7 @@ class ThurstoneGLMM(Sampling):
             columns=[name for term in terms for name in term.factors],
             extras={"offset": offset},
         )
-        design = study.design(fixed, correct + wrong)
-        matrix = design.cells, design.groups, design.columns
-        record = study.frame.index, study.extras, study.dropped, study.kept
-        rows = Rows(correct, wrong, *matrix, *record, design)
+        rows = Rows.of(study, correct, wrong, fixed, offset)
         model = cls.__new__(cls)
         model._take(rows, [RandomDesign.of(term, study) for term in terms], protocol, formula)
         return model

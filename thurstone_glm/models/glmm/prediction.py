@@ -58,7 +58,9 @@ def new_rows(
         table = as_frame(exog)
         fixed = model.design.transform(table)
         matrices = [term.design.transform(table) for term in terms]
-    if isinstance(offset, str):
+    if offset is None:
+        offset = model.rows.offset_in(table)
+    elif isinstance(offset, str):
         if offset not in table.columns:
             raise unknown("column", offset, table.columns)
         offset = table[offset]

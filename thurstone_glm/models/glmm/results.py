@@ -234,7 +234,7 @@ class ThurstoneGLMMResults(Results):
         which : {"mean", "linear"}
             The probability, or the linear predictor.
         offset : str or array_like, optional
-            The new rows' offset.
+            The new rows' offset; by default their column of the name that was fitted.
         groups, exog_re : array_like, optional
             For a model built from arrays, the new rows' groups and random-effects columns.
 
