@@ -388,3 +388,31 @@ def test_clusters_still_count_in_a_contrast_with_a_floored_product():
     effect = (robust.bse.iloc[0] / plain.bse.iloc[0]) ** 2
     statistics = [tg.pairwise(fit, "product")["statistic"].item() for fit in (plain, robust)]
     assert statistics[1] == pytest.approx(statistics[0] / np.sqrt(effect))
+
+
+@pytest.mark.parametrize("total", [24, 50, 84, 130])
+def test_equal_products_near_100_percent_are_rarely_told_apart(total):
+    wrong = np.arange(16)
+    cells = np.eye(2 * wrong.size)
+    fit = tg.ThurstoneGLM(total - np.tile(wrong, 2), cells, "3afc", total=total).fit()
+    rows = (cells[: wrong.size, None] - cells[None, wrong.size :]).reshape(-1, len(cells))
+    rejected = tg.estimable(fit, rows, conf_int=None)["pvalue"].to_numpy() < 0.05
+    for expected in np.linspace(0.5, 5, 10):
+        chances = stats.binom.pmf(wrong, total, expected / total)
+        assert np.outer(chances, chances).ravel() @ rejected < 0.065
+
+
+@pytest.mark.parametrize("terms", ["product", "C(product, Sum)", "product + site"])
+def test_williams_correction_is_the_same_in_every_table(terms):
+    study = {"product": list("AABB"), "site": list("xyxy"), "correct": [15, 14, 12, 12]}
+    model = tg.glm(f"correct ~ {terms}", study, "triangle", total=15)
+    fit, plain = model.fit(), model.fit(small_sample=False)
+    ratio = tg.anova(plain)["statistic"].iloc[0]
+    pvalue = stats.chi2.sf(ratio / (1 + 1 / (2 * 7)), 1)
+    pair = tg.pairwise(fit, "product")
+    smaller = tg.glm("correct ~ 1" + " + site" * ("site" in terms), study, "triangle", total=15)
+    for table in (pair, tg.anova(fit), tg.anova(smaller.fit(), fit)):
+        assert table["pvalue"].iloc[0] == pytest.approx(pvalue, rel=1e-5)
+    at_limit = tg.estimable(fit, "A - B", factor="product", beta0=pair["lower"].item())
+    assert at_limit["pvalue"].item() == pytest.approx(0.05, abs=1e-5)
+    assert_allclose(tg.dprimes(fit, "product"), tg.dprimes(plain, "product"))

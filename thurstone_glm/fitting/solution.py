@@ -103,6 +103,9 @@ class Solution:
         Gives, for `rows`, the number of independent units (such as judges) and the degrees
         of freedom left among them; infinite where large-sample theory holds. The signed
         root is then judged by the t distribution, as is exact for a normal linear model.
+    bartlett : callable or None
+        Gives, for hypotheses (batch, rank, size) over the working parameters, how many times
+        too large their likelihood ratios run.
     draws : ndarray or None
         Posterior draws of the reported parameters, (draws, parameters).
     """
@@ -123,6 +126,7 @@ class Solution:
     default_method: str = "likelihood"
     wald_df: float = np.inf
     small_sample: Callable[[Array], tuple[Array, Array]] | None = None
+    bartlett: Callable[[Array], Array] | None = None
     draws: Array | None = None
 
     @property
@@ -216,10 +220,14 @@ class Solution:
             return np.full(len(rows), np.inf), np.full(len(rows), self.wald_df)
         return self.small_sample(rows)
 
+    def _inflation(self, working: Array) -> Array:
+        return np.ones(len(working)) if self.bartlett is None else self.bartlett(working)
+
     def limits(self, rows: Array, conf_int: Array | float) -> Array:
         """Profile-likelihood limits, (rows, 2)."""
         roots = self._critical_roots(conf_int, *self._units_and_df(rows))
         working = self.working(rows)
+        roots = roots * np.sqrt(self._inflation(working[:, None]))
         found = self._limits(Linear(working[:, None]), self._scales(working), roots)
         return found + (rows @ self.coordinates.shift)[:, None]
 
@@ -251,6 +259,7 @@ class Solution:
         """Likelihood-ratio tests of ``rows @ params == nulls``, as t statistics and their df."""
         working, targets = self.working(rows), nulls - rows @ self.coordinates.shift
         lost = self._deviances(working[:, None], targets[:, None], self._scales(working))
+        lost /= self._inflation(working[:, None])
         units, df = self._units_and_df(rows)
         signs = np.sign(self.estimates(rows) - nulls)
         return signs * np.sqrt(as_wald(lost, units, df)), df
@@ -265,8 +274,10 @@ class Solution:
 
     def ratio_pvalue(self, deviance: float, rank: int, rows: Array) -> float:
         """The p-value of a likelihood-ratio statistic for `rows`, allowing for a small sample."""
-        if not len(rows):
+        if not len(rows) or not rank:
             return ratio_pvalue(deviance, rank, self.wald_df)
+        if self.bartlett is not None:
+            deviance /= self.bartlett(self.independent(rows, np.zeros(len(rows)))[0][None])[0]
         units, df = self._units_and_df(rows)
         worst = np.argmin(df)
         equivalent = float(as_wald(np.asarray(deviance), units[worst], df[worst]))

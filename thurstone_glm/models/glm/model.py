@@ -143,6 +143,7 @@ class ThurstoneGLM(Sampling, GLM):
         cov_type: str = "nonrobust",
         cov_kwds: dict[str, Any] | None = None,
         use_t: bool | None = None,
+        small_sample: bool = True,
         method: str | None = None,
         tol: float | None = None,
         disp: bool = False,
@@ -160,6 +161,9 @@ class ThurstoneGLM(Sampling, GLM):
             The dispersion: Pearson's, the deviance's or a given one. By default 1.
         cov_type, cov_kwds, use_t
             As in statsmodels, for example ``cov_type="cluster", cov_kwds={"groups": judges}``.
+        small_sample : bool
+            Whether to apply Williams's correction to likelihood comparisons that rest on fewer
+            than eight wrong answers for each degree of freedom.
         method, tol, disp, full_output
             Accepted as by statsmodels, and without effect: the fit is always to full precision.
 
@@ -169,7 +173,7 @@ class ThurstoneGLM(Sampling, GLM):
             With `profile_conf_int`, `simulate`, `plot` and `dropped` besides.
         """
         options = {"cov_type": cov_type, "cov_kwds": cov_kwds, "use_t": use_t}
-        return self._fit(self._predictor, start_params, maxiter, scale, **options)
+        return self._fit(self._predictor, start_params, maxiter, scale, small_sample, **options)
 
     def fit_constrained(
         self, constraints: Any, start_params: Any = None, **fit_kwds: Any
@@ -196,6 +200,7 @@ class ThurstoneGLM(Sampling, GLM):
         start_params: Any,
         maxiter: int = MAX_ITERATIONS,
         scale: str | float | None = None,
+        small_sample: bool = True,
         **options: Any,
     ) -> ThurstoneGLMResultsWrapper:
         rows = self.rows
@@ -210,6 +215,8 @@ class ThurstoneGLM(Sampling, GLM):
             maxiter=check_integer("maxiter", maxiter, 0),
         )
         warn_unless(solution.maximum.converged)
+        if not small_sample:
+            solution.bartlett = None
         df_resid = self.wnobs - predictor.size
         self.scaletype = scale
         if isinstance(scale, str):

@@ -44,7 +44,7 @@ class ThurstoneGLMResults(Fitted, GLMResults):
     ) -> None:
         self.solution = solution
         self._options = {"scale": model.scaletype, "cov_type": cov_type, "use_t": use_t}
-        self._options["cov_kwds"] = cov_kwds
+        self._options |= {"cov_kwds": cov_kwds, "small_sample": solution.bartlett is not None}
         scale = solution.dispersion
         cov_type = "nonrobust" if cov_type.lower() == "eim" else cov_type
         normalized = solution.cov_params() / scale

@@ -12,6 +12,7 @@ from thurstone_glm.fitting.predictor import Predictor
 from thurstone_glm.fitting.solution import Coordinates, Part, Solution
 from thurstone_glm.links import ThurstoneLink
 from thurstone_glm.models.binomial import BinomialLikelihood
+from thurstone_glm.models.glm.small_sample import Williams
 
 
 def pool(cells: Array, groups: Groups, offset: Array | None) -> tuple[Predictor, Groups]:
@@ -53,6 +54,7 @@ def solve(
         link=link,
         floored=not link.signed,
         responses=responses,
+        bartlett=Williams(likelihood),
     )
 
 
