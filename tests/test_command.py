@@ -336,11 +336,20 @@ def test_the_examples_in_the_help_parse(capsys):
         assert examples[0] in text
 
 
-def test_help_loads_nothing_numerical():
-    command = [sys.executable, "-X", "importtime", "-m", "thurstone_glm", "--help"]
+@pytest.mark.parametrize(
+    ("arguments", "unwanted"),
+    [
+        ("--help", ["numpy"]),
+        ("discrim 10 15 --protocol triangle", ["pandas", "statsmodels", "scipy.stats"]),
+        ("sample-size --protocol 3afc --pd 0.3", ["pandas", "statsmodels", "scipy.stats"]),
+    ],
+)
+def test_a_command_loads_only_what_it_needs(arguments, unwanted):
+    command = [sys.executable, "-X", "importtime", "-m", "thurstone_glm", *arguments.split()]
     done = subprocess.run(command, capture_output=True, text=True, check=True)
-    assert "examples:" in done.stdout
-    assert "numpy" not in done.stderr
+    loaded = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
+    assert "argparse" in loaded
+    assert loaded.isdisjoint(unwanted)
 
 
 def test_a_plain_console_can_show_the_output(tmp_path):

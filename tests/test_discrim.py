@@ -144,7 +144,7 @@ def test_verdicts(result, phrases):
         (([1, 2], [5, 5, 5]), {}, "do not broadcast"),
         ((pd.Series([1, 2]), pd.Series([5, 6], [1, 0])), {}, "different indexes"),
         ((5, 10), {"test": "similarity"}, "needs a limit"),
-        ((5, 10), {"dprime0": 1, "pd0": 0.2}, "at most one"),
+        ((5, 10), {"dprime0": 1, "pd0": 0.2}, "exactly one"),
         ((5, 10), {"pd0": 30}, "not a percentage"),
         ((5, 10), {"pd0": 1}, "between 0 and 1"),
         ((5, 10), {"pc0": 0.2}, "at least chance"),
@@ -163,3 +163,10 @@ def test_a_large_difference_the_other_way_is_not_called_similar():
     assert "are similar" in tg.discrim(50, 100, "2afc", test="similarity", dprime0=1).verdict
     reversed_result = tg.discrim(5, 100, "2afc", test="similarity", dprime0=1)
     assert "not shown to be similar" in reversed_result.verdict
+
+
+def test_the_summary_is_text_that_a_notebook_shows_as_printed():
+    result = tg.discrim(10, 15, "triangle")
+    assert isinstance(result.summary(), str)
+    assert repr(result.summary()) == str(result) == repr(result)
+    assert isinstance(result.link, tg.Triangle)

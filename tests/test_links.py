@@ -8,10 +8,11 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import integrate, special, stats
+from statsmodels.genmod.families.links import CDFLink
 from support import reference
 
 import thurstone_glm as tg
-from thurstone_glm.links import PROTOCOLS, integrals
+from thurstone_glm.links import PROTOCOLS, Task, integrals, task
 
 LINKS = [tg.link(name) for name in [*PROTOCOLS, "26afc", "double-triangle", "double-3afc"]]
 LINKS.append(tg.TwoAFC(signed=False))
@@ -248,3 +249,26 @@ def test_rescale():
     assert ends.se_dprime.isna().all()
     assert tg.rescale("2afc", pc=0.4).dprime[0] < 0
     assert tg.rescale("2afc", pc=0.4, signed=False).dprime[0] == 0
+
+
+@every_link
+def test_a_link_is_its_task_in_a_class_that_statsmodels_accepts(link):
+    light = task(link.name, signed=link.signed)
+    assert (isinstance(link, CDFLink), isinstance(light, CDFLink)) == (True, False)
+    assert light == link
+    assert type(tg.link(light)) is type(link)
+    assert isinstance(tg.ThreeAFC(), tg.MAFC)
+
+
+def test_a_protocol_gets_a_name_from_one_entry(monkeypatch):
+    class Folded(Task):
+        name = "folded"
+        guessing = Fraction(1, 2)
+
+        def define_log_miss(self, d):
+            return np.log(0.5) - d**2 / 4
+
+    monkeypatch.setitem(PROTOCOLS, "folded", Folded)
+    assert isinstance(tg.link("double Folded"), tg.Double)
+    fit = tg.glm("k ~ 1", {"k": [9]}, "folded", total=10).fit()
+    assert_allclose([fit.params.iloc[0], tg.discrim(9, 10, "folded").dprime], 2 * np.log(5) ** 0.5)

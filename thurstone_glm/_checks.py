@@ -37,7 +37,7 @@ def check_choice(name: str, value: Any, choices: Iterable[str]) -> str:
 
 def check_probability(name: str, value: Any) -> float:
     """Return `value` if it lies strictly between 0 and 1."""
-    if isinstance(value, Real) and 0 < float(value) < 1:
+    if isinstance(value, float | Real) and 0 < float(value) < 1:
         return float(value)
     raise ValueError(f"{name} must be a number between 0 and 1 (0.95 for 95%), not {value!r}.")
 
@@ -51,6 +51,8 @@ def check_integer(name: str, value: Any, least: int = 1) -> int:
 
 def check_counts(name: str, values: Any, rows: Any = None) -> Array:
     """Return `values` as floats if all are whole and not negative; `rows` labels them."""
+    if type(values) is int and 0 <= values <= _MOST_COUNTED:
+        return np.array(float(values))
     try:
         counts = np.asarray(values, dtype=float)
     except (TypeError, ValueError) as error:

@@ -48,4 +48,5 @@ def _load(module: str, function: str) -> Callable[[Namespace], str]:
     try:
         return getattr(import_module(f"{__name__}.{module}"), function)
     finally:
+        gc.freeze()  # nor on the way out
         gc.enable()

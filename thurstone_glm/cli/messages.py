@@ -5,7 +5,10 @@ import sys
 from typing import TextIO
 
 _QUOTED = r"""(?<!\w)(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")"""
-_KEYWORDS = "total|success|sheet|header|separator|decimal|wide_columns|wide|chosen|odd|reference|by"
+_KEYWORDS = (
+    "total|success|sheet|header|separator|decimal|wide_columns|wide|chosen|odd|reference|by"
+    "|dprime|pd|pc"
+)
 _LIBRARY_TERMS = re.compile(
     rf"(?P<quoted>{_QUOTED})"
     rf"|\b(?P<keyword>{_KEYWORDS})=(?P<value>(?=['\"\w]))?"

@@ -101,7 +101,7 @@ def _add_alpha(parser: Any) -> None:
 
 
 def _add_effect(parser: argparse.ArgumentParser) -> None:
-    scales = parser.add_mutually_exclusive_group(required=True)
+    scales = parser.add_mutually_exclusive_group()
     scales.add_argument("--dprime", type=float, help="the true effect, as d'")
     scales.add_argument("--pd", type=float, help="or as the proportion of discriminators")
     scales.add_argument("--pc", type=float, help="or as the proportion correct")

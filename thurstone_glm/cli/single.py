@@ -6,6 +6,7 @@ from typing import Any
 import thurstone_glm as tg
 from thurstone_glm.cli.parser import UsageError
 from thurstone_glm.inference.binomial import check_hypothesis
+from thurstone_glm.links import Task, task
 from thurstone_glm.links.scales import effect_pc
 
 _EFFECT = ("dprime", "pd", "pc")
@@ -26,9 +27,9 @@ def power(options: Namespace) -> str:
 
 def sample_size(options: Namespace) -> str:
     settings = _pick(options, *_EFFECT, *_HYPOTHESIS, "power")
-    first, stable = tg.sample_size_table(_protocol(options), **settings)[["first", "stable"]].iloc[
-        0
-    ]
+    first, stable = (
+        tg.sample_size(_protocol(options), stable=stable, **settings) for stable in (False, True)
+    )
     lines = [f"Sample size for power {options.power:g}: {stable}"]
     lines.append(f"Power with {_outcome(options, stable)}")
     if first < stable:
@@ -50,8 +51,8 @@ def _count(options: Namespace, name: str) -> int:
     return given.pop()
 
 
-def _protocol(options: Namespace) -> tg.ThurstoneLink:
-    link = tg.link(options.protocol)
+def _protocol(options: Namespace) -> Task:
+    link = task(options.protocol)
     if link.needs_reference:
         raise ValueError(
             "A-not-A has no single count of correct answers: its d′ compares two samples. Put "

@@ -4,16 +4,16 @@ These functions trust their input; `check_hypothesis` and its neighbours check i
 the least value that the proportion can take: chance for an unsigned link, otherwise 0.
 """
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from scipy.special import betainc, betaincinv, expit, ndtr, ndtri, xlog1py, xlogy
 
+from thurstone_glm import links
 from thurstone_glm._checks import check_choice, check_counts
 from thurstone_glm._types import Array
-from thurstone_glm.links import Protocol, ThurstoneLink, link
-from thurstone_glm.links.scales import effect_pc
+from thurstone_glm.links import Protocol, Task, task
+from thurstone_glm.links.scales import limit_pc
 
 STATISTICS = ("exact", "likelihood", "score", "wald")
 TESTS = ("difference", "similarity")
@@ -21,9 +21,9 @@ TESTS = ("difference", "similarity")
 ROUNDING = 1 + 1e-12
 
 
-def check_protocol(protocol: Protocol, signed: bool | None = None) -> ThurstoneLink:
-    """The link of a protocol whose result is one count of correct answers."""
-    curve = link(protocol, signed=signed)
+def check_task(protocol: Protocol, signed: bool | None = None) -> Task:
+    """The task of a protocol whose result is one count of correct answers."""
+    curve = task(protocol, signed=signed)
     if curve.needs_reference:
         raise ValueError(
             "A-not-A has no single count of correct answers: its d′ compares two samples. "
@@ -32,30 +32,35 @@ def check_protocol(protocol: Protocol, signed: bool | None = None) -> ThurstoneL
     return curve
 
 
+def check_protocol(protocol: Protocol, signed: bool | None = None) -> "links.ThurstoneLink":
+    """`check_task`, as a link for a model."""
+    return links.link(check_task(protocol, signed))
+
+
 def check_trials(name: str, values: Any) -> Array:
     """Return numbers of trials as floats, if all are whole and at least 1."""
     trials = check_counts(name, values)
-    if (trials == 0).any():
+    if np.count_nonzero(trials) < trials.size:
         raise ValueError(f"{name} must be at least 1: a test needs some trials.")
     return trials
 
 
-def check_hypothesis(curve: ThurstoneLink, test: str, **limit: Any) -> tuple[str, Array]:
+def check_hypothesis(curve: Task, test: str, **limit: Any) -> tuple[str, Array]:
     """The test's name, and the pc under its null, from `dprime0`, `pd0` or `pc0`."""
     test = check_choice("test", test, TESTS)
-    pc0 = effect_pc(curve, required=False, **limit)
+    pc0 = limit_pc(curve, **limit)
     if test == "similarity" and (pc0 <= curve.chance).any():
         raise ValueError(
             "A similarity test needs a limit above chance, the largest difference that does not "
             "matter: give dprime0 or pd0 above 0, or pc0."
         )
-    if ((pc0 <= 0) | (pc0 >= 1)).any():
-        raise ValueError("The limit (dprime0, pd0 or pc0) must give a pc between 0 and 1.")
     return test, pc0
 
 
 def broadcast(**arrays: Any) -> list[Array]:
     """Broadcast arguments together, naming them if their shapes clash."""
+    if not any(getattr(values, "ndim", True) for values in arrays.values()):
+        return list(arrays.values())
     try:
         return list(np.broadcast_arrays(*arrays.values()))
     except ValueError:
@@ -74,18 +79,21 @@ def tail(count: Any, total: Any, pc: Any, test: str) -> Array:
 def pvalue(
     correct: Any, total: Any, pc0: Any, test: str, statistic: str = "exact", floor: float = 0.0
 ) -> Array:
-    """The one-sided p-value against pc = `pc0`."""
+    """The one-sided p-value against pc = `pc0`; 0 or 1 for a count that cannot occur."""
     if statistic == "exact":
         return tail(correct, total, pc0, test)
     side = 1 if test == "difference" else -1
-    pc = correct / total
+    count = np.clip(correct, 0, total)
+    pc = count / total
     if statistic == "likelihood":
         best = np.maximum(pc, floor)
-        gain = xlogy(correct, best / pc0) + xlog1py(total - correct, (pc0 - best) / (1 - pc0))
+        gain = xlogy(count, best / pc0) + xlog1py(total - count, (pc0 - best) / (1 - pc0))
         root = np.sign(best - pc0) * np.sqrt(2 * np.maximum(gain, 0))
-        return np.where((best == floor) & (pc0 == floor), 1.0, ndtr(-side * root))
-    se = _wald_se(correct, total) if statistic == "wald" else np.sqrt(pc0 * (1 - pc0) / total)
-    return ndtr(-side * (pc - pc0) / se)
+        p = np.where((best == floor) & (pc0 == floor), 1.0, ndtr(-side * root))
+    else:
+        se = _wald_se(count, total) if statistic == "wald" else np.sqrt(pc0 * (1 - pc0) / total)
+        p = ndtr(-side * (pc - pc0) / se)
+    return np.where(count == correct, p, side * correct < side * count)
 
 
 def critical(
@@ -98,26 +106,16 @@ def critical(
     side = 1 if test == "difference" else -1
     z = -side * ndtri(alpha)
     skew = (z * z - 1) * (1 - 2 * pc0) / 6
-    guess = total * pc0 + z * np.sqrt(total * pc0 * (1 - pc0)) + skew + side
-    count = np.clip(np.rint(guess), 0, total)
-
-    def rejects(x: Array) -> Array:
-        inside = np.minimum(np.maximum(x, 0), total)
-        significant = pvalue(inside, total, pc0, test, statistic, floor) <= alpha * ROUNDING
-        return np.where(x == inside, significant, side * x > side * inside)
-
-    return _first_that(rejects, count, side)
-
-
-def _first_that(holds: Callable[[Array], Array], count: Array, side: int) -> Array:
-    """Walk from a close guess to the first count, going towards `side`, at which a test holds."""
-    held = holds(count)
-    step = np.where(held, -side, side)
-    while step.any():
-        changed = holds(count + step) != held
-        count = count + np.where(changed & held, 0, step)
-        step = np.where(changed, 0, step)
-    return count
+    count = np.rint(total * pc0 + z * np.sqrt(total * pc0 * (1 - pc0)) + skew + side)
+    level = np.minimum(alpha * ROUNDING, (1 + alpha) / 2)  # at 1, the walk would never end
+    # Walk from this close guess until a count rejects and the one before it does not.
+    while True:
+        pair = np.array([count, count - side])
+        rejects = pvalue(pair, total, pc0, test, statistic, floor) <= level
+        steps = 1 - rejects[0] - rejects[1]
+        if not np.count_nonzero(steps):
+            return count
+        count = count + side * steps
 
 
 def interval(

@@ -1,22 +1,35 @@
-"""The analysis of one discrimination test, or of many at once."""
+"""The analysis of one discrimination test, or of many at once.
+
+One test needs no pandas, which would take longer to load than all the rest of the command.
+"""
 
 import html
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pandas
 from numpy.typing import ArrayLike
 
+from thurstone_glm import links
 from thurstone_glm._checks import check_choice, check_counts, check_probability
 from thurstone_glm._types import Array
 from thurstone_glm.inference import binomial
-from thurstone_glm.links import Protocol, ThurstoneLink
+from thurstone_glm.links import Protocol, Task
 
+if TYPE_CHECKING:
+    import pandas
+
+_FIGURES = ("estimate", "se", "lower", "upper")
 COLUMNS = (
     "correct", "total", "dprime", "se", "lower", "upper", "pc", "pd", "pvalue", "critical",
     "significant",
 )  # fmt: skip
+
+
+class Printout(str):
+    """Text that a console or a notebook shows as it would be printed."""
+
+    __repr__ = str.__str__
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -37,7 +50,7 @@ class DiscrimResult:
         If no count would, it is ``total + 1`` or −1.
     significant
         Whether `pvalue` is at most `alpha`.
-    correct, total, pc0, link, test, statistic, alpha, conf_int, index
+    correct, total, pc0, test, statistic, alpha, conf_int, index
         What was tested, and how.
     """
 
@@ -53,31 +66,41 @@ class DiscrimResult:
     pvalue: Any
     critical: Any
     significant: Any
-    link: ThurstoneLink
+    _task: Task
     test: str
     statistic: str
     alpha: float
     conf_int: float
-    index: pandas.Index | None
+    index: "pandas.Index | None"
 
-    def to_frame(self) -> pandas.DataFrame:
+    @property
+    def link(self) -> "links.ThurstoneLink":
+        """The protocol's link."""
+        return links.link(self._task)
+
+    def to_frame(self) -> "pandas.DataFrame":
         """The figures, a row a test."""
+        import pandas
+
         columns = {name: np.ravel(getattr(self, name)) for name in COLUMNS}
         return pandas.DataFrame(columns, index=self.index)
 
-    def scales(self) -> pandas.DataFrame:
+    def scales(self) -> "pandas.DataFrame":
         """The estimate, standard error and limits of one test as pc, pd and d′."""
+        import pandas
+
         if np.ndim(self.total):
             raise ValueError("scales() describes one test. For several, use to_frame().")
+        return pandas.DataFrame.from_dict(self._scales(), orient="index", columns=_FIGURES)
+
+    def _scales(self) -> dict[str, list[float]]:
         limits = [self.lower, self.upper]
-        se_pc = self.se * self.link.inverse_deriv(self.dprime)
-        rows = {
-            "pc": [self.pc, se_pc, *self.link.inverse(limits)],
-            "pd": [self.pd, se_pc / (1 - self.link.chance), *self.link.discriminators(limits)],
+        se_pc = self.se * self._task.inverse_deriv(self.dprime)
+        return {
+            "pc": [self.pc, se_pc, *self._task.inverse(limits)],
+            "pd": [self.pd, se_pc / (1 - self._task.chance), *self._task.discriminators(limits)],
             "dprime": [self.dprime, self.se, *limits],
         }
-        columns = ["estimate", "se", "lower", "upper"]
-        return pandas.DataFrame(list(rows.values()), index=list(rows), columns=columns)
 
     @property
     def verdict(self) -> str:
@@ -86,11 +109,11 @@ class DiscrimResult:
         if np.ndim(self.total):
             shown = f"{np.sum(self.significant)} of {np.size(self.total)} tests"
             return f"{shown} show {'a ' * (self.test == 'difference')}{self.test} {level}."
-        limit = f"d′ = {self.link(self.pc0):.4g}"
+        limit = f"d′ = {self._task(self.pc0):.4g}"
         if self.test == "similarity":
             claim, bound = f"similar (closer than {limit})", "at most"
         else:
-            beyond = "" if self.pc0 == self.link.chance else f" (beyond {limit})"
+            beyond = "" if self.pc0 == self._task.chance else f" (beyond {limit})"
             claim, bound = f"different{beyond}", "at least"
         finding = "are" if self.significant else "were not shown to be"
         if 0 <= self.critical <= self.total:
@@ -100,37 +123,43 @@ class DiscrimResult:
         p = f"= {self.pvalue:.4g}" if self.pvalue > 0 else "< 1e-300"
         if self.significant and not self._within_negative_limit():
             return (
-                f"d′ is below {self.link(self.pc0):.4g} {level} (p {p}), but may be beyond that "
+                f"d′ is below {self._task(self.pc0):.4g} {level} (p {p}), but may be beyond that "
                 f"limit in the other direction.\nThe products were not shown to be similar. {need}"
             )
         return f"The products {finding} {claim} {level} (p {p}).\n{need}"
 
     def _within_negative_limit(self) -> bool:
         """Where d′ has a sign, similarity must be shown on the other side of 0 as well."""
-        if self.test != "similarity" or not self.link.signed:
+        if self.test != "similarity" or not self._task.signed:
             return True
-        mirrored = self.link.inverse(-self.link(self.pc0))
+        mirrored = self._task.inverse(-self._task(self.pc0))
         pvalue = binomial.pvalue(self.correct, self.total, mirrored, "difference", self.statistic)
         return bool(pvalue <= self.alpha)
 
-    def summary(self) -> str:
+    def summary(self) -> Printout:
         """The estimates and the verdict, as text."""
-        table = self._table().to_string(float_format="{:.4g}".format, max_rows=20)
-        return f"{self._heading()}\n\n{table}\n\n{self.verdict}"
+        if np.ndim(self.total):
+            table = self.to_frame().to_string(float_format="{:.4g}".format, max_rows=20)
+        else:
+            rows = {name: [f"{x:.4g}" for x in row] for name, row in self._scales().items()}
+            table = "\n".join(
+                name.ljust(6) + "".join(f" {cell.replace('nan', 'NaN'):>9}" for cell in cells)
+                for name, cells in {"": _FIGURES, **rows}.items()
+            )
+        return Printout(f"{self._heading()}\n\n{table}\n\n{self.verdict}")
 
-    __repr__ = summary
+    def __repr__(self) -> str:
+        return str(self.summary())
 
     def _repr_html_(self) -> str:
-        table = self._table().to_html(float_format="{:.4g}".format, max_rows=20)
+        frame = self.to_frame() if np.ndim(self.total) else self.scales()
+        table = frame.to_html(float_format="{:.4g}".format, max_rows=20)
         return f"<p>{html.escape(self._heading())}</p>{table}<p>{html.escape(self.verdict)}</p>"
-
-    def _table(self) -> pandas.DataFrame:
-        return self.to_frame() if np.ndim(self.total) else self.scales()
 
     def _heading(self) -> str:
         counts = "" if np.ndim(self.total) else f": {self.correct} correct of {self.total}"
         return (
-            f"{self.test.capitalize()} test, {self.link.name} protocol{counts}\n"
+            f"{self.test.capitalize()} test, {self._task.name} protocol{counts}\n"
             f"One-sided {self.statistic} test; two-sided {100 * self.conf_int:g}% limits"
         )
 
@@ -183,7 +212,7 @@ def discrim(
     >>> round(result.dprime, 4), round(result.pvalue, 4), result.critical
     (2.3214, 0.0085, 9)
     """
-    curve = binomial.check_protocol(protocol, signed)
+    curve = binomial.check_task(protocol, signed)
     statistic = check_choice("statistic", statistic, binomial.STATISTICS)
     test, null = binomial.check_hypothesis(curve, test, dprime0=dprime0, pd0=pd0, pc0=pc0)
     conf_int, alpha = check_probability("conf_int", conf_int), check_probability("alpha", alpha)
@@ -198,7 +227,7 @@ def discrim(
         raise ValueError(
             f"correct is more than total{place}: {k.flat[first]:g} of {n.flat[first]:g}."
         )
-    index = _labels(k.shape, correct, total)
+    index = _labels(k.shape, correct, total) if k.ndim else None
     floor = 0.0 if curve.signed else curve.chance
 
     # The incomplete beta functions are the cost, and a batch repeats its counts and its plans.
@@ -225,7 +254,7 @@ def discrim(
     }
     return DiscrimResult(
         **{name: value if k.ndim else value.item() for name, value in figures.items()},
-        link=curve,
+        _task=curve,
         test=test,
         statistic=statistic,
         alpha=alpha,
@@ -236,12 +265,14 @@ def discrim(
 
 def _distinct(first: Array, second: Array) -> tuple[tuple[Array, Array], Array]:
     """The distinct pairs, and each element's place among them."""
-    place, pairs = pandas.factorize(np.ravel(first + 1j * second))
+    pairs, place = np.unique(np.ravel(first + 1j * second), return_inverse=True)
     return (pairs.real, pairs.imag), place.reshape(first.shape)
 
 
-def _labels(shape: tuple[int, ...], *counts: Any) -> pandas.Index | None:
+def _labels(shape: tuple[int, ...], *counts: Any) -> "pandas.Index | None":
     """The index of the counts that are Series, or the positions in an array of several axes."""
+    import pandas
+
     indexes = [values.index for values in counts if isinstance(values, pandas.Series)]
     if len(indexes) == 2 and not indexes[0].equals(indexes[1]):
         raise ValueError("correct and total are Series with different indexes. Align them first.")

@@ -1,38 +1,8 @@
-"""Links between d′ and the probability of a correct answer, one for each protocol."""
+"""Links between d′ and the probability of a correct answer, one for each protocol.
 
-from thurstone_glm.links.base import ThurstoneLink
-from thurstone_glm.links.host import ChanceFloorWarning
-from thurstone_glm.links.names import PROTOCOLS, Double, Protocol, link
-from thurstone_glm.links.protocols import (
-    MAFC,
-    ANotA,
-    DuoTrio,
-    Hexad,
-    SpecifiedTetrad,
-    Tetrad,
-    ThreeAFC,
-    Triangle,
-    TwoAFC,
-    TwoOutOfFive,
-)
-from thurstone_glm.links.scales import rescale
+The names in ``__init__.pyi`` load on first use, since only `classes` and `host` need statsmodels.
+"""
 
-__all__ = [
-    "MAFC",
-    "PROTOCOLS",
-    "ANotA",
-    "ChanceFloorWarning",
-    "Double",
-    "DuoTrio",
-    "Hexad",
-    "Protocol",
-    "SpecifiedTetrad",
-    "Tetrad",
-    "ThreeAFC",
-    "ThurstoneLink",
-    "Triangle",
-    "TwoAFC",
-    "TwoOutOfFive",
-    "link",
-    "rescale",
-]
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

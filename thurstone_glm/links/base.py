@@ -1,19 +1,15 @@
-"""The link that every protocol inherits."""
+"""The mathematics that every protocol inherits. It needs neither statsmodels nor pandas."""
 
-import sys
 from collections.abc import Callable
 from fractions import Fraction
 from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from numpy.typing import ArrayLike
-from statsmodels.genmod.families.links import CDFLink
 
 from thurstone_glm._types import Array
 from thurstone_glm.links.curve import Curve
-from thurstone_glm.links.host import curvature_for_influence, watch_irls
 from thurstone_glm.links.table import in_blocks
 
 EPSILON = np.finfo(float).eps
@@ -21,39 +17,11 @@ EPSILON = np.finfo(float).eps
 FLOOR_DERIV = 1e3
 
 
-class ThurstoneLink(CDFLink):
-    """The link between d′ and the probability of a correct answer, pc.
+class Task:
+    """What a judge is asked to do, as the curve between d′ and pc.
 
-    It is a statsmodels link: ``link(pc)`` is d′, and ``link.inverse(dprime)`` is pc. Methods
-    take scalars, arrays and pandas objects. Links compare by value.
-
-    A protocol is a subclass that gives `name`, `guessing`, `directional` and
-    `define_log_miss`. The definition is evaluated once, on a few hundred points, and
-    everything else is derived from it.
-
-    Parameters
-    ----------
-    signed : bool, optional
-        Whether d′ may go below 0. The default is true for the directional protocols, in
-        which a wrong answer says something; the others cannot be signed.
-
-    Attributes
-    ----------
-    name : str
-        The protocol's name, as `link` takes it.
-    chance : float
-        The probability of a correct answer at d′ = 0.
-    signed : bool
-        If false, d′ = max(0, η) for a linear predictor η.
-    needs_reference : bool
-        Whether d′ is a difference between two samples' η, as in A-not-A.
-
-    Examples
-    --------
-    >>> import thurstone_glm as tg
-    >>> triangle = tg.Triangle()
-    >>> print(f"{triangle(10 / 15):.4f} {triangle.inverse(1):.4f}")
-    2.3214 0.4180
+    A `ThurstoneLink`, which documents the interface, is a task that statsmodels accepts. Single
+    tests and their plans need only the task, and so start in a quarter of the time.
     """
 
     name: str
@@ -83,7 +51,7 @@ class ThurstoneLink(CDFLink):
 
     def __call__(self, p: ArrayLike) -> Any:
         """The d′ at which pc is `p`; 0 at or below chance unless the link is signed."""
-        return _elementwise(lambda p: self._dprime(p, 1 - p), p)
+        return self._elementwise(lambda p: self._dprime(p, 1 - p), p)
 
     def dprime(self, correct: ArrayLike, total: ArrayLike) -> Any:
         """The maximum-likelihood d′ from counts: inf if all are correct, NaN if there are none."""
@@ -94,14 +62,11 @@ class ThurstoneLink(CDFLink):
 
     def inverse(self, z: ArrayLike) -> Any:
         """The probability of a correct answer at d′ = `z`."""
-        pc = _elementwise(lambda eta: self._share(self.chance, -self._gain(eta)), z)
-        if not self.signed:
-            watch_irls(sys._getframe().f_back, pc, self.chance)
-        return pc
+        return self._elementwise(lambda eta: self._share(self.chance, -self._gain(eta)), z)
 
     def complement(self, dprime: ArrayLike) -> Any:
         """1 − pc, precise however small it is."""
-        return _elementwise(lambda eta: self._share(1 - self.chance, self._gain(eta)), dprime)
+        return self._elementwise(lambda eta: self._share(1 - self.chance, self._gain(eta)), dprime)
 
     def discriminators(self, dprime: ArrayLike) -> Any:
         """The proportion pd = (pc − chance)/(1 − chance), precise however small it is."""
@@ -110,15 +75,15 @@ class ThurstoneLink(CDFLink):
             excess = self.chance * np.expm1(np.minimum(self._gain(eta), 700))
             return excess / (1 + excess)
 
-        return _elementwise(proportion, dprime)
+        return self._elementwise(proportion, dprime)
 
     def inverse_deriv(self, z: ArrayLike) -> Any:
         """The slope of pc in d′."""
-        return _elementwise(lambda eta: self._slopes(eta, 1)[0], z)
+        return self._elementwise(lambda eta: self._slopes(eta, 1)[0], z)
 
     def inverse_deriv2(self, z: ArrayLike) -> Any:
         """The second derivative of pc in d′."""
-        return _elementwise(lambda eta: self._slopes(eta, 2)[1], z)
+        return self._elementwise(lambda eta: self._slopes(eta, 2)[1], z)
 
     def deriv(self, p: ArrayLike) -> Any:
         """The slope of d′ in pc.
@@ -132,7 +97,7 @@ class ThurstoneLink(CDFLink):
             slope = self._slopes(self._working_dprime(p), 1)[0]
             return np.where(self._floored(p) & (p == self.chance), FLOOR_DERIV, 1 / slope)
 
-        return _elementwise(rate, p)
+        return self._elementwise(rate, p)
 
     def deriv2(self, p: ArrayLike) -> Any:
         """The second derivative of d′ in pc; 0 at or below the chance floor."""
@@ -141,8 +106,7 @@ class ThurstoneLink(CDFLink):
             slope, bend = self._slopes(self._working_dprime(p), 2)
             return np.where(self._floored(p), 0.0, -bend / slope / slope / slope)
 
-        second = _elementwise(curvature, p)
-        return curvature_for_influence(sys._getframe().f_back, p, self.deriv, second)
+        return self._elementwise(curvature, p)
 
     def log_probabilities(self, eta: ArrayLike, order: int = 2) -> Array:
         """log pc and log(1 − pc), with their derivatives in the linear predictor.
@@ -164,6 +128,10 @@ class ThurstoneLink(CDFLink):
         return in_blocks(
             lambda x: curve.log_probabilities(x, signed, order), np.asarray(eta, dtype=float)
         )
+
+    def _elementwise(self, function: Callable[[Array], Array], values: Any) -> Any:
+        """Apply a function of a vector to values of any shape, keeping a scalar a scalar."""
+        return in_blocks(function, np.asarray(values, dtype=float))[()]
 
     def _gain(self, eta: Array) -> Array:
         return self._curve.gain(eta, self.signed)[0]
@@ -220,7 +188,7 @@ class ThurstoneLink(CDFLink):
         return f"{type(self).__name__}({options})"
 
     def __eq__(self, other: object) -> bool:
-        if not isinstance(other, ThurstoneLink):
+        if not isinstance(other, Task):
             return NotImplemented
         return self._identity() == other._identity()
 
@@ -232,21 +200,8 @@ class ThurstoneLink(CDFLink):
 
 
 @cache
-def _tabulate(link: ThurstoneLink) -> Curve:
+def _tabulate(task: Task) -> Curve:
     def log_odds(d: Array) -> Array:
-        return link.define_log_correct(d) - link.define_log_miss(d)
+        return task.define_log_correct(d) - task.define_log_miss(d)
 
-    return Curve(log_odds, link.chance, link.reach, even=not link.directional)
-
-
-def _elementwise(function: Callable[[Array], Array], values: Any) -> Any:
-    """Apply a function of a vector, keeping a scalar a scalar and the labels of pandas."""
-    if np.iscomplexobj(values):
-        # On this error, statsmodels turns from complex steps to finite differences.
-        raise TypeError("A link takes real numbers, not complex ones.")
-    if isinstance(values, pd.Series | pd.DataFrame):
-        result = in_blocks(function, values.to_numpy(dtype=float, na_value=np.nan))
-        if isinstance(values, pd.Series):
-            return pd.Series(result, index=values.index, name=values.name)
-        return pd.DataFrame(result, index=values.index, columns=values.columns)
-    return in_blocks(function, np.asarray(values, dtype=float))[()]
+    return Curve(log_odds, task.chance, task.reach, even=not task.directional)

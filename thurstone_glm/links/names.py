@@ -4,18 +4,18 @@ import inspect
 import re
 from collections.abc import Callable
 from functools import partial
-from typing import Any, TypeAlias, cast
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from thurstone_glm._checks import unknown
 from thurstone_glm._types import Array
 from thurstone_glm.links import protocols
-from thurstone_glm.links.base import ThurstoneLink
+from thurstone_glm.links.base import Task
 
-Protocol: TypeAlias = str | ThurstoneLink | type[ThurstoneLink]
+Protocol: TypeAlias = str | Task | type[Task]
 
-PROTOCOLS: dict[str, Callable[..., ThurstoneLink]] = {
+PROTOCOLS: dict[str, Callable[..., Task]] = {
     "triangle": protocols.Triangle,
     "duotrio": protocols.DuoTrio,
     "tetrad": protocols.Tetrad,
@@ -28,7 +28,7 @@ PROTOCOLS: dict[str, Callable[..., ThurstoneLink]] = {
     "twofivef": partial(protocols.TwoOutOfFive, True),
     "anota": protocols.ANotA,
 }
-_SPELLINGS = {name.replace("-", ""): make for name, make in PROTOCOLS.items()} | {
+_OTHER_SPELLINGS: dict[str, Callable[..., Task]] = {
     "twoafc": protocols.TwoAFC,
     "threeafc": protocols.ThreeAFC,
     "fourafc": PROTOCOLS["4afc"],
@@ -39,7 +39,7 @@ _SPELLINGS = {name.replace("-", ""): make for name, make in PROTOCOLS.items()} |
 }
 
 
-class Double(ThurstoneLink):
+class Double(Task):
     """A test taken twice, which counts as correct only if both answers are: pc is squared.
 
     Parameters
@@ -57,7 +57,7 @@ class Double(ThurstoneLink):
     """
 
     def __init__(self, link: Protocol, *, signed: bool | None = None) -> None:
-        self.single = _link(link, signed=signed)
+        self.single = task(link, signed=signed)
         if self.single.needs_reference:
             raise ValueError("A-not-A has no double form, since no single answer is correct.")
         self.name = f"double-{self.single.name}"
@@ -79,50 +79,33 @@ class Double(ThurstoneLink):
         return *super()._identity(), self.single
 
 
-def link(protocol: Protocol, **options: Any) -> ThurstoneLink:
-    """The link for a protocol.
-
-    Parameters
-    ----------
-    protocol : str or ThurstoneLink
-        A link, or a name such as ``"triangle"``, ``"3-AFC"`` or ``"double duo-trio"``. Case,
-        spaces, hyphens and underscores are ignored.
-    **options
-        Arguments of the link's class, such as ``signed=False``. None leaves one as it is.
-
-    Returns
-    -------
-    ThurstoneLink
-
-    Examples
-    --------
-    >>> import thurstone_glm as tg
-    >>> tg.link("threeAFC", signed=False)
-    ThreeAFC(signed=False)
-    """
+def task(protocol: Protocol, **options: Any) -> Task:
+    """The task of a protocol, given as to `link`."""
     options = {name: value for name, value in options.items() if value is not None}
     if isinstance(protocol, type):
-        if not issubclass(protocol, ThurstoneLink):
+        if not issubclass(protocol, Task):
             raise ValueError(f"protocol must be a Thurstonian link, not {protocol.__name__}.")
         return _make(protocol, options)
-    if isinstance(protocol, ThurstoneLink):
-        given = cast(ThurstoneLink, protocol)  # statsmodels is untyped, so mypy cannot narrow
-        return _make(type(given), given._options() | options) if options else given
+    if isinstance(protocol, Task):
+        return _make(type(protocol), protocol._options() | options) if options else protocol
     if not isinstance(protocol, str):
         raise ValueError(
             f"protocol must be a name such as 'triangle' or a link such as tg.Triangle(), "
             f"not a {type(protocol).__name__}."
         )
+    if not options and protocol in PROTOCOLS:
+        return PROTOCOLS[protocol]()
     key = re.sub(r"[\s_\-–]", "", protocol).casefold()
     single = key.removeprefix("double")
-    if single in _SPELLINGS:
-        found = _make(_SPELLINGS[single], options)
+    known = {name.replace("-", ""): make for name, make in PROTOCOLS.items()} | _OTHER_SPELLINGS
+    if single in known:
+        found = _make(known[single], options)
     elif match := re.fullmatch(r"(\d+)afc", single):
         found = _make(partial(protocols.MAFC, int(match[1])), options)
     elif single in ("samediff", "samedifferent", "twoac", "2ac", "dod"):
         raise ValueError(
-            f"The protocol {protocol!r} has a criterion, so it is not a link. Analyse it with "
-            "tg.samediff, tg.twoac or tg.dod, and plan it with tg.criterion_power."
+            f"The protocol {protocol!r} has a criterion, so it is not a link. Analyse it in "
+            "Python with tg.samediff, tg.twoac or tg.dod, and plan it with tg.criterion_power."
         )
     else:
         prefix = "" if single == key else "double-"
@@ -131,10 +114,7 @@ def link(protocol: Protocol, **options: Any) -> ThurstoneLink:
     return found if single == key else Double(found)
 
 
-_link = link  # Double's argument hides the name
-
-
-def _make(make: Callable[..., ThurstoneLink], options: dict[str, Any]) -> ThurstoneLink:
+def _make(make: Callable[..., Task], options: dict[str, Any]) -> Task:
     try:
         return make(**options)
     except TypeError as error:

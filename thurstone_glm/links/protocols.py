@@ -9,10 +9,10 @@ from scipy.special import log_ndtr
 from thurstone_glm._checks import check_integer
 from thurstone_glm._types import Array
 from thurstone_glm.links import integrals
-from thurstone_glm.links.base import ThurstoneLink
+from thurstone_glm.links.base import Task
 
 
-class MAFC(ThurstoneLink):
+class MAFC(Task):
     """The m-alternative forced choice: pick the strongest of m samples.
 
     pc = ∫ φ(z − d′) Φ(z)^(m−1) dz.
@@ -32,6 +32,7 @@ class MAFC(ThurstoneLink):
     """
 
     directional = True
+    _m_is_fixed = False
 
     def __init__(self, m: int, *, signed: bool | None = None) -> None:
         self.m = check_integer("m, the number of alternatives,", m, least=2)
@@ -46,11 +47,13 @@ class MAFC(ThurstoneLink):
         return integrals.log_overlapping(self.m - 1, 1, d)
 
     def _options(self) -> dict[str, Any]:
-        return ({"m": self.m} if type(self) is MAFC else {}) | super()._options()
+        return ({} if self._m_is_fixed else {"m": self.m}) | super()._options()
 
 
 class TwoAFC(MAFC):
     """The 2-AFC, or directional paired comparison: pc = Φ(d′/√2)."""
+
+    _m_is_fixed = True
 
     def __init__(self, *, signed: bool | None = None) -> None:
         super().__init__(2, signed=signed)
@@ -59,11 +62,13 @@ class TwoAFC(MAFC):
 class ThreeAFC(MAFC):
     """The 3-AFC: pick the strongest of three samples."""
 
+    _m_is_fixed = True
+
     def __init__(self, *, signed: bool | None = None) -> None:
         super().__init__(3, signed=signed)
 
 
-class SpecifiedTetrad(ThurstoneLink):
+class SpecifiedTetrad(Task):
     """The specified tetrad: pick the two stronger of four samples."""
 
     name = "specified-tetrad"
@@ -77,7 +82,7 @@ class SpecifiedTetrad(ThurstoneLink):
         return integrals.log_overlapping(2, 2, d)
 
 
-class ANotA(ThurstoneLink):
+class ANotA(Task):
     """A-not-A: Φ(η) is the probability of one answer, and d′ is a difference in η."""
 
     name = "anota"
@@ -92,7 +97,7 @@ class ANotA(ThurstoneLink):
         return log_ndtr(-d)
 
 
-class Triangle(ThurstoneLink):
+class Triangle(Task):
     """The triangle test: pick the odd one of three. pc = 1 − 4T(d′/√6, √3), with Owen's T."""
 
     name = "triangle"
@@ -107,7 +112,7 @@ class Triangle(ThurstoneLink):
         return np.log(2 / np.pi) + integrals.log_integral(owen, low, high)
 
 
-class DuoTrio(ThurstoneLink):
+class DuoTrio(Task):
     """The duo-trio test: pick which of two samples matches a reference."""
 
     name = "duotrio"
@@ -119,7 +124,7 @@ class DuoTrio(ThurstoneLink):
         return np.logaddexp(log_ndtr(a) + log_ndtr(-b), log_ndtr(-a) + log_ndtr(b))
 
 
-class Tetrad(ThurstoneLink):
+class Tetrad(Task):
     """The unspecified tetrad: sort four samples into two pairs."""
 
     name = "tetrad"
@@ -129,7 +134,7 @@ class Tetrad(ThurstoneLink):
         return integrals.log_mixed_groups(2, d)
 
 
-class Hexad(ThurstoneLink):
+class Hexad(Task):
     """The unspecified hexad: sort six samples into two groups of three."""
 
     name = "hexad"
@@ -139,7 +144,7 @@ class Hexad(ThurstoneLink):
         return integrals.log_mixed_groups(3, d)
 
 
-class TwoOutOfFive(ThurstoneLink):
+class TwoOutOfFive(Task):
     """The two-out-of-five test: set apart the two samples that differ from the other three.
 
     The percepts are sorted and split at the wider of the second and third gaps.

@@ -19,6 +19,8 @@ METHODS = ("exact", *CORRECTIONS)
 
 def check_probabilities(name: str, value: Any) -> Array:
     """Return `value` as floats if all lie strictly between 0 and 1."""
+    if isinstance(value, float):
+        return np.array(check_probability(name, value))
     values = np.asarray(value, dtype=object)
     return np.reshape([check_probability(name, one) for one in values.flat], values.shape)
 
@@ -81,7 +83,7 @@ def power(
     >>> round(tg.power("triangle", 300, dprime=0.9), 3)
     0.774
     """
-    curve = binomial.check_protocol(protocol)
+    curve = binomial.check_task(protocol)
     method = check_choice("method", method, METHODS)
     test, null = binomial.check_hypothesis(curve, test, dprime0=dprime0, pd0=pd0, pc0=pc0)
     true = effect_pc(curve, dprime=dprime, pd=pd, pc=pc)
@@ -125,7 +127,7 @@ def critical_count(
     >>> tg.critical_count("triangle", [12, 24, 36]).tolist()
     [8, 13, 18]
     """
-    curve = binomial.check_protocol(protocol)
+    curve = binomial.check_task(protocol)
     test, null = binomial.check_hypothesis(curve, test, dprime0=dprime0, pd0=pd0, pc0=pc0)
     trials, null, level = binomial.broadcast(
         n=binomial.check_trials("n", n), limit=null, alpha=check_probabilities("alpha", alpha)
@@ -165,7 +167,7 @@ def detectable_dprime(
     >>> round(tg.detectable_dprime("triangle", 60), 2)
     1.45
     """
-    curve = binomial.check_protocol(protocol)
+    curve = binomial.check_task(protocol)
     test, null = binomial.check_hypothesis(curve, test, dprime0=dprime0, pd0=pd0, pc0=pc0)
     trials, target, null, level = binomial.broadcast(
         n=binomial.check_trials("n", n),

@@ -9,7 +9,7 @@ from thurstone_glm._types import Array
 from thurstone_glm.design.response import FAILURE_WORDS, SUCCESS_WORDS, answer_word
 from thurstone_glm.inference import binomial
 from thurstone_glm.links import Protocol
-from thurstone_glm.links.scales import effect_pc
+from thurstone_glm.links.scales import effect_pc, limit_pc
 from thurstone_glm.planning.exact import check_target
 
 ROUNDING = 1e-9  # a count on a line has reached it
@@ -73,8 +73,8 @@ class SequentialTest:
         self.power = check_probability("power", power)
         check_target(np.asarray(power), np.asarray(alpha))
         true = effect_pc(self.link, dprime=dprime, pd=pd, pc=pc)
-        null = effect_pc(self.link, required=False, dprime0=dprime0, pd0=pd0, pc0=pc0)
-        if true.ndim or null.ndim or not 0 < null < true < 1:
+        null = limit_pc(self.link, dprime0=dprime0, pd0=pd0, pc0=pc0)
+        if true.ndim or null.ndim or not null < true < 1:
             raise ValueError(
                 "The difference to detect (dprime, pd or pc) must be one number, above the limit "
                 "(chance by default) and short of every answer being correct."

@@ -10,7 +10,7 @@ from thurstone_glm._checks import check_counts
 from thurstone_glm._types import Seed
 from thurstone_glm.inference import binomial
 from thurstone_glm.links import Protocol
-from thurstone_glm.links.scales import effect_pc
+from thurstone_glm.links.scales import check_effect, effect_pc, one_scale
 
 
 def simulate_discrim(
@@ -60,25 +60,30 @@ def simulate_discrim(
     >>> tg.simulate_discrim("triangle", 10, dprime=1.5, sd=0.5, size=(200, 24), rng=1).shape
     (200, 24)
     """
-    curve = binomial.check_protocol(protocol, signed)
-    true = effect_pc(curve, dprime=dprime, pd=pd, pc=pc)
-    if not (isinstance(sd, Real) and 0 <= sd < np.inf):
+    curve = binomial.check_task(protocol, signed)
+    if not (isinstance(sd, float | Real) and 0 <= sd < np.inf):
         raise ValueError(f"sd must be a number, 0 or more, not {sd!r}.")
-    if not (isinstance(gamma, Real) and 0 <= gamma <= 1):
+    if not (isinstance(gamma, float | Real) and 0 <= gamma <= 1):
         raise ValueError(f"gamma must be a number from 0 to 1, not {gamma!r}.")
     if sd and gamma:
         raise ValueError("Give sd or gamma, not both: they are two models of how judges differ.")
-    trials, true = binomial.broadcast(total=check_counts("total", total), effect=true)
+    # Judges who differ in d′ need its pc only once they are drawn.
+    if sd and dprime is not None:
+        effect = check_effect(curve, *one_scale(dprime=dprime, pd=pd, pc=pc))
+    else:
+        effect = effect_pc(curve, dprime=dprime, pd=pd, pc=pc)
+    trials, true = binomial.broadcast(total=check_counts("total", total), effect=effect)
     shape = true.shape if size is None else size
     generator = np.random.default_rng(rng)
     if sd:
-        true = curve.inverse(generator.normal(curve(true) if dprime is None else dprime, sd, shape))
+        true = curve.inverse(generator.normal(curve(true) if dprime is None else true, sd, shape))
     elif gamma:
         if (true < curve.chance).any():
             raise ValueError("With gamma, the effect must be at or above chance.")
         mean = (true - curve.chance) / (1 - curve.chance)
         # The beta's limits (no judge, every judge, all or nothing) have parameters of 0.
         weight = max(1 / gamma - 1, 1e-12)
-        share = generator.beta(*np.maximum([mean * weight, (1 - mean) * weight], 1e-300), shape)
+        a, b = np.maximum([mean * weight, (1 - mean) * weight], 1e-300)
+        share = generator.beta(a, b, shape)
         true = curve.chance + (1 - curve.chance) * share
     return generator.binomial(trials.astype(np.int64), true, size)

@@ -1,17 +1,16 @@
 """Sample sizes for the binomial test."""
 
 from collections.abc import Iterable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pandas
 from numpy.typing import ArrayLike
 from scipy.special import ndtri
 
 from thurstone_glm._checks import check_choice
 from thurstone_glm._types import Array
 from thurstone_glm.inference import binomial
-from thurstone_glm.links import PROTOCOLS, Protocol, ThurstoneLink
+from thurstone_glm.links import PROTOCOLS, Protocol, Task
 from thurstone_glm.links.scales import effect_pc
 from thurstone_glm.planning.exact import (
     CORRECTIONS,
@@ -20,6 +19,9 @@ from thurstone_glm.planning.exact import (
     check_target,
     plain,
 )
+
+if TYPE_CHECKING:
+    import pandas
 
 MOST_TRIALS = 10_000_000
 LEAST_GAP = 1e-5  # in pc; the exact search tries about 6/gap sample sizes
@@ -68,7 +70,7 @@ def sample_size(
     >>> tg.sample_size("triangle", dprime=0.9), tg.sample_size("triangle", dprime=0.9, stable=False)
     (318, 297)
     """
-    curve = binomial.check_protocol(protocol)
+    curve = binomial.check_task(protocol)
     method = check_choice("method", method, METHODS)
     test, null = binomial.check_hypothesis(curve, test, dprime0=dprime0, pd0=pd0, pc0=pc0)
     plan = _check_plan(effect_pc(curve, dprime=dprime, pd=pd, pc=pc), null, power, alpha, test)
@@ -89,7 +91,7 @@ def sample_size_table(
     power: float = 0.8,
     alpha: float = 0.05,
     test: str = "difference",
-) -> pandas.DataFrame:
+) -> "pandas.DataFrame":
     """Exact sample sizes for the same effect under several protocols.
 
     Parameters
@@ -112,12 +114,14 @@ def sample_size_table(
     >>> tg.sample_size_table(["triangle", "tetrad", "3afc"], dprime=1)["stable"].to_dict()
     {'triangle': 220, 'tetrad': 65, '3afc': 22}
     """
+    import pandas  # here, so that the sample-size command starts without it
+
     if protocols is None:
         protocols = [name for name in PROTOCOLS if name != "anota"]
-    elif isinstance(protocols, str | ThurstoneLink | type):
+    elif isinstance(protocols, str | Task | type):
         protocols = [protocols]
     names, blocks = [], []
-    for curve in map(binomial.check_protocol, protocols):
+    for curve in map(binomial.check_task, protocols):
         test, null = binomial.check_hypothesis(curve, test, dprime0=dprime0, pd0=pd0, pc0=pc0)
         true = effect_pc(curve, dprime=dprime, pd=pd, pc=pc)
         try:
