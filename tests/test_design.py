@@ -179,3 +179,41 @@ def test_a_stated_order_that_is_alphabetical_allows_a_trend():
     trend = tg.estimable(fit, tg.Polynomial, factor="product")["estimate"]
     assert_allclose(trend, fit.params.iloc[1:])
     assert trend.iloc[0] == pytest.approx(1.466263 - TEN_OF_FIFTEEN, abs=1e-5)
+
+
+DOSED = pd.DataFrame({"k": [7, 8, 9], "m": [12, 13, 14], "x": [1.0, 2, 4], "shift": [0, 0.3, 0.5]})
+
+
+@pytest.mark.parametrize(
+    ("formula", "message"),
+    [
+        *((f"k {operator} m ~ 1", "only list columns with") for operator in "/:*-"),
+        ("k + tasters ~ 1", "looks like the total"),
+        ("Wrong + correct ~ 1", "write 'correct \\+ Wrong"),
+        ("cbind(k, m) ~ 1", "no function cbind; use 'correct \\+ wrong"),
+        ("k + m ~ log(x)", "use np.log"),
+        ("k + m ~ factor(x)", "use C"),
+    ],
+)
+def test_mistaken_formulas_are_refused_with_the_remedy(formula, message):
+    table = DOSED.assign(tasters=DOSED["m"], wrong=DOSED["m"], correct=DOSED["k"])
+    with pytest.raises(ValueError, match=message):
+        tg.glm(formula, table, "triangle")
+
+
+def test_an_offset_given_as_values_is_never_silently_left_out():
+    fit = tg.glm("k ~ x", DOSED, "triangle", total="m", offset=[0, 0.3, 0.5]).fit()
+    with pytest.raises(ValueError, match="pass offset="):
+        fit.predict(DOSED)
+    np.testing.assert_allclose(fit.predict(DOSED, offset="shift"), fit.fittedvalues)
+    level = tg.glm("k ~ x", DOSED, "triangle", total="m", offset=0.5).fit()
+    np.testing.assert_allclose(level.predict(DOSED), level.fittedvalues)
+
+
+def test_a_model_matrix_is_matched_by_its_columns_names():
+    exog = DOSED.assign(one=1.0)
+    fit = tg.ThurstoneGLM(DOSED["k"], exog[["one", "x"]], "triangle", total=DOSED["m"]).fit()
+    for new in (exog[["x", "one"]], exog, exog[["one", "x"]].to_numpy()):
+        np.testing.assert_allclose(fit.predict(new), fit.fittedvalues)
+    with pytest.raises(ValueError, match="needs the columns of the fit"):
+        fit.predict(exog[["x", "shift"]])

@@ -416,3 +416,15 @@ def test_williams_correction_is_the_same_in_every_table(terms):
     at_limit = tg.estimable(fit, "A - B", factor="product", beta0=pair["lower"].item())
     assert at_limit["pvalue"].item() == pytest.approx(0.05, abs=1e-5)
     assert_allclose(tg.dprimes(fit, "product"), tg.dprimes(plain, "product"))
+
+
+def test_factors_and_references_are_named_as_users_name_them():
+    fit = tg.glm("correct + wrong ~ product", products([10, 20, 25]), "anota").fit()
+    expected = tg.dprimes(fit, "product", reference="B")
+    pd.testing.assert_frame_equal(tg.dprimes(fit, "Product", reference={"product": "B"}), expected)
+
+
+def test_the_bootstrap_gives_an_infinite_estimate_no_finite_limit():
+    fit = tg.glm("correct + wrong ~ 0 + product", products([30, 20]), "triangle").fit()
+    table = tg.bootstrap(fit, n_boot=20, rng=0).table
+    assert table["lower"].isna().tolist() == [True, False]

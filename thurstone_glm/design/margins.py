@@ -20,6 +20,7 @@ def variable_names(design: Design, names: Names) -> list[str]:
     found = []
     for name in [names] if isinstance(names, str) else names or []:
         used = [name] if name in design.variables else design.uses.get(name, [])
+        used = used or [v for v in design.variables if v.casefold() == str(name).casefold()]
         if len(used) != 1:
             raise unknown("variable of the model:", name, design.variables)
         found += used

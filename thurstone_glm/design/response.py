@@ -12,7 +12,13 @@ from thurstone_glm._types import Array
 
 SUCCESS_WORDS = frozenset({"correct", "right", "yes", "true", "y", "1"})
 FAILURE_WORDS = frozenset({"incorrect", "wrong", "no", "false", "n", "0"})
-_TOTAL_NAME = re.compile(r"(n|num|number|no)?[ _.]?(of)?[ _.]?(totals?|trials?|tot)(_?n)?|n|size")
+_TOTAL_NAME = re.compile(
+    r"(n|num|number|no|total)?[ _.]*(of)?[ _.]?(tot|totals?|trials?|tests|answers|responses"
+    r"|tasters|judges|assessors|panell?ists|subjects)(_?n)?|n|size"
+)
+_SWAPPED_NAMES = re.compile(
+    r"(n_?)?(wrong|incorrect|failures?|errors?) (n_?)?(correct|right|success(es)?)"
+)
 _FAILURE_NAME = re.compile(r"wrong|incorrect|fail|miss|error|no|false")
 
 
@@ -52,7 +58,7 @@ def response_counts(
     correct = check_counts(f"Column {first.name!r}", first.values, rows)
     if total is None:
         wrong = check_counts(f"Column {response[1].name!r}", response[1].values, rows)
-        _refuse_totals(first.name, response[1].name, correct, wrong)
+        _refuse_mistaken(first.name, response[1].name, correct, wrong)
         return correct, wrong
     if len(response) == 2:
         raise ValueError("Give either 'correct + wrong ~ ...' or total=, not both.")
@@ -86,8 +92,10 @@ def no_trials(correct: Array, wrong: Array, extras: Mapping[str, Array]) -> Arra
     return np.any([values == 0 for values in (correct + wrong, *weights)], axis=0)
 
 
-def _refuse_totals(first: str, second: str, correct: Array, wrong: Array) -> None:
-    """Catch 'correct + total', which would silently report nearly every product at chance."""
+def _refuse_mistaken(first: str, second: str, correct: Array, wrong: Array) -> None:
+    """Catch 'wrong + correct' and 'correct + total', which would put most products at chance."""
+    if _SWAPPED_NAMES.fullmatch(f"{first} {second}".casefold()):
+        raise ValueError(f"The correct answers come first: write '{second} + {first} ~ ...'.")
     if (wrong < correct).any():
         return
     name = second.casefold()

@@ -60,6 +60,7 @@ class Study:
             raise ValueError("The data have no rows.")
         sides = [terms.parse(formula) for formula in formulas]
         codes = terms.factor_codes(t for s in sides for t in (*s.lhs_termlist, *s.rhs_termlist))
+        terms.refuse_r_functions(codes, names)
         columns, extras = list(columns), extras or {}
         asked = [name for code in codes for name in terms.variables_in(code, names)]
         asked += [name for name in (*columns, *extras.values()) if isinstance(name, str)]

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import patsy
 import patsy.builtins
+from patsy.parse_formula import parse_formula
 
 from thurstone_glm import contrasts
 from thurstone_glm._checks import unknown
@@ -17,6 +18,14 @@ from thurstone_glm.design.columns import as_text
 
 # These work in any formula, whatever the caller has imported.
 _STANDARD_NAMES = {"np": np, "tg": contrasts, "thurstone_glm": contrasts}
+_INSTEAD_OF_R = {
+    "cbind": "'correct + wrong ~ ...', or 'correct ~ ...' with total=",
+    "factor": "C(x)",
+    "relevel": "C(x, Treatment('level'))",
+    "offset": "the argument offset=",
+    "poly": "x + I(x**2), or C(x, tg.Polynomial)",
+    **{name: f"np.{name}(x)" for name in ("log", "log2", "log10", "exp", "sqrt")},
+}
 
 
 def caller_names(depth: int = 0) -> dict[str, Any]:
@@ -37,10 +46,22 @@ def parse(formula: str) -> patsy.ModelDesc:
 @lru_cache(maxsize=256)
 def _parse(formula: str) -> patsy.ModelDesc:
     try:
-        return patsy.ModelDesc.from_formula(formula)
+        tree = parse_formula(formula)
+        sides = patsy.ModelDesc.from_formula(tree)
     except (patsy.PatsyError, SyntaxError) as error:
         cause = getattr(error, "message", error)
         raise ValueError(f"Cannot read the formula {formula!r}: {cause}.") from None
+    if len(tree.args) == 2 and not _is_sum(tree.args[0]):
+        # patsy would read correct / total as two columns, just as it reads correct + wrong.
+        raise ValueError(
+            f"The response of {formula!r} may only list columns with +. Write 'correct + wrong "
+            "~ ...', or 'correct ~ ...' with total=; put any arithmetic inside I()."
+        )
+    return sides
+
+
+def _is_sum(node: Any) -> bool:
+    return node.type == "PYTHON_EXPR" or (node.type == "+" and all(map(_is_sum, node.args)))
 
 
 def factor_codes(terms: Iterable[patsy.Term]) -> list[str]:
@@ -75,8 +96,9 @@ def _name(node: ast.AST) -> str | None:
     return None
 
 
-def _names(node: ast.AST) -> list[str]:
-    return list(dict.fromkeys(name for part in ast.walk(node) if (name := _name(part))))
+@lru_cache(maxsize=1024)
+def _names(node: ast.AST) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(name for part in ast.walk(node) if (name := _name(part))))
 
 
 def column_of(code: str) -> str | None:
@@ -101,7 +123,7 @@ def variables_in(code: str, constants: Container[str] = ()) -> list[str]:
 def _operands(code: str) -> tuple[str, ...]:
     tree = _tree(code)
     if isinstance(tree, ast.BinOp) and isinstance(tree.op, ast.BitOr):
-        raise ValueError(f"({code}) is a random effect; fit it with tg.glmm.")
+        raise ValueError(f"({code}) is a random effect, which only tg.glmm can fit.")
     called = {id(part.func) for part in ast.walk(tree) if isinstance(part, ast.Call)}
     names = (_name(part) for part in ast.walk(tree) if id(part) not in called)
     return tuple(dict.fromkeys(name for name in names if name is not None))
@@ -130,6 +152,15 @@ def other_names(
             elif name in _STANDARD_NAMES:
                 found[name] = _STANDARD_NAMES[name]
     return found
+
+
+def refuse_r_functions(codes: Iterable[str], names: Mapping[str, Any]) -> None:
+    """Say what to write for a function that only R has."""
+    for code in codes:
+        for name in _names(_tree(code)):
+            called = name not in _operands(code)
+            if called and name in _INSTEAD_OF_R and not callable(names.get(name)):
+                raise ValueError(f"Formulas have no function {name}; use {_INSTEAD_OF_R[name]}.")
 
 
 def evaluate(code: str, variables: Mapping[str, Any], names: Mapping[str, Any]) -> Any:

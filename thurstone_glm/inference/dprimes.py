@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from thurstone_glm._checks import check_probability
+from thurstone_glm._checks import check_probability, listing
 from thurstone_glm._types import Array
 from thurstone_glm.design import margins
 from thurstone_glm.design.groups import group_rows
@@ -37,9 +37,10 @@ def dprimes(
     by : str or list of str, optional
         A row for each combination of these that occurs; ``[]`` gives the overall mean. By
         default all the model's variables, except covariates with over 50 values. Other
-        factors are averaged with equal weights, and covariates are at their means.
+        factors are averaged with equal weights, covariates are at their means, and an offset
+        is 0.
     reference : object, optional
-        Measure each other level from this one. A-not-A needs it.
+        Measure each other level from this one, or from ``{factor: level}``. A-not-A needs it.
     conf_int : float or None
         The confidence level; None skips the intervals.
     method : {"likelihood", "wald", "posterior"}, optional
@@ -147,6 +148,10 @@ def _references(index: pd.Index, reference: Any) -> tuple[Array, Array]:
         others = np.delete(np.arange(len(index)), base)
         return others, np.full(len(others), base)
     holders = [name for name in table if str(reference) in set(map(str, table[name]))]
+    if isinstance(reference, Mapping):
+        if len(reference) != 1 or (holders := list(reference))[0] not in table:
+            raise ValueError(f"reference= must give a level of one of {listing(table)}.")
+        reference = reference[holders[0]]
     factor = holders[0] if holders else table.columns[0]
     levels = table[factor].tolist()
     is_base = table[factor].eq(levels[margins.match_level(reference, levels, factor)]).to_numpy()

@@ -38,7 +38,10 @@ class Bootstrap(Summarised):
 
     @property
     def table(self) -> pd.DataFrame:
-        """``estimate``, ``se``, and percentile limits widened to hold the estimate."""
+        """``estimate``, ``se``, and percentile limits widened to hold the estimate.
+
+        Studies simulated from an infinite estimate say nothing of its finite limit, which is NaN.
+        """
         draws, estimate = self.draws.to_numpy(), self.estimate.to_numpy()
         # Interpolating between draws would make NaN of infinite ones.
         lower = np.quantile(draws, (1 - self.conf_int) / 2, axis=0, method="lower")
@@ -47,8 +50,8 @@ class Bootstrap(Summarised):
         columns = {
             "estimate": estimate,
             "se": np.where(finite, np.where(finite, draws, 0).std(axis=0, ddof=1), np.inf),
-            "lower": np.minimum(lower, estimate),
-            "upper": np.maximum(upper, estimate),
+            "lower": np.where(estimate == np.inf, np.nan, np.minimum(lower, estimate)),
+            "upper": np.where(estimate == -np.inf, np.nan, np.maximum(upper, estimate)),
         }
         return pd.DataFrame(columns, self.estimate.index)
 

@@ -12,8 +12,8 @@ from statsmodels.genmod.generalized_linear_model import GLMResults, GLMResultsWr
 from statsmodels.iolib.summary import Summary, summary_params
 
 from thurstone_glm._types import Array
-from thurstone_glm.design.columns import as_frame
 from thurstone_glm.design.groups import group_rows
+from thurstone_glm.design.new_rows import NewRows
 from thurstone_glm.fitting.solution import Solution
 from thurstone_glm.models.glm.solve import adopt_covariance, pool, solve
 from thurstone_glm.models.results import Fitted
@@ -108,15 +108,14 @@ class ThurstoneGLMResults(Fitted, GLMResults):
 
     def _new_rows(self, exog: Any, transform: bool, options: dict[str, Any]) -> dict[str, Any]:
         """statsmodels' arguments for these rows: NaN where the design cannot predict."""
-        design = self.model.design
-        if exog is None or design is None or not transform:
-            return {"exog": exog, **options}
-        table = as_frame(exog)
-        matrix = design.transform(table)
+        if exog is None:
+            return {"exog": None, **options}
+        rows = self.model.rows
+        table, matrix, offset = NewRows.of(rows, exog, options.get("offset"), transform)
         matrix[~self.solution.estimable(np.nan_to_num(matrix))] = np.nan
-        if options.get("offset") is None:
-            options = options | {"offset": self.model.rows.offset_in(table)}
-        return {"exog": pd.DataFrame(matrix, table.index, design.columns), **options}
+        labelled = isinstance(exog, pd.Series | pd.DataFrame) or (transform and rows.design)
+        exog = pd.DataFrame(matrix, table.index, rows.columns) if labelled else matrix
+        return options | {"exog": exog, "offset": offset}
 
     def predict(self, exog: Any = None, transform: bool = True, **kwargs: Any) -> Any:
         """The probability of a correct answer; with ``which="linear"``, the linear predictor."""
