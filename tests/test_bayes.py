@@ -317,3 +317,60 @@ def test_what_needs_a_maximum_is_refused(products):
 def test_bad_options_are_refused(option):
     with pytest.raises(ValueError, match=next(iter(option))):
         tg.glm("correct + wrong ~ 1", PRODUCTS, "triangle").sample(**option)
+
+
+def test_weighted_rows_are_checked_as_the_counts_that_they_stand_for():
+    counts = tg.glm("correct + wrong ~ product", PRODUCTS[:2], "triangle").sample(**SHORT)
+    table = PRODUCTS[:2].melt("product", value_name="n")
+    shares = PRODUCTS[:2].assign(share=PRODUCTS.correct / 30)
+    for model in (
+        tg.glm("variable ~ product", table, "triangle", freq_weights="n"),
+        tg.glm("share ~ product", shares, "triangle", var_weights=[30, 30]),
+    ):
+        posterior = model.sample(**SHORT)
+        check, expected = posterior.predictive_check(), counts.predictive_check()
+        assert check[["observed", "total"]].to_numpy().tolist() == [[22, 30], [8, 30]]
+        np.testing.assert_allclose(check["expected"], expected["expected"], atol=0.3)
+        assert posterior.loo()["elpd"] == pytest.approx(counts.loo()["elpd"], abs=0.3)
+        assert posterior.summary().page.facts["Trials"] == 60
+    vague = tg.glm("share ~ product", shares, "triangle", var_weights=[7.5, 9]).sample(**SHORT)
+    with pytest.raises(ValueError, match="fractional number of trials"):
+        vague.predictive_check()
+    assert vague.to_arviz().log_likelihood["correct"].shape == (2, 400, 2)
+
+
+def test_a_cell_without_data_has_no_prediction_and_no_interval():
+    data = PRODUCTS.assign(a=list("AAB"), b=list("uvu"))
+    posterior = tg.glm("correct + wrong ~ a * b", data, "2afc").sample(**SHORT)
+    assert posterior.predict({"a": ["B", "A"], "b": "v"}).isna().tolist() == [True, False]
+    assert posterior.summary()["upper"].isna().tolist() == [False, False, False, True]
+    assert posterior.bse.isna().tolist() == [False, False, False, True]
+
+
+def test_a_check_by_a_column_that_the_model_ignores_finds_the_judges():
+    data = pd.DataFrame(reference("glmm_cases")[0]["data"])
+    pooled = tg.glm("correct + wrong ~ product", data, "triangle").sample(**SHORT)
+    check = pooled.predictive_check(data["judge"][::-1])
+    assert check["observed"].tolist() == data.groupby("judge")["correct"].sum().tolist()
+    assert (check["pvalue"] < 0.01).sum() > 3
+    with pytest.raises(ValueError, match="pass the column itself"):
+        pooled.predictive_check("judge")
+
+
+def test_each_judge_has_a_dprime_as_in_the_likelihood_fit(judges):
+    fit = judges.model.fit()
+    for options in ({}, {"by": "product"}, {"by": "product", "reference": "A"}):
+        ours, theirs = judges.individual_dprimes(**options), fit.individual_dprimes(**options)
+        assert ours.index.equals(theirs.index) and list(ours) == list(theirs)
+        np.testing.assert_allclose(ours["dprime"], theirs["dprime"], atol=0.15)
+        np.testing.assert_allclose(ours["upper"], theirs["upper"], atol=0.15)
+
+
+def test_checks_do_not_depend_on_the_size_of_their_batches(observers, monkeypatch):
+    def figures():
+        logs = observers.to_arviz().log_likelihood["correct"].mean(["chain", "draw"])
+        return [*observers.loo(), *observers.predictive_check()["expected"], *logs.to_numpy()]
+
+    whole = figures()
+    monkeypatch.setattr("thurstone_glm.models.bayes.checks._NUMBERS_A_BATCH", 150_000)
+    np.testing.assert_allclose(figures(), whole)

@@ -17,40 +17,49 @@ _NUMBERS_A_BATCH = 1_000_000
 _LARGE_WEIGHT = 20  # times the mean
 
 
-def batches(hierarchy: Hierarchy, draws: Draws) -> Iterator[tuple[Array, Array]]:
-    """The predictors and the extra parameters, for a few draws at a time."""
-    size = max(1, _NUMBERS_A_BATCH // hierarchy.observations.counts.size)
-    for first in range(0, len(draws.fixed), size):
-        some = draws.take(slice(first, first + size))
-        yield hierarchy.predictors(some), some.scalars[:, hierarchy.extras]
+def batches(items: Array, numbers_each: int) -> list[Array]:
+    """The items in runs whose numbers take little memory; one empty run if there are none."""
+    count = min(len(items) * numbers_each // _NUMBERS_A_BATCH + 1, max(len(items), 1))
+    return np.array_split(items, count)
+
+
+def by_cells(
+    hierarchy: Hierarchy, draws: Draws, cells: Array
+) -> Iterator[tuple[Array, tuple[Array, Array, Array]]]:
+    """A few places in `cells` at a time, with their predictors, the extras and their cells."""
+    extras = draws.scalars[:, hierarchy.extras]
+    for part in batches(np.arange(cells.size), len(extras) * len(hierarchy.observations.counts)):
+        yield part, (hierarchy.predictors(draws, cells[part]), extras, cells[part])
 
 
 def replicate(
     hierarchy: Hierarchy, draws: Draws, groups: Groups, rng: np.random.Generator
-) -> tuple[Array, Array]:
-    """Simulated and expected counts of groups of rows, (answers, draws, groups) each."""
+) -> Iterator[tuple[Array, Array]]:
+    """Simulated and expected counts, (answers, draws, groups) each, a few draws at a time."""
     observations = hierarchy.observations
-    order = np.argsort(groups.codes, kind="stable")
-    starts = np.searchsorted(groups.codes[order], np.arange(len(groups.first)))
-    parts = []
-    for eta, extras in batches(hierarchy, draws):
-        chances = np.exp(observations.log_chances(eta, extras))[:, :, observations.cells.codes]
-        counts = np.array([observations.simulate(eta, extras, rng), chances * observations.trials])
-        parts.append(np.add.reduceat(counts[..., order], starts, axis=-1))
-    simulated, expected = np.concatenate(parts, axis=2)
-    return simulated, expected
+    pools = group_rows([groups.codes, observations.exchangeable.codes], groups.codes.size)
+    cells, trials = observations.cells.codes[pools.first], pools.sum(observations.trials)
+    order = np.argsort(groups.codes[pools.first], kind="stable")
+    starts = np.searchsorted(groups.codes[pools.first][order], np.arange(len(groups.first)))
+    for rows in batches(np.arange(len(draws.fixed)), cells.size * len(observations.counts)):
+        some = draws.take(rows)
+        eta, extras = hierarchy.predictors(some, cells), some.scalars[:, hierarchy.extras]
+        expected = np.exp(observations.log_chances(eta, extras, cells)) * trials
+        yield (
+            np.add.reduceat(observations.simulate(eta, extras, pools, rng)[..., order], starts, -1),
+            np.add.reduceat(expected[..., order], starts, -1),
+        )
 
 
-def log_likelihoods(hierarchy: Hierarchy, draws: Draws) -> Array:
-    """Of each independent unit's counts, (draws, units)."""
+def log_likelihoods(hierarchy: Hierarchy, draws: Draws) -> Iterator[Array]:
+    """Of the independent units' counts, (draws, units), a few units at a time."""
     observations = hierarchy.observations
     units, counts = observations.units, observations.pooled(observations.units)
-    orders = gammaln(observations.trials + 1) - gammaln(observations.counts + 1).sum(axis=0)
-    cells = observations.cells.codes[units.first]
-    logs = [
-        observations.log_sequences(*batch, cells, counts) for batch in batches(hierarchy, draws)
-    ]
-    return np.concatenate(logs) + units.sum(orders * observations.weights)
+    orders = units.sum(
+        gammaln(observations.trials + 1) - gammaln(observations.counts + 1).sum(axis=0)
+    )
+    for part, piece in by_cells(hierarchy, draws, observations.cells.codes[units.first]):
+        yield observations.log_sequences(*piece, counts[:, part]) + orders[part]
 
 
 class LeftOut(NamedTuple):
@@ -72,25 +81,32 @@ def leave_out(hierarchy: Hierarchy, draws: Draws, chains: int, unit: str) -> Lef
     observations = hierarchy.observations
     if unit == "row":
         logs = log_likelihoods(hierarchy, draws)
-        kind, copies = np.arange(logs.shape[1]), np.ones(logs.shape[1])
+        kind, copies = (
+            np.arange(observations.units.first.size),
+            np.ones(observations.units.first.size),
+        )
     else:
         # Trials with the same answer among the same others are left out once for all.
-        last, rows = np.nonzero(observations.counts * observations.weights)
+        last, rows = np.nonzero(observations.counts)
         pools, cells = observations.exchangeable, observations.cells.codes[rows]
         counts = observations.pooled(pools)[:, pools.codes[rows]]
         kind, first = group_rows([last, cells, *counts], rows.size)
-        trials = cells[first], counts[:, first], last[first]
-        logs = np.concatenate(
-            [observations.log_last(*b, *trials) for b in batches(hierarchy, draws)]
+        logs = (
+            observations.log_last(*piece, counts[:, first[part]], last[first[part]])
+            for part, piece in by_cells(hierarchy, draws, cells[first])
         )
-        copies = (observations.counts * observations.weights)[last, rows]
+        copies = observations.counts[last, rows]
+    elpd, fitted, doubtful = np.hstack([_judged(some, chains) for some in logs])[:, kind]
+    return LeftOut(elpd, copies, float(copies @ (fitted - elpd)), round(copies @ doubtful))
+
+
+def _judged(logs: Array, chains: int) -> Array:
+    """Each column's log predictive density when left out and when not, and whether in doubt."""
     elpd, shapes = _smoothed(logs, chains)
-    fitted = logsumexp(logs, axis=0, b=1 / len(logs))
     # The shape of the weights' tail is no concern where none of them is large.
     uneven = logsumexp(-logs, axis=0, b=1 / len(logs)) + logs.min(axis=0) < -np.log(_LARGE_WEIGHT)
     doubtful = uneven & (shapes > min(1 - 1 / np.log10(len(logs)), 0.7))
-    effective, unreliable = copies @ (fitted - elpd)[kind], copies @ doubtful[kind]
-    return LeftOut(elpd[kind], copies, float(effective), round(unreliable))
+    return np.array([elpd, logsumexp(logs, axis=0, b=1 / len(logs)), doubtful])
 
 
 def _smoothed(logs: Array, chains: int) -> tuple[Array, Array]:

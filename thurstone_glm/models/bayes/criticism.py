@@ -9,13 +9,14 @@ import pandas as pd
 
 from thurstone_glm._checks import check_choice, check_probability, unknown
 from thurstone_glm._types import Array, Seed
+from thurstone_glm.design.columns import with_spellings
 from thurstone_glm.design.groups import Groups
 from thurstone_glm.design.random_design import number_levels
 from thurstone_glm.models.bayes import checks
 from thurstone_glm.models.bayes.hierarchy import Draws, Hierarchy
 from thurstone_glm.models.bayes.table import limits
 
-By = str | Sequence[str] | None
+By = str | Sequence[str] | pd.Series | None
 _STATISTIC_NAMES = {"maxdepth_reached": "reached_max_treedepth"}
 
 
@@ -39,21 +40,40 @@ class Criticism:
             single = observations.trials.max() <= 1
             groups = observations.exchangeable if single else observations.units
             return groups, self.model.row_labels[groups.first]
-        design = next(iter(self._hierarchy.fixed.values())).formula.design
-        if design is None or len(design.table) != observations.trials.size:
-            raise ValueError("by= needs a model whose formula covers all the rows; leave it out.")
-        names = [by] if isinstance(by, str) else list(by)
-        for name in names or [""]:
-            if name not in design.table:
-                raise unknown("column of the model", name, design.table)
-        labels, codes = number_levels({name: design.table[name] for name in names})
+        labels, codes = number_levels(self._columns(by))
         return Groups(codes, np.unique(codes, return_index=True)[1]), labels
 
-    def _replicate(self, groups: Groups, rng: Seed) -> tuple[Array, Array, Array]:
-        observed = np.array(
-            [groups.sum(answers) for answers in self._hierarchy.observations.counts]
-        )
-        return observed, *checks.replicate(self._hierarchy, self._draws, groups, self._rng(rng))
+    def _columns(self, by: str | Sequence[str] | pd.Series) -> dict[Any, pd.Series]:
+        """The fitted rows' values of the variables that `by` names, or of a Series."""
+        labels = self.model.row_labels
+        if isinstance(by, pd.Series):
+            if not by.index.equals(labels) and by.index.is_unique:
+                by = by.reindex(labels)
+            if not by.index.equals(labels) or by.isna().any():
+                raise ValueError("by needs a value for each row fitted, under that row's label.")
+            return {by.name: by}
+        design = next(iter(self._hierarchy.fixed.values())).formula.design
+        if design is None or len(design.table) != len(labels):
+            raise ValueError("This model has no named columns for by=; pass a Series instead.")
+        names = [by] if isinstance(by, str) else list(by)
+        table = with_spellings(design.table, names)
+        for name in names or [""]:
+            if name not in table:
+                error = unknown("column of the model", name, design.table)
+                raise ValueError(f"{error} For any other, pass the column itself.")
+        return {name: table[name] for name in names}
+
+    def _replicate(self, groups: Groups, rng: Seed) -> tuple[Array, Array]:
+        """The simulated counts, (answers, draws, groups), and the mean of the expected ones."""
+        observed = self._hierarchy.observations.pooled(groups)
+        smallest = np.min_scalar_type(-int(observed.sum(axis=0).max()) - 2)
+        simulated = np.empty((len(observed), len(self.draws), observed.shape[1]), smallest)
+        expected, done = np.zeros(observed.shape), 0
+        for new, means in checks.replicate(self._hierarchy, self._draws, groups, self._rng(rng)):
+            simulated[:, done : done + new.shape[1]] = new
+            expected += means.sum(axis=1)
+            done += new.shape[1]
+        return simulated, expected / done
 
     def predictive_check(
         self, by: By = None, *, conf_int: float = 0.95, rng: Seed = None
@@ -62,9 +82,10 @@ class Criticism:
 
         Parameters
         ----------
-        by : str or list of str, optional
-            Pool the rows by these columns of the model. By default each row is checked, but
-            single trials are pooled with their like, under the first one's label.
+        by : str, list of str or Series, optional
+            Pool the rows by these columns of the model, or by any column of the data, such as
+            judges whom the model ignores. By default each row is checked, but single trials
+            and weighted rows are pooled with their like, under the first one's label.
         conf_int : float
             The probability of the predictive interval.
         rng : int or numpy.random.Generator, optional
@@ -77,12 +98,13 @@ class Criticism:
             the smaller tail of the simulations. Ordered answers have a row for each answer.
         """
         level, (groups, labels) = check_probability("conf_int", conf_int), self._checked_groups(by)
-        observed, simulated, expected = self._replicate(groups, rng)
+        observed = self._hierarchy.observations.pooled(groups).round(9)
+        simulated, expected = self._replicate(groups, rng)
         totals, tables = observed.sum(axis=0), {}
         for answer, name in enumerate(getattr(self.model, "categories", ["correct"])):
             seen, new = observed[answer], simulated[answer]
             tails = np.minimum((new <= seen).mean(axis=0), (new >= seen).mean(axis=0))
-            figures = {"observed": seen, "total": totals, "expected": expected[answer].mean(axis=0)}
+            figures = {"observed": seen, "total": totals, "expected": expected[answer]}
             figures |= limits(new, level) | {"pvalue": np.minimum(2 * tails, 1)}
             tables[name] = pd.DataFrame(figures, labels)
         return pd.concat(tables, names=["answer"]) if len(tables) > 1 else tables["correct"]
@@ -98,10 +120,14 @@ class Criticism:
             One row: the mean discrepancy of the data (``statistic``) and of simulated studies
             (``expected``), and ``pvalue``, which is small if the model fits badly.
         """
-        observed, simulated, expected = self._replicate(self._checked_groups(by)[0], rng)
-        seen, new = (
-            4 * ((np.sqrt(counts) - np.sqrt(expected)) ** 2).sum(axis=(0, 2))
-            for counts in (observed[:, None], simulated)
+        groups = self._checked_groups(by)[0]
+        observed = self._hierarchy.observations.pooled(groups)[:, None]
+        studies = checks.replicate(self._hierarchy, self._draws, groups, self._rng(rng))
+        seen, new = np.hstack(
+            [
+                [_discrepancy(observed, expected), _discrepancy(simulated, expected)]
+                for simulated, expected in studies
+            ]
         )
         figures = {"statistic": seen.mean(), "expected": new.mean(), "pvalue": (new >= seen).mean()}
         return pd.DataFrame(figures, ["discrepancy"])
@@ -162,10 +188,7 @@ class Criticism:
         if len(labels) != len(models) or isinstance(names, str):
             raise ValueError(f"names needs a label for each of the {len(models)} models.")
         for theirs in (other._hierarchy.observations for other in others):
-            if not (
-                np.array_equal(own.counts, theirs.counts)
-                and np.array_equal(own.weights, theirs.weights)
-            ):
+            if not np.array_equal(own.counts, theirs.counts):
                 raise ValueError("The models are of different rows; fit all to the same table.")
             if unit == "row" and not np.array_equal(own.units.codes, theirs.units.codes):
                 raise ValueError('The models pool the rows differently; use unit="trial".')
@@ -180,7 +203,8 @@ class Criticism:
 
         Its groups are ``posterior`` (the summary's parameters and the random effects),
         ``sample_stats``, ``log_likelihood``, ``posterior_predictive`` and ``observed_data``.
-        `rng` is as for `predictive_check`.
+        Two of them hold a number for each draw and row, whereas `loo` and `goodness_of_fit` take
+        little memory at any size. `rng` is as for `predictive_check`.
         """
 
         def chained(values: Array, *axes: str) -> tuple[tuple[str, ...], Array]:
@@ -195,16 +219,14 @@ class Criticism:
             labels[axis] = term.random.term.levels
             for name, values in zip(term.random.effects, effects, strict=True):
                 posterior[f"{name} | {group}"] = chained(values, axis)
-        observed, simulated, _ = self._replicate(units, rng)
-        if hasattr(self.model, "categories"):
-            name, axes, labels["answer"] = (
-                "answers",
-                ["row", "answer"],
-                pd.Index(self.model.categories),
-            )
-            observed, simulated = observed.T, np.moveaxis(simulated, 0, -1)
-        else:
-            name, axes, observed, simulated = "correct", ["row"], observed[0], simulated[0]
+        rated = hasattr(self.model, "categories")
+        name, axes = ("answers", ["row", "answer"]) if rated else ("correct", ["row"])
+        if rated:
+            labels["answer"] = pd.Index(self.model.categories)
+        logs, done = np.empty((len(self.draws), units.first.size)), 0
+        for some in checks.log_likelihoods(hierarchy, self._draws):
+            logs[:, done : done + some.shape[1]] = some
+            done += some.shape[1]
         groups: dict[str, Any] = {
             # A tree keeps the slash for its paths.
             "posterior": {key.replace("/", "÷"): value for key, value in posterior.items()},
@@ -212,13 +234,19 @@ class Criticism:
                 _STATISTIC_NAMES.get(key, key): chained(values.ravel())
                 for key, values in self._statistics.items()
             },
-            "log_likelihood": {
-                name: chained(checks.log_likelihoods(hierarchy, self._draws), "row")
-            },
-            "posterior_predictive": {name: chained(simulated.astype(int), *axes)},
-            "observed_data": {name: (axes, observed.astype(int))},
+            "log_likelihood": {name: chained(logs, "row")},
         }
+        if hierarchy.observations.whole:
+            observed = np.rint(hierarchy.observations.pooled(units)).astype(int)
+            simulated = self._replicate(units, rng)[0]
+            groups["observed_data"] = {name: (axes, observed.T if rated else observed[0])}
+            simulated = (np.moveaxis(simulated, 0, -1) if rated else simulated[0]).astype(np.int32)
+            groups["posterior_predictive"] = {name: chained(simulated, *axes)}
         return checks.to_arviz(groups, labels)
+
+
+def _discrepancy(counts: Array, expected: Array) -> Array:
+    return 4 * ((np.sqrt(counts) - np.sqrt(expected)) ** 2).sum(axis=(0, 2))
 
 
 def _figures(found: checks.LeftOut) -> dict[str, float]:

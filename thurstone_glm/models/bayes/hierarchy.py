@@ -25,9 +25,12 @@ class Draws(NamedTuple):
     def take(self, rows: Any) -> "Draws":
         return Draws(*(values[rows] for values in self))
 
-    @classmethod
-    def join(cls, parts: Sequence["Draws"]) -> "Draws":
-        return cls(*map(np.concatenate, zip(*parts, strict=True)))
+    def times(self, matrix: sparse.csr_array) -> Array:
+        """Linear functions of the fixed and then the random effects, (draws, functions)."""
+        # Picking out the random effects that are used spares a copy of them all.
+        size = self.fixed.shape[1]
+        used = np.union1d(np.arange(size), matrix.indices)
+        return (matrix[:, used] @ np.hstack([self.fixed, self.random[:, used[size:] - size]]).T).T
 
 
 class Term(NamedTuple):
@@ -54,7 +57,7 @@ class Hierarchy:
         priors: Mapping[str, Any] | None,
     ) -> None:
         self.observations, choices = observations, Choices(priors)
-        trials, first = observations.trials * observations.weights, observations.cells.first
+        trials, first = observations.trials, observations.cells.first
         self.fixed = {formula.parameter: Fixed(formula, choices) for formula in formulas}
         blocks = list(self.fixed.values())
         self.columns = dict(zip(self.fixed, _slices([b.mean.size for b in blocks]), strict=True))
@@ -95,9 +98,10 @@ class Hierarchy:
             parts.append(sparse.kron(place, term.random.matrix(first)))
         self.matrix = sparse.csr_array(sparse.hstack(parts))
 
-    def predictors(self, draws: Draws) -> Array:
+    def predictors(self, draws: Draws, cells: Array) -> Array:
         """(draws, formulas, cells)."""
-        values = (self.matrix @ np.hstack([draws.fixed, draws.random]).T).T + self.offset
+        rows = (np.arange(self.offset.size).reshape(len(self.fixed), -1)[:, cells]).ravel()
+        values = draws.times(self.matrix[rows]) + self.offset[rows]
         return values.reshape(len(values), len(self.fixed), -1)
 
     def coefficients(self, draws: Draws) -> dict[str, Array]:

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import stats
 
 from thurstone_glm._types import Array
-from thurstone_glm.design.groups import Groups
+from thurstone_glm.design.groups import Groups, group_rows
 from thurstone_glm.links import ThurstoneLink
 from thurstone_glm.models.bayes.scales import Logit, Scale
 from thurstone_glm.models.betabin.likelihood import BetaBinomialLikelihood
@@ -30,14 +30,13 @@ _NUMBERS_A_BATCH = 1_000_000
 class Observations(ABC):
     """Counts of answers, pooled into cells whose rows share every predictor.
 
-    Batches of predictors have the shape (draws, formulas, cells).
+    Batches of predictors have the shape (draws, formulas, cells). Where a method takes `cells`,
+    the batch has a column for each of those.
 
     Attributes
     ----------
     counts : ndarray
         (answers, rows). A binary model's answers are success and failure.
-    weights : ndarray
-        How many times each row counts.
     units : Groups
         The sets of rows that are independent of each other, given the parameters.
     exchangeable : Groups
@@ -48,24 +47,28 @@ class Observations(ABC):
 
     extras: Mapping[str, tuple[Any, Scale]] = {}
 
-    def __init__(self, cells: Groups, counts: Sequence[Array] | Array, weights: Any = 1.0) -> None:
+    def __init__(self, cells: Groups, counts: Sequence[Array] | Array) -> None:
         self.cells = self.exchangeable = cells
         self.counts = np.array(counts)
         self.trials = self.counts.sum(axis=0)
-        self.weights = weights * np.ones(self.trials.size)
         self.units = Groups(np.arange(self.trials.size), np.arange(self.trials.size))
         self._totals = self.pooled(cells)
 
     def pooled(self, groups: Groups) -> Array:
-        """The weighted counts, (answers, groups)."""
-        return np.array([groups.sum(answers) for answers in self.counts * self.weights])
+        """The counts of groups of rows, (answers, groups)."""
+        return np.array([groups.sum(answers) for answers in self.counts])
+
+    @property
+    def whole(self) -> bool:
+        """Whether the rows have whole numbers of trials, as weights may prevent."""
+        return bool(np.allclose(self.trials, np.rint(self.trials), rtol=0, atol=1e-6))
 
     @abstractmethod
     def evaluate(self, eta: Array, extras: list[float]) -> Terms:
         """The log-likelihood at flattened predictors, and its derivatives by them and `extras`."""
 
     @abstractmethod
-    def log_chances(self, eta: Array, extras: Array) -> Array:
+    def log_chances(self, eta: Array, extras: Array, cells: Array) -> Array:
         """The log probability of each answer, (answers, draws, cells)."""
 
     @abstractmethod
@@ -83,22 +86,29 @@ class Observations(ABC):
 
     def log_sequences(self, eta: Array, extras: Array, cells: Array, counts: Array) -> Array:
         """The log probability of units' answers in any one order, (draws, units)."""
-        return np.einsum("adu,au->du", self.log_chances(eta, extras)[:, :, cells], counts)
+        return np.einsum("adu,au->du", self.log_chances(eta, extras, cells), counts)
 
     def log_last(
         self, eta: Array, extras: Array, cells: Array, counts: Array, last: Array
     ) -> Array:
         """The log probability of each unit's `last` answer, given its other answers."""
-        return self.log_chances(eta, extras)[last, :, cells].T
+        return self.log_chances(eta, extras, cells)[last, :, np.arange(cells.size)].T
 
-    def simulate(self, eta: Array, extras: Array, rng: np.random.Generator) -> Array:
-        """The counts of a new study for each draw, (answers, draws, rows)."""
-        shares = np.moveaxis(self._new_chances(eta, extras, rng), 0, -1)
-        counts = rng.multinomial(self.trials.astype(int), shares / shares.sum(-1, keepdims=True))
-        return np.moveaxis(counts, -1, 0)
+    def simulate(self, eta: Array, extras: Array, pools: Groups, rng: np.random.Generator) -> Array:
+        """A new study for each draw, (answers, draws, pools), by pools of exchangeable rows."""
+        if not self.whole:
+            raise ValueError(
+                "The weights give rows a fractional number of trials, which cannot be simulated. "
+                "Give whole weights, or the counts as 'correct + wrong'."
+            )
+        shares = np.moveaxis(self._new_chances(eta, extras, pools.first, rng), 0, -1)
+        trials = np.rint(pools.sum(self.trials)).astype(int)
+        return np.moveaxis(rng.multinomial(trials, shares / shares.sum(-1, keepdims=True)), -1, 0)
 
-    def _new_chances(self, eta: Array, extras: Array, rng: np.random.Generator) -> Array:
-        return np.exp(self.log_chances(eta, extras))[:, :, self.cells.codes]
+    def _new_chances(
+        self, eta: Array, extras: Array, rows: Array, rng: np.random.Generator
+    ) -> Array:
+        return np.exp(self.log_chances(eta, extras, self.cells.codes[rows]))
 
 
 class Discriminations(Observations):
@@ -113,7 +123,7 @@ class Discriminations(Observations):
         slopes = logs[1] * self._totals
         return np.vdot(logs[0], self._totals), slopes[0] + slopes[1], ()
 
-    def log_chances(self, eta: Array, extras: Array) -> Array:
+    def log_chances(self, eta: Array, extras: Array, cells: Array) -> Array:
         return self.link.log_probabilities(eta[:, 0], 0)[0]
 
     def information(self, eta: Array) -> Array:
@@ -138,7 +148,8 @@ class Replicates(Discriminations):
         return terms.value[0], terms.slopes[0], (by_gamma,)
 
     def log_sequences(self, eta: Array, extras: Array, cells: Array, counts: Array) -> Array:
-        means, complements = self.likelihood.beta_means(eta[:, 0])[:2]
+        first, cells = np.unique(cells, return_index=True, return_inverse=True)[1:]
+        means, complements = self.likelihood.beta_means(eta[:, 0, first])[:2]
         correct, trials = counts[0].astype(int), counts.sum(axis=0).astype(int)
         logs, some = np.zeros((len(eta), cells.size)), np.flatnonzero(trials)
         for members, block in blocks(cells[some], correct[some], trials[some], self._guessing):
@@ -151,14 +162,16 @@ class Replicates(Discriminations):
     def log_last(
         self, eta: Array, extras: Array, cells: Array, counts: Array, last: Array
     ) -> Array:
-        both = np.hstack([counts, counts - np.eye(2)[last].T])
-        whole, before = np.hsplit(self.log_sequences(eta, extras, np.tile(cells, 2), both), 2)
-        return whole - before
+        before = self.log_sequences(eta, extras, cells, counts - np.eye(2)[last].T)
+        return self.log_sequences(eta, extras, cells, counts) - before
 
-    def _new_chances(self, eta: Array, extras: Array, rng: np.random.Generator) -> Array:
-        means = self.likelihood.beta_means(eta[:, 0])[0][:, self.cells.codes[self.units.first]]
+    def _new_chances(
+        self, eta: Array, extras: Array, rows: Array, rng: np.random.Generator
+    ) -> Array:
+        units, first = group_rows([self.units.codes[rows]], rows.size)
+        means = self.likelihood.beta_means(eta[:, 0, first])[0]
         rates = np.array([draw_rates(rng, *pair) for pair in zip(means, extras[:, 0], strict=True)])
-        misses = (1 - self._guessing) * (1 - rates[:, self.units.codes])
+        misses = (1 - self._guessing) * (1 - rates[:, units])
         return np.array([1 - misses, misses])
 
 
@@ -213,8 +226,8 @@ class Curves(Observations):
         tails = self.sigmoid.tails(slope * (position - self.sigmoid.to_axis(location)))
         return np.array(chances(*tails, guess, lapse))
 
-    def log_chances(self, eta: Array, extras: Array) -> Array:
-        return np.log(self.chances(eta, self.position))
+    def log_chances(self, eta: Array, extras: Array, cells: Array) -> Array:
+        return np.log(self.chances(eta, self.position[cells]))
 
     def information(self, eta: Array) -> Array:
         slopes = [self._terms(eta.swapaxes(0, 1), *answer)[1] for answer in ((1, 0), (0, 1))]

@@ -10,6 +10,7 @@ from scipy import stats
 from thurstone_glm._types import Array
 from thurstone_glm.design.columns import as_frame, with_spellings
 from thurstone_glm.design.groups import group_rows
+from thurstone_glm.models.bayes import checks
 from thurstone_glm.models.bayes.observations import Observations, Terms
 from thurstone_glm.models.bayes.results import PosteriorResults
 from thurstone_glm.models.bayes.scales import Log10, Scale
@@ -66,8 +67,9 @@ class Ratings(Observations):
         scales = np.exp(extras[:, -1:] * tested) if self.unequal else 1.0
         return self.rule.probabilities(dprimes, cuts, scales)
 
-    def log_chances(self, eta: Array, extras: Array) -> Array:
-        chances = self.chances(eta[:, 0], extras, self._tested, *self._criteria)
+    def log_chances(self, eta: Array, extras: Array, cells: Array) -> Array:
+        kinds = (values[cells] for values in (self._tested, *self._criteria))
+        chances = self.chances(eta[:, 0], extras, *kinds)
         return np.log(np.maximum(np.moveaxis(chances, -1, 0), _LEAST_CHANCE))
 
     def information(self, eta: Array) -> Array:
@@ -90,25 +92,32 @@ class PosteriorRatings(PosteriorResults):
     def _title(self) -> str:
         return f"Bayesian fit on the d′ scale ({self.model.rule.title})"
 
-    def predict(self, data: Any = None) -> pd.DataFrame:  # type: ignore[override]
+    def predict(self, exog: Any = None) -> pd.DataFrame:  # type: ignore[override]
         """The posterior mean probability of each answer, for new rows or those fitted."""
         model, ratings = self.model, cast(Ratings, self._hierarchy.observations)
         extras = self._draws.scalars
-        if data is None:
-            chances = np.exp(ratings.log_chances(self._hierarchy.predictors(self._draws), extras))
-            means = chances.mean(axis=1).T[ratings.cells.codes]
-            return pd.DataFrame(means, model.row_labels, model.categories)
+        if exog is None:
+            pieces = checks.by_cells(
+                self._hierarchy, self._draws, np.arange(ratings.cells.first.size)
+            )
+            means = np.hstack([np.exp(ratings.log_chances(*p)).mean(axis=1) for _, p in pieces])
+            return pd.DataFrame(means.T[ratings.cells.codes], model.row_labels, model.categories)
         if model.design is None:
             raise ValueError("A fit to counts has no formula to predict new rows from.")
         column, references = model.reference or ("", [])
-        table = with_spellings(as_frame(data), [column])
+        table = with_spellings(as_frame(exog), [column])
         tested = np.ones(len(table), dtype=bool)
         if column in table:
             tested = ~table[column].isin(references).to_numpy()
         sets, shifts = model.criteria.of_new(table)[:2]
-        exog = np.zeros((len(table), len(self.params)))
-        exog[tested] = model.design.transform(table[tested])
-        codes, first = group_rows([tested, sets, *shifts.T, *exog.T], len(table))
-        eta = self.draws[self.solution.names].to_numpy() @ exog[first].T
-        chances = ratings.chances(eta, extras, tested[first], sets[first], shifts[first])
-        return pd.DataFrame(chances.mean(axis=0)[codes], table.index, model.categories)
+        matrix = np.zeros((len(table), len(self.params)))
+        matrix[tested] = model.design.transform(table[tested])
+        matrix[~self.solution.estimable(matrix)] = np.nan
+        codes, first = group_rows([tested, sets, *shifts.T, *matrix.T], len(table))
+        coefficients, means = self.solution.draws, []
+        for rows in checks.batches(first, len(extras) * len(model.categories)):
+            eta = coefficients @ matrix[rows].T
+            means.append(
+                ratings.chances(eta, extras, tested[rows], sets[rows], shifts[rows]).mean(axis=0)
+            )
+        return pd.DataFrame(np.vstack(means)[codes], table.index, model.categories)

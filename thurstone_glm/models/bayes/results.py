@@ -10,6 +10,7 @@ from scipy.linalg import block_diag
 from thurstone_glm._checks import check_choice, check_probability, unknown
 from thurstone_glm._types import Array
 from thurstone_glm.design.columns import as_frame
+from thurstone_glm.design.groups import Groups
 from thurstone_glm.fitting.maximise import Maximum
 from thurstone_glm.fitting.sample import mixing
 from thurstone_glm.fitting.solution import Coordinates, Part, Solution
@@ -27,7 +28,6 @@ LEAST_ESS_A_CHAIN = 100
 MOST_DIVERGENT_SHARE = 0.002
 _SLOW_SHARE = 0.15  # of the draws, as effective ones
 _LONG_CHAIN = 200
-_NUMBERS_A_BATCH = 2_000_000
 
 
 class PosteriorResults(Criticism, Fitted):
@@ -77,6 +77,7 @@ class PosteriorResults(Criticism, Fitted):
         self._mixing = pd.DataFrame({"ess": ess, "rhat": rhat}, [*self.draws, *effects])
         self.converged = not self.faults()
         self.solution = self._solve(list(coefficients))
+        self._aliased = ~self.solution.estimable(np.eye(len(coefficients)))
 
     def _solve(self, names: list[str]) -> Solution:
         values, blocks = self.draws[names].to_numpy(), self._hierarchy.fixed
@@ -106,8 +107,8 @@ class PosteriorResults(Criticism, Fitted):
 
     @property
     def bse(self) -> pd.Series:
-        """Their posterior standard deviations."""
-        return self.draws[self.solution.names].std()
+        """Their posterior standard deviations; NaN where the design cannot tell them apart."""
+        return self.draws[self.solution.names].std().mask(self._aliased)
 
     def cov_params(self) -> pd.DataFrame:
         """Their posterior covariance."""
@@ -158,12 +159,14 @@ class PosteriorResults(Criticism, Fitted):
         level, values = check_probability("conf_int", conf_int), self.draws.to_numpy()
         figures = {"mean": values.mean(axis=0), "sd": values.std(axis=0, ddof=1)}
         figures |= limits(values, level)
+        for name in ("sd", "lower", "upper"):
+            figures[name][: self._aliased.size][self._aliased] = np.nan
         figures |= {
             name: column.to_numpy()[: values.shape[1]] for name, column in self._mixing.items()
         }
         table = PosteriorSummary(figures, self.draws.columns)
         facts = {
-            "Trials": int(self._hierarchy.observations.trials.sum()),
+            "Trials": round(self._hierarchy.observations.trials.sum()),
             "Draws": f"{self.chains} × {len(values) // self.chains}",
             "Divergences": self.divergences,
             "Intervals": f"{100 * level:g}%, equal-tailed",
@@ -238,7 +241,7 @@ class PosteriorResults(Criticism, Fitted):
 
     def predict(
         self,
-        data: Any = None,
+        exog: Any = None,
         *,
         effects: str = "known",
         offset: Any = None,
@@ -248,27 +251,26 @@ class PosteriorResults(Criticism, Fitted):
 
         Parameters
         ----------
-        data : DataFrame or array_like, optional
+        exog : DataFrame or array_like, optional
             New rows, in the form that the model's maximum-likelihood results take; by default
             those fitted.
         effects : {"known", "population", "median"}
             "known" uses each group's own effects, and a new member's where a row gives no
             group. "population" always takes a new member. "median" sets the effects to 0.
         offset : str or array_like, optional
-            The new rows' offset of d′.
+            The new rows' offset of d′; by default their column of the name that was fitted.
         conf_int : float, optional
             Return a DataFrame of ``mean``, ``lower`` and ``upper``, with this probability.
         """
         level = None if conf_int is None else check_probability("conf_int", conf_int)
-        targets, index = self._targets(data, check_choice("effects", effects, EFFECTS), offset)
+        targets, index = self._targets(exog, check_choice("effects", effects, EFFECTS), offset)
         alike = targets.alike()
         parts = []
-        batches = len(alike.first) * len(self.draws) // _NUMBERS_A_BATCH + 1
-        for rows in np.array_split(alike.first, batches):
+        for rows in checks.batches(alike.first, len(self.draws)):
             some = targets.take(rows)
-            draws = self._chance(
-                some.predictors(self._hierarchy, self._draws, self._seed), some.extra
-            )
+            eta = some.predictors(self._hierarchy, self._draws, self._seed)
+            draws = self._chance(eta, some.extra)
+            draws[:, ~self.solution.estimable(np.hstack(some.fixed))] = np.nan
             parts.append(
                 pd.DataFrame({"mean": draws.mean(axis=0)} | (limits(draws, level) if level else {}))
             )
@@ -286,7 +288,9 @@ class PosteriorResults(Criticism, Fitted):
         table = pd.DataFrame(data) if arrays else as_frame(data)
         if arrays and np.ndim(data) == 1 and len(self.params) > 1:
             table = table.T.reset_index(drop=True)
-        if isinstance(offset, str):
+        if offset is None:
+            offset = self.model.rows.offset_in(table)
+        elif isinstance(offset, str):
             if offset not in table:
                 raise unknown("column", offset, table)
             offset = table[offset]
@@ -299,9 +303,16 @@ class PosteriorResults(Criticism, Fitted):
         return 1 - self.model.protocol.complement(eta[:, 0] + extra)
 
     def draw_response(self, rng: np.random.Generator) -> Array:
-        one = self._draws.take(rng.integers(len(self.draws), size=1))
-        batch = next(checks.batches(self._hierarchy, one))
-        counts = self._hierarchy.observations.simulate(*batch, rng)[:, 0]
+        one, observations = (
+            self._draws.take(rng.integers(len(self.draws), size=1)),
+            self._hierarchy.observations,
+        )
+        eta, rows = (
+            self._hierarchy.predictors(one, observations.cells.codes),
+            np.arange(observations.trials.size),
+        )
+        extras = one.scalars[:, self._hierarchy.extras]
+        counts = observations.simulate(eta, extras, Groups(rows, rows), rng)[:, 0]
         return counts.T if hasattr(self.model, "categories") else counts[0]
 
     def refit_each(self, responses: Sequence[Array]) -> list[Fitted | None]:

@@ -17,16 +17,23 @@ from thurstone_glm.fitting.sample import STATISTICS, library, run_chain
 from thurstone_glm.models.bayes.curves import PosteriorCurves
 from thurstone_glm.models.bayes.density import Density
 from thurstone_glm.models.bayes.hierarchy import Draws, Hierarchy
-from thurstone_glm.models.bayes.observations import Curves
-from thurstone_glm.models.bayes.ordinal import PosteriorRatings, Ratings
+from thurstone_glm.models.bayes.ordinal import PosteriorRatings
+from thurstone_glm.models.bayes.panels import PosteriorPanel
 from thurstone_glm.models.bayes.results import PosteriorResults
 from thurstone_glm.models.bayes.specify import specify
 from thurstone_glm.models.bayes.standardise import first_guess
+from thurstone_glm.models.glmm.model import ThurstoneGLMM
+from thurstone_glm.models.ordinal.model import OrdinalModel
+from thurstone_glm.models.psychometric.model import Psychometric
 
 _PILOTS = ({"tune": 60, "draws": 40, "maxdepth": 6}, {"tune": 50, "draws": 200, "maxdepth": 7})
 _LEAST_DRAWS = 10
 _THINNING = 3
-_RESULTS: dict[type, type[PosteriorResults]] = {Curves: PosteriorCurves, Ratings: PosteriorRatings}
+_RESULTS: dict[type, type[PosteriorResults]] = {
+    OrdinalModel: PosteriorRatings,
+    Psychometric: PosteriorCurves,
+    ThurstoneGLMM: PosteriorPanel,
+}
 
 
 class Settings(NamedTuple):
@@ -61,7 +68,9 @@ def sample(
     """The posterior results of any model."""
     library("nutpie")
     hierarchy, generator = Hierarchy(*specify(model), priors), np.random.default_rng(rng)
-    kind = _RESULTS.get(type(hierarchy.observations), PosteriorResults)
+    kind = next(
+        (kind for key, kind in _RESULTS.items() if isinstance(model, key)), PosteriorResults
+    )
     length = sum(pilot["tune"] + pilot["draws"] for pilot in _PILOTS)
     with tqdm(
         desc="Sampling",

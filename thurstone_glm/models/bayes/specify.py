@@ -42,8 +42,12 @@ def specify(model: Any) -> Specification:
 def _(model: ThurstoneGLM) -> Specification:
     rows = model.rows
     formula = _dprime(model.protocol, rows)
-    counts = formula.cells, (rows.correct, rows.wrong), model.iweights
-    return [formula], Discriminations(model.protocol, *counts)
+    counts = np.array([rows.correct, rows.wrong]) * model.iweights
+    observations = Discriminations(model.protocol, formula.cells, counts)
+    if np.any(model.iweights != 1):
+        # A weighted row may hold just those who gave one answer, and so is no sample.
+        observations.units = formula.cells
+    return [formula], observations
 
 
 @specify.register

@@ -73,11 +73,8 @@ def standardise(hierarchy: Hierarchy, draws: Draws) -> Standardisation:
 
 def _normal_likelihood(hierarchy: Hierarchy, draws: Draws) -> tuple[Any, Array]:
     """The information on all the effects and the score, each averaged over the draws."""
-    eta, observations, matrix = (
-        hierarchy.predictors(draws),
-        hierarchy.observations,
-        hierarchy.matrix,
-    )
+    observations, matrix = hierarchy.observations, hierarchy.matrix
+    eta = hierarchy.predictors(draws, np.arange(observations.cells.first.size))
     extras = draws.scalars[:, hierarchy.extras].tolist()
     slopes = [
         observations.evaluate(*draw)[1]

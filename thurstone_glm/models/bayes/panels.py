@@ -1,0 +1,82 @@
+"""The posterior of a mixed model, whose judges each have a d′."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from thurstone_glm._checks import check_probability
+from thurstone_glm.design.random_design import number_levels
+from thurstone_glm.models.bayes import checks
+from thurstone_glm.models.bayes.results import PosteriorResults
+from thurstone_glm.models.bayes.table import limits
+from thurstone_glm.models.glmm.individuals import _against
+from thurstone_glm.models.glmm.panel import parents
+
+
+class PosteriorPanel(PosteriorResults):
+    """The posterior of `tg.glmm`."""
+
+    def individual_dprimes(
+        self,
+        by: str | Sequence[str] | None = None,
+        *,
+        group: str | None = None,
+        reference: Any = None,
+        conf_int: float = 0.95,
+    ) -> pd.DataFrame:
+        """Each judge's d′, shrunk towards the panel's, for screening assessors.
+
+        Parameters
+        ----------
+        by : str or list of str, optional
+            Give a d′ for each level of these columns. Otherwise η is averaged over all of the
+            judge's own trials.
+        group : str, optional
+            The group whose levels are the judges; by default the formula's first.
+        reference : object, optional
+            The level of `by` whose η is subtracted, as A-not-A requires.
+        conf_int : float
+            The probability of the equal-tailed intervals.
+
+        Returns
+        -------
+        DataFrame
+            Columns ``dprime`` (the posterior median), ``se``, ``lower``, ``upper``, ``pc``
+            and ``pd``.
+        """
+        level, link = check_probability("conf_int", conf_int), self.model.protocol
+        if link.needs_reference and reference is None:
+            raise ValueError(
+                f"In {link.name}, d′ is a difference between two samples. Give by= and "
+                "reference=, the level to measure from."
+            )
+        hierarchy, judge = self._hierarchy, self._terms(None, group)[1][0].random.term
+        judges = judge.levels[judge.codes].to_frame()
+        columns = self._columns(by) if by else {}
+        labels, codes = number_levels({name: judges[name] for name in judges} | columns)
+        trials, cells = hierarchy.observations.trials, hierarchy.observations.cells.codes
+        means = sparse.csr_array((trials / np.bincount(codes, trials)[codes], (codes, cells)))
+        if reference is not None:
+            kept, base = _against(labels, judge.levels.nlevels, reference)
+            labels, means = labels[kept], means[kept] - means[base]
+
+        # A judge keeps the effects of the groups that he or she is nested in, and no others.
+        own = np.ones(hierarchy.matrix.shape[1])
+        for term in hierarchy.terms:
+            nested = parents(judge.codes, term.random.term.codes) is not None
+            own[hierarchy.mean.size :][term.effects] = nested
+        matrix, offset = means @ hierarchy.matrix @ sparse.diags(own), means @ hierarchy.offset
+        parts = []
+        for rows in checks.batches(np.arange(len(labels)), len(self.draws)):
+            draws = self._draws.times(sparse.csr_array(matrix[rows])) + offset[rows]
+            if not link.signed and reference is None:
+                draws = np.maximum(draws, 0)
+            figures = {"dprime": np.median(draws, axis=0), "se": draws.std(axis=0, ddof=1)}
+            parts.append(pd.DataFrame(figures | limits(draws, level), labels[rows]))
+        table = pd.concat(parts)
+        return table.assign(
+            pc=link.inverse(table["dprime"]), pd=link.discriminators(table["dprime"])
+        )
