@@ -374,3 +374,21 @@ def test_checks_do_not_depend_on_the_size_of_their_batches(observers, monkeypatc
     whole = figures()
     monkeypatch.setattr("thurstone_glm.models.bayes.checks._NUMBERS_A_BATCH", 150_000)
     np.testing.assert_allclose(figures(), whole)
+
+
+def test_the_draws_do_not_test_a_floor_that_the_prior_rules_out(products):
+    table = tg.estimable(products, ["B", "-A", "A - B", "B = 0.5"], factor="product")
+    assert table["pvalue"].isna().tolist() == [True, True, False, False]
+    assert table["pvalue"].iloc[2] < 0.01 < table["pvalue"].iloc[3]
+    similar = tg.estimable(products, "B", factor="product", test="similarity", limit=1.6)
+    assert 0 < similar["pvalue"].item() < 0.05
+    with pytest.raises(ValueError, match="cannot test"):
+        tg.estimable(products, ["A", "B"], factor="product", joint_test=True)
+
+
+def test_a_members_effect_includes_the_constant_of_a_model_matrix():
+    model = tg.ThurstoneGLMM([18, 22, 25, 20], None, "2afc", list("abcd"), total=30)
+    posterior = model.sample(rng=0, progress=False)
+    effects = posterior.effects()["mean"]["const"]
+    own = posterior.predict(which="linear")
+    np.testing.assert_allclose(effects, [posterior.params.item(), *own])

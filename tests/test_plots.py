@@ -457,3 +457,31 @@ def test_the_predictive_check_rings_what_lies_outside(observers, by, axis):
     ringed = line(tg.plots.predictive_check(observers, by, conf_int=0.5), "outside")[axis]
     assert len(outside) > 0
     assert_allclose(ringed, outside.observed / outside.total)
+
+
+def test_a_posterior_ranks_its_judges_by_dprime(panel):
+    pytest.importorskip("nutpie")
+    model = tg.glmm("correct ~ 0 + product + (1 | judge)", panel, "3afc", total=12)
+    posterior = model.sample(500, 2, 1, progress=False)
+    own = posterior.individual_dprimes()["dprime"]
+    assert at_rung(tg.plots.judges(posterior), "estimate") == pytest.approx(own.to_dict())
+    ax = tg.plots.violins(posterior)
+    assert rungs(ax) == list("stuvwxyz") and "less the population's" in ax.get_xlabel()
+
+
+def test_long_names_leave_room_for_the_plot():
+    names = [f"Reformulated recipe number {n}, with less salt and a new supplier" for n in (1, 2)]
+    table = DOSES.assign(sex=np.repeat(names, 4))
+    cells = tg.glm("correct ~ sex", table, "triangle", total=40).fit()
+    trend = tg.glm("correct ~ sex + dose", table, "triangle", total=40).fit()
+    for ax in (tg.plots.profile(cells), tg.plots.distributions(cells), trend.plot(), cells.plot()):
+        ax.figure.draw_without_rendering()
+        assert ax.bbox.width / ax.figure.dpi > 3.4
+        assert ax.get_tightbbox().x1 <= ax.figure.bbox.x1 + 1
+
+
+def test_a_lapse_rate_of_zero_still_widens_the_band():
+    fit = tg.Psychometric([2, 19, 50, 84, 97, 100, 100], range(7), lapse="1", total=100).fit()
+    assert fit.params["lapse"] == 0
+    lower = band(fit.plot(), [6.0])[0][0]
+    assert lower == pytest.approx(1 - fit.profile_conf_int()["upper"]["lapse"], abs=0.005)

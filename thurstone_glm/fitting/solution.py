@@ -108,6 +108,8 @@ class Solution:
         too large their likelihood ratios run.
     draws : ndarray or None
         Posterior draws of the reported parameters, (draws, parameters).
+    nonnegative : ndarray or None
+        Of a posterior: its parameters are this matrix times values that the prior keeps above 0.
     """
 
     names: list[str]
@@ -128,6 +130,7 @@ class Solution:
     small_sample: Callable[[Array], tuple[Array, Array]] | None = None
     bartlett: Callable[[Array], Array] | None = None
     draws: Array | None = None
+    nonnegative: Array | None = None
 
     @property
     def size(self) -> int:

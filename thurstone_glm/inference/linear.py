@@ -10,6 +10,7 @@ from scipy.special import ndtri
 from thurstone_glm._checks import check_choice, listing
 from thurstone_glm._types import Array
 from thurstone_glm.fitting.boundary import Boundary
+from thurstone_glm.fitting.predictor import combine
 from thurstone_glm.fitting.pvalues import critical_value, ratio_pvalue
 from thurstone_glm.fitting.solution import Solution
 
@@ -85,7 +86,8 @@ class Functions:
         if self.draws is not None:
             # The normal score of the posterior's share above the null, kept short of certainty.
             above = (self.draws > nulls).sum(axis=0) + (self.draws == nulls).sum(axis=0) / 2
-            return ndtri((above + 0.5) / (len(self.draws) + 1)), df
+            scores = ndtri((above + 0.5) / (len(self.draws) + 1))
+            return np.where(_ruled_out(self.solution, self.rows, nulls), np.nan, scores), df
         gaps = self.estimates - nulls
         with np.errstate(divide="ignore", invalid="ignore"):
             statistics = np.where((gaps == 0) & (self.errors == 0), 0, gaps / self.errors)
@@ -109,10 +111,20 @@ class Functions:
         return correlation
 
 
+def _ruled_out(solution: Solution, rows: Array, nulls: Array) -> Array:
+    """The nulls on the floor, where a prior has no mass, so that the draws say nothing of them."""
+    if solution.nonnegative is None:
+        return np.zeros(len(rows), dtype=bool)
+    weights = combine(rows, solution.nonnegative)
+    return (nulls == 0) & ((weights > 0).any(axis=1) != (weights < 0).any(axis=1))
+
+
 def joint(
     solution: Solution, rows: Array, nulls: Array, method: str, df: float | None = None
 ) -> dict[str, Any]:
     """The test of all rows at once: the likelihood ratio, or Wald's χ² or, with error df, F."""
+    if _ruled_out(solution, rows, nulls).any():
+        raise ValueError("The prior keeps d′ above 0, so its draws cannot test d′ = 0. Use .fit().")
     working, targets = solution.independent(rows, nulls)
     rank = len(working)
     lacking = Boundary(solution.undetermined).loadings(working).any()

@@ -13,6 +13,10 @@ GUIDE: dict[str, Any] = {"color": "0.55", "linewidth": 0.8, "zorder": 1}
 BAND: dict[str, Any] = {"alpha": 0.18, "linewidth": 0}
 MOST_IN_LEGEND = 12
 _MARKERS = "osD^vPXph*"
+_LONGEST_LABEL = 48
+_LONGEST_ENTRY_INSIDE = 24
+_INCHES_A_LETTER = 0.075
+_OWN = "thurstone_glm"  # marks a figure that was made here, and so may be resized
 
 
 def axes(ax: Axes | None, width: float = 5.6, height: float = 3.6) -> Axes:
@@ -25,6 +29,7 @@ def axes(ax: Axes | None, width: float = 5.6, height: float = 3.6) -> Axes:
     from matplotlib import pyplot
 
     new = pyplot.subplots(figsize=(width, height), layout="constrained")[1]
+    new.figure.set_gid(_OWN)
     new.spines[["top", "right"]].set_visible(False)
     return new
 
@@ -39,9 +44,23 @@ def literal(value: Any) -> str:
     return text.replace("$", r"\$") if mpl.rcParams["text.parse_math"] else text
 
 
+def shorten(label: str) -> str:
+    """One line that leaves room for the plot. Both ends stay, since either may tell it apart."""
+    label, half = " ".join(label.splitlines()), _LONGEST_LABEL // 2
+    if len(label) <= _LONGEST_LABEL:
+        return label
+    # A cut must not part a dollar sign from its escape.
+    return f"{label[:half].rstrip(chr(92))}…{label[-half:].lstrip('$')}"
+
+
+def inches(labels: Iterable[str]) -> float:
+    """About how wide the longest of the labels is."""
+    return _INCHES_A_LETTER * max(map(len, labels))
+
+
 def entry(value: Any) -> str:
     """A label for a legend, which would hide one that starts with an underscore."""
-    text = literal(value)
+    text = shorten(literal(value))
     return f" {text}" if text.startswith("_") or not text else text
 
 
@@ -69,10 +88,15 @@ def marker(number: int) -> str:
 
 def legend(ax: Axes, title: str = "", loc: str = "best", *, beside: bool = False) -> None:
     """Explain the labelled artists; `beside` the axes only if the figure will make room."""
-    if not ax.get_legend_handles_labels()[0]:
+    labels, figure = ax.get_legend_handles_labels()[1], ax.figure.figure
+    if not labels:
         return
     place: dict[str, Any] = {"loc": loc}
-    if beside and ax.figure.figure.get_layout_engine() is not None:
+    if figure.get_gid() == _OWN and (beside or max(map(len, labels)) > _LONGEST_ENTRY_INSIDE):
+        beside = True
+        if ax.get_legend() is None:
+            figure.set_figwidth(figure.get_figwidth() + max(inches([title, *labels]) - 0.6, 0))
+    if beside and figure.get_layout_engine() is not None:
         place = {"loc": "upper left", "bbox_to_anchor": (1.02, 1), "borderaxespad": 0}
     ax.legend(
         title=title or None,

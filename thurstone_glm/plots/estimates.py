@@ -13,7 +13,8 @@ from thurstone_glm.inference.compare import Comparison
 from thurstone_glm.inference.criterion import CriterionResult
 from thurstone_glm.inference.discrim import DiscrimResult
 from thurstone_glm.inference.dprimes import dprimes as dprime_table
-from thurstone_glm.inference.solutions import solution_of
+from thurstone_glm.models.bayes.curves import PosteriorCurves
+from thurstone_glm.models.bayes.panels import PosteriorPanel
 from thurstone_glm.plots import canvas
 from thurstone_glm.plots.forest import forest
 from thurstone_glm.plots.panel import judge_table
@@ -130,9 +131,9 @@ def judges(
     Parameters
     ----------
     fit : results
-        A mixed model gives d′ shrunk towards the panel's. A beta-binomial model gives the d′
-        of each judge's own answers, and a GLM those of the factor `group`. A hierarchical
-        posterior gives `violins`.
+        A mixed model, or its posterior, gives d′ shrunk towards the panel's. A beta-binomial
+        model gives the d′ of each judge's own answers, and a GLM those of the factor `group`.
+        Hierarchical psychometric curves give `violins`.
     by : str or list of str, optional
         Give each judge a d′ for each level of these.
     group : str, optional
@@ -157,10 +158,14 @@ def judges(
     >>> [label.get_text() for label in tg.plots.judges(fit).get_yticklabels()]
     ['c', 'a', 'f', 'd', 'b', 'e']
     """
-    sampled = solution_of(fit).draws is not None
-    if sampled and any(getattr(fit.model, name, None) for name in ("terms", "random_terms")):
+    without_dprimes = isinstance(fit, PosteriorPanel) and fit.model.protocol.needs_reference
+    if (without_dprimes and by is None) or (
+        isinstance(fit, PosteriorCurves) and fit.model.random_terms
+    ):
         if by is not None or reference is not None:
-            raise ValueError("A posterior shows its judges' effects; leave out by= and reference=.")
+            raise ValueError(
+                "This posterior shows its effects, not d′; leave out by= and reference=."
+            )
         return violins(fit, group=group, conf_int=conf_int, ax=ax)
     table = judge_table(fit, by, group, reference, conf_int)
     column = table.columns[0]

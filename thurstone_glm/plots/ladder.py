@@ -17,7 +17,6 @@ MANY_ROWS = 40
 SPREAD = 0.8  # the share of a rung that its series take up
 _MOST_SERIES = 6
 _TALLEST = 40.0  # inches
-_LONGEST_LABEL = 48
 
 
 class Ladder(NamedTuple):
@@ -66,12 +65,12 @@ class Ladder(NamedTuple):
 
     def axes(self, ax: Axes | None, pitch: float = 0.19) -> Axes:
         """`ax`, or new axes with `pitch` inches a rung, with the rungs labelled from the top."""
-        labels = [_shorten(canvas.literal(rung)) for rung in self.rungs]
+        labels = [canvas.shorten(canvas.literal(rung)) for rung in self.rungs]
         pitch = 0.125 if self.crowded else pitch
         # A few rungs can afford more room each.
         room = max(pitch * len(labels), 0.4 + 1.5 * pitch * min(len(labels), 8))
         height = min(0.8 + room * max(0.7 * self.n_series, 1), _TALLEST)
-        new = canvas.axes(ax, 5.6 + 0.07 * max(map(len, labels)), height)
+        new = canvas.axes(ax, 5.6 + canvas.inches(labels), height)
         new.set_ylim(len(labels) - 0.4, -0.6)
         new.set_ylabel(canvas.heading(self.rungs.names))
         size = "x-small" if self.crowded else mpl.rcParams["ytick.labelsize"]
@@ -86,15 +85,6 @@ class Ladder(NamedTuple):
             new.set_axisbelow(True)
             new.tick_params("x", labeltop=ax is None)
         return new
-
-
-def _shorten(label: str) -> str:
-    """One line that leaves room for the plot. Both ends stay, since either may tell it apart."""
-    label, half = " ".join(label.splitlines()), _LONGEST_LABEL // 2
-    if len(label) <= _LONGEST_LABEL:
-        return label
-    # A cut must not part a dollar sign from its escape.
-    return f"{label[:half].rstrip(chr(92))}…{label[-half:].lstrip('$')}"
 
 
 class _AsManyAsFit(Locator):

@@ -72,7 +72,7 @@ def draw_curves(ax: Axes, curves: Sequence[Curve], title: str) -> None:
         ax.plot([], [], ":", color="0.3", linewidth=1.2, label="mean of the judges")
     low = min(0.0, ax.dataLim.y0) if ax.dataLim.y0 < 0.15 else ax.dataLim.y0 - 0.04
     ax.set_ylim(low - 0.025, 1.025)
-    canvas.legend(ax, title, beside=len(curves) > 4 and not crowded)
+    canvas.legend(ax, title, beside=len(ax.get_legend_handles_labels()[1]) > 4)
 
 
 def level_grid(x: Array, logarithmic: bool, count: int) -> Array:

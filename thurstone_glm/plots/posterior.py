@@ -114,6 +114,9 @@ def _effects(
     if draws.shape[1] == len(names):
         return draws.droplevel("member", axis=1).rename_axis(columns=None), label, False
     if len(names) == 1:
+        if not draws.iloc[:, 0].any():  # the formula has no coefficient of this name
+            draws, label = draws.iloc[:, 1:], f"{label}, less the population's"
+            return draws.droplevel("effect", axis=1).rename_axis(columns=group), label, False
         return draws.droplevel("effect", axis=1).rename_axis(columns=group), label, True
     # Members become the rows, in each of which the effects lie side by side.
     order = np.argsort(pd.factorize(draws.columns.get_level_values("member"))[0], kind="stable")

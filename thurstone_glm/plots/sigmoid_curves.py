@@ -37,7 +37,7 @@ def fitted_curves(
         values, own = table.to_numpy()[number], model.condition_rows.codes == number
         band = None
         if level and len(chosen) <= MOST_BANDS and not fit.steps[number]:
-            band = _band(model.sigmoid, grid, values, _covariance(fit, own.argmax()), level)
+            band = _band(model.sigmoid, grid, values, _covariance(fit, own.argmax(), level), level)
         drawn.append(
             Curve(name, grid, _probability(model.sigmoid, grid, values), band, _data(model, own))
         )
@@ -153,7 +153,7 @@ def _probability(sigmoid: Sigmoid, x: Array, values: Array) -> Array:
     return guess + (1 - guess - lapse) * sigmoid(np.clip(z, *sigmoid.reach))
 
 
-def _covariance(fit: Any, row: int) -> Array:
+def _covariance(fit: Any, row: int, conf_int: float) -> Array:
     """Of the four parameters of the curve that this row of the data is on."""
     model, solution = fit.model, fit.solution
     rows = np.zeros((len(PARAMETERS), len(solution.names)))
@@ -162,7 +162,12 @@ def _covariance(fit: Any, row: int) -> Array:
     if model.symmetric:
         rows[GUESS] = rows[LAPSE]
     working = solution.working(rows)
-    return working @ solution.covariance @ working.T
+    covariance = working @ solution.covariance @ working.T
+    # A rate of 0 has no standard error, so it gets the one that gives its likelihood limit.
+    for rate in GUESS + np.flatnonzero(np.isnan(solution.standard_errors(rows[GUESS:]))):
+        width = np.ptp(solution.limits(rows[[rate]], conf_int))
+        covariance[rate, rate] += (width / ndtri((1 + conf_int) / 2)) ** 2
+    return covariance
 
 
 def _band(sigmoid: Sigmoid, x: Array, values: Array, covariance: Array, conf_int: float) -> Array:

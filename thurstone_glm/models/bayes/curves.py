@@ -133,6 +133,9 @@ class PosteriorCurves(PosteriorResults):
         index = getattr(data, "index", pd.RangeIndex(stimulus.size))
         return Targets.of_matrices(hierarchy, matrices, effects, stimulus), index
 
+    def _linear(self, eta: Array, extra: Array) -> Array:
+        raise ValueError("A psychometric curve has no single linear predictor; leave out which=.")
+
     def _chance(self, eta: Array, extra: Array) -> Array:
         self.model.sigmoid.check_levels("the stimulus", extra[~np.isnan(extra)])
         return self._curves.chances(eta, positions(self.model.sigmoid, extra))[0]

@@ -171,6 +171,12 @@ class Fixed:
         for coordinate, place in enumerate(named):
             self.priors[coordinate] = choices.adopt(self.names[place], given[place], Scale())
 
+    @property
+    def nonnegative(self) -> Array | None:
+        """`to_params`, if the prior keeps every coordinate above 0."""
+        floored = self.cellwise and self.formula.defaults.nonnegative is not None
+        return self.to_params if floored and not self.shift.any() else None
+
     def on_scale(self, coordinates: Array) -> Array:
         """The coefficients on the formula's scale."""
         return coordinates @ self.to_params.T + self.shift

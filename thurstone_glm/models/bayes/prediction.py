@@ -8,6 +8,7 @@ import pandas as pd
 
 from thurstone_glm._types import Array
 from thurstone_glm.design.groups import Groups, group_rows
+from thurstone_glm.design.new_rows import as_matrix
 from thurstone_glm.models.bayes.hierarchy import Draws, Hierarchy
 
 EFFECTS = ("known", "population", "median")
@@ -49,12 +50,8 @@ class Targets(NamedTuple):
         """New rows of a model built from arrays, which belong to no known group."""
         fixed = []
         for name, block in hierarchy.fixed.items():
-            matrix, width = np.asarray(matrices[name], dtype=float), len(block.names)
-            if matrix.shape[-1:] != (width,) and (matrix.ndim, width) != (1, 1):
-                raise ValueError(
-                    f"The model matrix of {name} needs {width} columns, as in the fit."
-                )
-            fixed.append(np.broadcast_to(matrix.reshape(-1, width), (extra.size, width)))
+            matrix = as_matrix(name, matrices[name], block.formula.names)
+            fixed.append(np.broadcast_to(matrix, (extra.size, matrix.shape[1])))
         if effects != "median" and any((t.random.term.matrix != 1).any() for t in hierarchy.terms):
             raise ValueError(
                 'New rows of a model with exog_re need effects="median", or a formula.'

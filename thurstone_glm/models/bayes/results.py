@@ -9,8 +9,8 @@ from scipy.linalg import block_diag
 
 from thurstone_glm._checks import check_choice, check_probability, unknown
 from thurstone_glm._types import Array
-from thurstone_glm.design.columns import as_frame
 from thurstone_glm.design.groups import Groups
+from thurstone_glm.design.new_rows import NewRows
 from thurstone_glm.fitting.maximise import Maximum
 from thurstone_glm.fitting.sample import mixing
 from thurstone_glm.fitting.solution import Coordinates, Part, Solution
@@ -98,6 +98,7 @@ class PosteriorResults(Criticism, Fitted):
             known_covariance=np.atleast_2d(np.cov(values.T)),
             default_method="posterior",
             draws=values,
+            nonnegative=next(iter(blocks.values())).nonnegative,
         )
 
     @property
@@ -220,10 +221,14 @@ class PosteriorResults(Criticism, Fitted):
             block.formula.scale.prefix + name: [("population", values)]
             for name, values in zip(block.formula.names, fixed.T, strict=True)
         }
+        # A model matrix may call its intercept anything.
+        ones = (block.formula.exog == 1).all(axis=0)
+        constant = next((name for name, one in zip(effects, ones, strict=True) if one), "Intercept")
         for term in terms:
             for name, values in zip(
                 term.random.effects, term.draws(self._draws).swapaxes(0, 1), strict=True
             ):
+                name = constant if name == "Intercept" else name
                 members = effects.setdefault(name, [("population", np.zeros(len(values)))])
                 members += zip(term.random.term.levels, members[0][1] + values.T, strict=True)
         labels = [(name, label) for name, members in effects.items() for label, _ in members]
@@ -244,6 +249,7 @@ class PosteriorResults(Criticism, Fitted):
         exog: Any = None,
         *,
         effects: str = "known",
+        which: str = "mean",
         offset: Any = None,
         conf_int: float | None = None,
     ) -> pd.Series | pd.DataFrame:
@@ -257,6 +263,8 @@ class PosteriorResults(Criticism, Fitted):
         effects : {"known", "population", "median"}
             "known" uses each group's own effects, and a new member's where a row gives no
             group. "population" always takes a new member. "median" sets the effects to 0.
+        which : {"mean", "linear"}
+            The probability, or the linear predictor on the d′ scale.
         offset : str or array_like, optional
             The new rows' offset of d′; by default their column of the name that was fitted.
         conf_int : float, optional
@@ -264,12 +272,13 @@ class PosteriorResults(Criticism, Fitted):
         """
         level = None if conf_int is None else check_probability("conf_int", conf_int)
         targets, index = self._targets(exog, check_choice("effects", effects, EFFECTS), offset)
-        alike = targets.alike()
-        parts = []
+        outcomes = {"mean": self._chance, "linear": self._linear}
+        outcome = outcomes[check_choice("which", which, outcomes)]
+        alike, parts = targets.alike(), []
         for rows in checks.batches(alike.first, len(self.draws)):
             some = targets.take(rows)
             eta = some.predictors(self._hierarchy, self._draws, self._seed)
-            draws = self._chance(eta, some.extra)
+            draws = outcome(eta, some.extra)
             draws[:, ~self.solution.estimable(np.hstack(some.fixed))] = np.nan
             parts.append(
                 pd.DataFrame({"mean": draws.mean(axis=0)} | (limits(draws, level) if level else {}))
@@ -284,23 +293,16 @@ class PosteriorResults(Criticism, Fitted):
             return Targets.fitted(
                 hierarchy, effects, formula.offset + np.zeros(len(labels))
             ), labels
-        arrays = self.model.design is None
-        table = pd.DataFrame(data) if arrays else as_frame(data)
-        if arrays and np.ndim(data) == 1 and len(self.params) > 1:
-            table = table.T.reset_index(drop=True)
-        if offset is None:
-            offset = self.model.rows.offset_in(table)
-        elif isinstance(offset, str):
-            if offset not in table:
-                raise unknown("column", offset, table)
-            offset = table[offset]
-        offset = np.asarray(0 if offset is None else offset, dtype=float) + np.zeros(len(table))
-        if arrays:
-            return Targets.of_matrices(hierarchy, {"dprime": table}, effects, offset), table.index
+        table, matrix, offset = NewRows.of(self.model.rows, data, offset)
+        if self.model.design is None:
+            return Targets.of_matrices(hierarchy, {"dprime": matrix}, effects, offset), table.index
         return Targets.of(hierarchy, table, effects, offset), table.index
 
+    def _linear(self, eta: Array, extra: Array) -> Array:
+        return eta[:, 0] + extra
+
     def _chance(self, eta: Array, extra: Array) -> Array:
-        return 1 - self.model.protocol.complement(eta[:, 0] + extra)
+        return self.model.protocol.inverse(self._linear(eta, extra))
 
     def draw_response(self, rng: np.random.Generator) -> Array:
         one, observations = (
