@@ -15,7 +15,6 @@ _RANKS = np.linspace(0, 1, 17)
 _MOST_LEVELS = 32
 _NUMBERS_A_PASS = 200_000
 _SATURATED = 1e-15
-_NEAR_STEPS = 3
 
 
 def _pick(values: Array, columns: Array) -> Array:
@@ -25,7 +24,7 @@ def _pick(values: Array, columns: Array) -> Array:
 
 def _running(counts: Array) -> Array:
     """The sums of the first 0, 1, 2, … levels."""
-    return np.concatenate([np.zeros((len(counts), 1)), counts.cumsum(axis=1)], axis=1)
+    return np.concatenate([np.zeros_like(counts[..., :1]), counts.cumsum(axis=-1)], axis=-1)
 
 
 def _layout(solo: Solo) -> tuple[Array, Array]:
@@ -132,65 +131,81 @@ def _rough_rates(
     return guess, lapse
 
 
-def step_candidates(solo: Solo) -> tuple[Array, Array]:
-    """The best step (members, 4), and steep curves (members, count, 4) near the best few.
+class Steps:
+    """Every step that each curve might be, rising and falling.
 
     A step lies between two levels, or on one, whose proportion it then matches. So its
     likelihood has a closed form. The location must be free; a fixed slope is kept.
+
+    Attributes
+    ----------
+    fit : ndarray
+        (members, steps): log-likelihoods, −inf for the steps that are impossible.
     """
-    position, levels = _layout(solo)
-    count = position.shape[1]
-    # Candidate k has the levels before `start` on one side, and those from `stop` on the other.
-    start, stop = np.arange(2 * count + 1) // 2, np.arange(1, 2 * count + 2) // 2
-    sides = []
-    for counts in (solo.success, solo.failure):
-        sums = _running(counts)
-        left, right = sums[:, start], sums[:, -1:] - sums[:, stop]
-        on = sums[:, stop] - sums[:, start]
-        sides.append((np.hstack([left, right]), np.hstack([on, on]), np.hstack([right, left])))
-    (low_success, on_success, high_success), (low_failure, on_failure, high_failure) = sides
-    low, on, high = low_success + low_failure, on_success + on_failure, high_success + high_failure
-    direction = np.repeat([1, -1], start.size)
-    start, stop = np.tile(start, 2), np.tile(stop, 2)
 
-    guess, lapse = (solo.fixed[:, k, None] + np.zeros_like(low) for k in (GUESS, LAPSE))
-    if solo.free[GUESS]:
-        guess = low_success / np.maximum(low, 1)
-    if solo.tied:
-        guess = lapse = (low_success + high_failure) / np.maximum(low + high, 1)
-    elif solo.free[LAPSE]:
-        lapse = high_failure / np.maximum(high, 1)
-    span = 1 - guess - lapse
-    share = (on_success / np.maximum(on, 1) - guess) / np.maximum(span, 1e-9)
-    between = start == stop
-    valid = (span > 1e-9) & (stop <= levels) & (between | ((share > 1e-9) & (share < 1 - 1e-9)))
-    if not solo.free[SLOPE]:
-        valid &= direction * solo.fixed[:, SLOPE, None] > 0
-    share = np.where(between | ~valid, 0.5, share)
-    fit = np.zeros_like(low)
-    for below, successes, failures in zip((np.zeros(1), share, np.ones(1)), *sides, strict=True):
-        fit += binomial(successes, failures, *chances(below, 1 - below, guess, lapse))
-    # Of equal fits, the simplest: a flat line, then a step between levels.
-    fit += 1e-10 * between * (1 + ((low == 0) | (high == 0)))
-    order = np.argsort(np.where(valid, -fit, np.inf), axis=1, kind="stable")[:, :_NEAR_STEPS]
+    def __init__(self, solo: Solo) -> None:
+        self.solo, (position, levels) = solo, _layout(solo)
+        count = position.shape[1]
+        # Step k has the levels before `start` on one side, and those from `stop` on the other.
+        start, stop = np.arange(2 * count + 1) // 2, np.arange(1, 2 * count + 2) // 2
+        sums = _running(np.array([solo.success, solo.failure]))
+        left, right = sums[..., start], sums[..., -1:] - sums[..., stop]
+        middle = sums[..., stop] - left
+        low, on, high = (
+            np.concatenate(pair, axis=-1) for pair in ((left, right), (middle, middle), (right, left))
+        )
+        low_trials, on_trials, high_trials = (side[0] + side[1] for side in (low, on, high))
+        self.direction = np.repeat([1, -1], start.size)
+        self.start, self.stop = np.concatenate([start, start]), np.concatenate([stop, stop])
 
-    padded = np.hstack([position[:, :1] - 1, position, position[:, -1:] + 1])
-    padded[:, 1:] = np.where(np.arange(count + 1) < levels, padded[:, 1:], padded[:, -1:])
-    before, after = _pick(padded, start[order]), _pick(padded, stop[order] + 1)
-    place = np.where(between[order], (before + after) / 2, _pick(padded, stop[order]))
-    room = np.maximum(np.minimum(place - before, after - place), 1e-12)
-    z = solo.sigmoid.quantile(_pick(share, order))
-    guess, lapse = _pick(guess, order), _pick(lapse, order)
-
-    def curves(slope: Array, guess: Array, lapse: Array) -> Array:
-        slope = direction[order] * np.minimum(slope, STEEPEST)
+        guess, lapse = (solo.fixed[:, k, None] + 0 * low_trials for k in (GUESS, LAPSE))
+        if solo.free[GUESS]:
+            guess = low[0] / np.maximum(low_trials, 1)
+        if solo.tied:
+            guess = lapse = (low[0] + high[1]) / np.maximum(low_trials + high_trials, 1)
+        elif solo.free[LAPSE]:
+            lapse = high[1] / np.maximum(high_trials, 1)
+        span, between = 1 - guess - lapse, self.start == self.stop
+        share = (on[0] / np.maximum(on_trials, 1) - guess) / np.maximum(span, 1e-9)
+        valid = (span > 1e-9) & (self.stop <= levels)
+        valid &= between | ((share > 1e-9) & (share < 1 - 1e-9))
         if not solo.free[SLOPE]:
-            slope = np.broadcast_to(solo.fixed[:, SLOPE, None], slope.shape)
-        return np.stack([z - slope * place, slope, guess, lapse], axis=-1)
+            valid &= self.direction * solo.fixed[:, SLOPE, None] > 0
+        self.share, self.guess, self.lapse = np.where(between | ~valid, 0.5, share), guess, lapse
+        # Of equal fits, the simplest: a flat line, then a step between levels.
+        fit = 1e-10 * between * (1 + ((low_trials == 0) | (high_trials == 0)))
+        for below, side in ((np.zeros(1), low), (self.share, on), (np.ones(1), high)):
+            fit += binomial(side[0], side[1], *chances(below, 1 - below, guess, lapse))
+        self.fit = np.where(valid, fit, -np.inf)
 
-    far = np.abs(solo.sigmoid.quantile([_SATURATED, 1 - _SATURATED])).max()
-    near = np.ptp(solo.sigmoid.quantile([0.1, 0.9]))
-    steps = curves((far + np.abs(z)) / room, guess, lapse)
-    return steps[:, 0], curves(
-        near / (after - before + 1e-12), np.maximum(guess, 1e-3), np.maximum(lapse, 1e-3)
-    )
+        padded = np.hstack([position[:, :1] - 1, position, position[:, -1:] + 1])
+        padded[:, 1:] = np.where(np.arange(count + 1) < levels, padded[:, 1:], padded[:, -1:])
+        self._padded = padded
+
+    @property
+    def neighbours(self) -> tuple[Array, Array]:
+        """The positions of the levels before and after each step."""
+        return self._padded[:, self.start], self._padded[:, self.stop + 1]
+
+    def best(self, count: int, among: Array | bool = True) -> Array:
+        """The numbers (members, count) of the steps that fit best."""
+        return np.argsort(np.where(among, -self.fit, np.inf), axis=1, kind="stable")[:, :count]
+
+    def curves(self, chosen: Array) -> tuple[Array, Array]:
+        """These steps (members, count, 4), and steep curves near them."""
+        solo, start, stop = self.solo, self.start[chosen], self.stop[chosen]
+        before, after = _pick(self._padded, start), _pick(self._padded, stop + 1)
+        place = np.where(start == stop, (before + after) / 2, _pick(self._padded, stop))
+        room = np.maximum(np.minimum(place - before, after - place), 1e-12)
+        z = solo.sigmoid.quantile(_pick(self.share, chosen))
+        least, most, low, high = solo.sigmoid.quantile([_SATURATED, 1 - _SATURATED, 0.1, 0.9])
+        slopes = (max(-least, most) + np.abs(z)) / room, (high - low) / (after - before + 1e-12)
+
+        curves = np.empty((2, *chosen.shape, 4))
+        curves[..., SLOPE] = self.direction[chosen] * np.minimum(slopes, STEEPEST)
+        if not solo.free[SLOPE]:
+            curves[..., SLOPE] = solo.fixed[:, SLOPE, None]
+        curves[..., LOCATION] = z - curves[..., SLOPE] * place
+        curves[..., GUESS], curves[..., LAPSE] = _pick(self.guess, chosen), _pick(self.lapse, chosen)
+        curves[1, ..., GUESS:] = np.maximum(curves[1, ..., GUESS:], 1e-3)
+        return curves[0], curves[1]

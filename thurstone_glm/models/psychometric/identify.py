@@ -7,7 +7,8 @@ from scipy.linalg import null_space
 
 from thurstone_glm._types import Array
 from thurstone_glm.fitting.boundary import Boundary
-from thurstone_glm.models.psychometric.layout import Layout, Levels
+from thurstone_glm.models.psychometric.layout import Layout
+from thurstone_glm.models.psychometric.levels import Levels
 from thurstone_glm.models.psychometric.linked import Linked
 from thurstone_glm.models.psychometric.rows import (
     GUESS,

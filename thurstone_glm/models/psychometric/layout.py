@@ -1,4 +1,4 @@
-"""How the rows of a study fall into curves, and the curves' parameters into working ones."""
+"""How the curves' parameters follow from the working ones."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -6,12 +6,12 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
+from scipy import linalg, sparse
 
 from thurstone_glm._types import Array
-from thurstone_glm.design.groups import Groups, group_rows
-from thurstone_glm.fitting.predictor import Predictor
+from thurstone_glm.fitting.predictor import Predictor, combine
 from thurstone_glm.fitting.solution import Coordinates
+from thurstone_glm.models.psychometric.levels import Levels
 from thurstone_glm.models.psychometric.rows import GUESS, LAPSE, LOCATION, SLOPE, ZERO_POSITION
 from thurstone_glm.models.psychometric.solo import RATE_UNIT, STEEPEST, rate_ceiling
 from thurstone_glm.sigmoids import Sigmoid
@@ -28,58 +28,6 @@ class Matrix(NamedTuple):
     columns: list[str]
 
 
-class Levels:
-    """The distinct pairs of curve and stimulus level, in order of curve and then level.
-
-    Attributes
-    ----------
-    rows : Groups
-        Which level each row of the data has.
-    position, curve, trials : ndarray
-        Of each level.
-    first, sizes : ndarray
-        Each curve's first level, and how many it has.
-    """
-
-    def __init__(self, position: Array, curves: Array, trials: Array) -> None:
-        alike = group_rows([curves, position], len(position))
-        order = np.lexsort((position[alike.first], curves[alike.first]))
-        self.rows = Groups(np.argsort(order)[alike.codes], alike.first[order])
-        self.position, self.curve = position[self.rows.first], curves[self.rows.first]
-        self.trials = self.rows.sum(trials)
-        self.sizes = np.bincount(self.curve)
-        self.first = np.cumsum(self.sizes) - self.sizes
-
-    def total(self, values: Array) -> Array:
-        """Sum the last axis within each curve."""
-        return np.add.reduceat(values, self.first, axis=-1)
-
-    def spread(self, groups: Array) -> tuple[Array, Array]:
-        """The mean and a positive sd of the positions, in each group of curves."""
-        member, weights = groups[self.curve], self.trials * (self.position > ZERO_POSITION)
-        position = np.where(weights > 0, self.position, 0)
-        count = np.maximum(np.bincount(member, weights), 1)
-        mean = np.bincount(member, weights * position) / count
-        sd = np.sqrt(np.bincount(member, weights * (position - mean[member]) ** 2) / count)
-        varies = sd > 1e-14 * np.abs(mean)
-        if varies.all():
-            return mean, sd
-        whole = self.spread(0 * groups)[1][0] if len(sd) > 1 else abs(mean[0]) or 1.0
-        return mean, np.where(varies, sd, whole)
-
-    @cached_property
-    def standard(self) -> tuple[Array, Array]:
-        """Each curve's centre and unit."""
-        return self.spread(np.arange(len(self.sizes)))
-
-    @cached_property
-    def padded(self) -> tuple[Array, Array]:
-        """Each curve's levels as a row, filled up with its last one; and which are real."""
-        places = np.arange(self.sizes.max())
-        sizes = self.sizes[:, None]
-        return self.first[:, None] + np.minimum(places, sizes - 1), places < sizes
-
-
 @dataclass
 class Layout:
     """Each curve's location, slope, guess and lapse, as ``design @ point + offset``.
@@ -92,13 +40,16 @@ class Layout:
         The working parameters of each of the four that is estimated. A tied guess has none.
     cells : dict
         For each of those whose formula gives every cell its own value, each curve's cell.
-        The cells' values are then the working parameters, so bounds on them are a box.
+    anchors : ndarray
+        The curve whose value each working parameter is, so that bounds are a box. Unless the
+        formula has `cells`, other curves' values are blends of these, as in a trend.
     """
 
     design: Array
     offset: Array
     blocks: dict[int, slice]
     cells: dict[int, Array]
+    anchors: Array
     tied: bool
     coordinates: Coordinates
     lower: Array
@@ -114,54 +65,39 @@ class Layout:
         offset = np.tile(
             [given if isinstance(given, float) else 0.0 for given in parameters], (count, 1)
         )
-        least = offset[0].copy()
-        blocks, cells, columns, predictors = {}, {}, [], []
-        lower: list[float] = []
-        upper: list[float] = []
-        for kind, exog in enumerate(parameters):
-            if not isinstance(exog, Matrix):
-                continue
-            constant = exog.cells.shape == (1, 1) and exog.cells[0, 0] == 1
-            predictor = Predictor.identity(1) if constant else Predictor.of(exog.cells)
-            groups = exog.codes if predictor.saturated else np.zeros(count, dtype=int)
-            centre, unit = _centre_and_unit(kind, sigmoid, levels, groups)
-            basis, size = predictor.matrix[exog.codes], predictor.size
-            # The nearest that the formula comes to the centre, in its own working parameters.
-            origin = centre if predictor.saturated else predictor.matrix.mean(axis=0) * centre
-            offset[:, kind] = basis @ origin
-            column = np.zeros((count, 4, size))
-            column[:, kind] = basis * unit
-            column[:, GUESS] += tied * column[:, LAPSE]
-            columns.append(column)
+        least, matrices = offset[0].copy(), dict(enumerate(parameters))
+        estimated = {kind: exog for kind, exog in matrices.items() if isinstance(exog, Matrix)}
+        # Location and slope often have the same formula.
+        distinct = {id(exog.cells): exog.cells for exog in estimated.values()}
+        anchored = {key: _anchored(cells) for key, cells in distinct.items()}
+        size = sum(len(anchored[id(exog.cells)][1]) for exog in estimated.values())
+        design, anchors = np.zeros((count, 4, size)), np.empty(size, dtype=int)
+        bounds, blocks, cells, predictors = np.empty((2, size)), {}, {}, []
+        block = slice(0)
+        for kind, exog in estimated.items():
+            predictor, chosen = anchored[id(exog.cells)]
+            blocks[kind] = block = slice(block.stop, block.stop + len(chosen))
+            anchors[block] = np.unique(exog.codes, return_index=True)[1][chosen]
+            if predictor.basis is None:
+                cells[kind] = exog.codes
+                origin, unit = _centre_and_unit(kind, sigmoid, levels, exog.codes)
+                design[np.arange(count), kind, block.start + exog.codes] = unit[exog.codes]
+                offset[:, kind] = origin[exog.codes]
+            else:
+                centre, unit = _centre_and_unit(kind, sigmoid, levels, 0 * exog.codes)
+                basis = predictor.basis[exog.codes]
+                # The nearest that the formula comes to the centre.
+                origin = np.linalg.lstsq(basis, np.repeat(centre, count), rcond=None)[0]
+                design[:, kind, block], offset[:, kind] = basis * unit, basis @ origin
             to_params = predictor.to_params
             predictors.append(
                 replace(predictor, to_params=to_params * unit, shift=to_params @ origin)
             )
-            blocks[kind] = slice(len(lower), len(lower) + size)
-            low, high = -np.inf, np.inf
-            if predictor.saturated:
-                cells[kind] = exog.codes
-                if kind in (GUESS, LAPSE):
-                    low, high = 0, rate_ceiling(least[GUESS + LAPSE - kind], tied) / RATE_UNIT
-                elif kind == SLOPE:
-                    low, high = -STEEPEST, STEEPEST
-                elif sigmoid.logarithmic:
-                    low = 1e-14
-            lower += [low] * size
-            upper += [high] * size
-        coordinates = Coordinates.of(*predictors)
-        design, weights = np.concatenate(columns, axis=2), levels.total(levels.trials)
-        return cls(
-            design,
-            offset,
-            blocks,
-            cells,
-            tied,
-            coordinates,
-            np.array(lower),
-            np.array(upper),
-            weights,
-        )
+            bounds[:, block] = np.reshape(_bounds(kind, sigmoid, least, tied), (2, 1))
+        if tied:
+            design[:, GUESS] = design[:, LAPSE]
+        coordinates, weights = Coordinates.of(*predictors), levels.total(levels.trials)
+        return cls(design, offset, blocks, cells, anchors, tied, coordinates, *bounds, weights)
 
     @property
     def free(self) -> tuple[bool, ...]:
@@ -189,15 +125,23 @@ class Layout:
 
     def nearest(self, values: Array) -> Array:
         """The points whose curves are nearest to `values`, by weighted least squares."""
-        moves = values - self.offset
-        return np.concatenate(
-            [moves[..., kind] @ self._inverses[kind] for kind in self.blocks], axis=-1
-        )
+        moves, points = values - self.offset, self.through(values)
+        for kind, inverse in self._inverses.items():
+            points[..., self.blocks[kind]] = moves[..., kind] @ inverse
+        return np.clip(points, self.lower, self.upper)
+
+    def through(self, values: Array) -> Array:
+        """The points whose `anchors` have these `values`."""
+        kinds = np.repeat(list(self.blocks), [b.stop - b.start for b in self.blocks.values()])
+        units = self.design[self.anchors, kinds, np.arange(kinds.size)]
+        return (values - self.offset)[..., self.anchors, kinds] / units
 
     @cached_property
     def _inverses(self) -> dict[int, Array]:
         inverses = {}
         for kind, block in self.blocks.items():
+            if self.own[kind]:
+                continue
             basis = self.design[:, kind, block]
             weighted = basis * self.weights[:, None]
             if kind in self.cells:
@@ -250,10 +194,31 @@ class Layout:
             lower[columns[point[columns] > GENTLEST]] = GENTLEST
             upper[columns[point[columns] < -GENTLEST]] = -GENTLEST
         coordinates = self.coordinates._replace(to_params=self.coordinates.to_params * factors)
-        scaled = replace(
-            self, design=self.design * factors, coordinates=coordinates, lower=lower, upper=upper
-        )
+        design = self.design * factors if factors.max() > 1 else self.design
+        scaled = replace(self, design=design, coordinates=coordinates, lower=lower, upper=upper)
         return scaled, point / factors
+
+
+def _anchored(cells: Array) -> tuple[Predictor, Array]:
+    """The predictor whose coordinates are the values of the outermost cells, and which they are."""
+    constant = cells.shape == (1, 1) and cells[0, 0] == 1
+    predictor = Predictor.identity(1) if constant else Predictor.of(cells)
+    if predictor.basis is None:
+        return predictor, np.arange(len(cells))
+    chosen = np.sort(linalg.qr(predictor.basis.T, mode="r", pivoting=True)[1][: predictor.size])
+    inverse = np.linalg.inv(predictor.basis[chosen])
+    basis = predictor.basis @ inverse
+    basis[np.abs(basis) < 1e-10] = 0
+    return replace(predictor, basis=basis, to_params=combine(predictor.to_params, inverse)), chosen
+
+
+def _bounds(kind: int, sigmoid: Sigmoid, least: Array, tied: bool) -> tuple[float, float]:
+    """Those of a working parameter, given the `least` that guess and lapse are."""
+    if kind == LOCATION:
+        return 1e-14 if sigmoid.logarithmic else -np.inf, np.inf
+    if kind == SLOPE:
+        return -STEEPEST, STEEPEST
+    return 0, rate_ceiling(least[GUESS + LAPSE - kind], tied) / RATE_UNIT
 
 
 def _centre_and_unit(

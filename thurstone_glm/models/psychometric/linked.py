@@ -8,7 +8,8 @@ import numpy as np
 from thurstone_glm._types import Array
 from thurstone_glm.fitting.likelihood import Evaluation, Likelihood
 from thurstone_glm.models.psychometric import search
-from thurstone_glm.models.psychometric.layout import Layout, Levels
+from thurstone_glm.models.psychometric.layout import Layout
+from thurstone_glm.models.psychometric.levels import Levels
 from thurstone_glm.models.psychometric.rows import (
     GUESS,
     LAPSE,
@@ -53,7 +54,11 @@ class Linked(Likelihood):
         self.lower, self.upper = self.layout.lower, self.layout.upper
         self.failure = self.levels.trials - self.success
         self._rates = [kind for kind in (GUESS, LAPSE) if kind in self.layout.blocks]
-        self._unboxed = [kind for kind in self._rates if kind not in self.layout.cells]
+        self._unboxed = [
+            kind
+            for kind in self._rates
+            if kind not in self.layout.cells and self.layout.design[:, kind].min() < 0
+        ]
 
     @property
     def noise(self) -> float:

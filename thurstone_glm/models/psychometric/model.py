@@ -20,7 +20,8 @@ from thurstone_glm.fitting.maximise import MAX_ITERATIONS, Maxima, Maximum, warn
 from thurstone_glm.fitting.solution import Part
 from thurstone_glm.models.psychometric import specification
 from thurstone_glm.models.psychometric.identify import diagnose, too_few_levels
-from thurstone_glm.models.psychometric.layout import Layout, Levels, Matrix
+from thurstone_glm.models.psychometric.layout import Layout, Matrix
+from thurstone_glm.models.psychometric.levels import Levels
 from thurstone_glm.models.psychometric.linked import Linked
 from thurstone_glm.models.psychometric.results import PsychometricResults
 from thurstone_glm.models.psychometric.rows import PARAMETERS, positions

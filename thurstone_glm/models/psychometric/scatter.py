@@ -41,7 +41,7 @@ def _best_curves(linked: "Linked", points: Array) -> Array:
     values[..., SLOPE] = np.sign(values[..., SLOPE]) * steepness / unit
     values[..., GUESS:] *= rng.uniform(0.5, 1.2, (_CURVES, 1, 2))
     values[..., LAPSE] += 0.15 * rng.random((_CURVES, 1)) ** 2
-    starts = np.clip(layout.nearest(values), layout.lower, layout.upper)
+    starts = np.clip(layout.through(values), layout.lower, layout.upper)
     each = linked.stages()[0].take(np.repeat(np.arange(len(points)), _CURVES))
     fit = maximise(each, starts.reshape(-1, points.shape[1]), maxiter=2).values
     best = np.argsort(-fit.reshape(len(points), -1), axis=1)[:, :_KEPT]
@@ -58,7 +58,7 @@ def _best_steps(linked: "Linked", point: Array, success: Array) -> Array:
     moves = np.random.default_rng(0).normal(0, 0.45, (_STEPS, 1 + len(unit)))
     values = np.repeat(fitted[None], _STEPS, axis=0)
     values[..., LOCATION] = sigmoid.from_axis(near + unit * (moves[:, :1] + moves[:, 1:]))
-    starts = np.clip(layout.nearest(values), layout.lower, layout.upper)
+    starts = np.clip(layout.through(values), layout.lower, layout.upper)
 
     _, slope, guess, lapse = fitted[levels.curve].T
     top, floor = (

@@ -7,8 +7,8 @@ import numpy as np
 from thurstone_glm._types import Array
 from thurstone_glm.fitting.likelihood import Likelihood
 from thurstone_glm.fitting.maximise import MAX_ITERATIONS, Maxima, maximise
-from thurstone_glm.models.psychometric.candidates import grid_candidates, step_candidates
-from thurstone_glm.models.psychometric.layout import Levels
+from thurstone_glm.models.psychometric.candidates import Steps, grid_candidates
+from thurstone_glm.models.psychometric.levels import Levels
 from thurstone_glm.models.psychometric.rows import GUESS, LAPSE, LOCATION, SLOPE
 from thurstone_glm.models.psychometric.scatter import scattered
 from thurstone_glm.models.psychometric.solo import Solo, kicked
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from thurstone_glm.models.psychometric.linked import Linked
 
 _GRID_STARTS = 5
+_NEAR_STEPS = 3
 _SPARSE = 40  # effective trials a parameter, below which maxima can lie anywhere
 _MOST_ROUNDS = 8
 _MOST_GROUPS = 12
@@ -30,7 +31,7 @@ def highest_maxima(linked: "Linked", maxiter: int = MAX_ITERATIONS) -> Maxima:
     if layout.separable:
         values, each = fit_apart(linked, np.tile(layout.offset, (count, 1, 1)), maxiter)
         value, converged, iterations = (field.reshape(count, -1) for field in each[1:])
-        points = np.clip(layout.nearest(values), layout.lower, layout.upper)
+        points = layout.nearest(values)
         return Maxima(points, value.sum(axis=1), converged.min(axis=1), iterations.max(axis=1))
 
     best = _climb_all(linked, starts(linked), maxiter)
@@ -77,14 +78,15 @@ def fit_solo(solo: Solo, maxiter: int) -> Maxima:
     """Each single curve's global maximum."""
     if not solo.free[LOCATION]:
         return _climb_all(solo, solo.points(_grid_starts(solo)), maxiter)
-    steps, near_steps = step_candidates(solo)
+    table = Steps(solo)
+    steps, near_steps = table.curves(table.best(1 if solo.concave else _NEAR_STEPS))
     if solo.concave:
         points = np.tile(solo.starts(), (len(steps), 1, 1))
     else:
         points = solo.points(np.concatenate([_grid_starts(solo), near_steps], axis=1))
     if not solo.free[SLOPE]:
         return _climb_all(solo, points, maxiter)
-    steps = solo.points(steps)
+    steps = solo.points(steps[:, 0])
     with np.errstate(all="ignore"):
         step_values, start_values = solo.evaluate(steps).value, solo.evaluate(points[:, 0]).value
     best = _climb_all(solo, points, maxiter, np.fmax(step_values, start_values))
@@ -146,7 +148,7 @@ def starts(linked: "Linked") -> Array:
         options.append(_grid_curves(linked, levels, linked.success))
     chosen: list[Array] = []
     for values in options:
-        points = np.clip(layout.nearest(values), layout.lower, layout.upper)
+        points = layout.nearest(values)
         with np.errstate(all="ignore"):
             fit = np.array(
                 [linked.stages()[0].evaluate(start).value for start in points.swapaxes(0, 1)]
@@ -178,8 +180,7 @@ def kicks(linked: "Linked", points: Array, masks: Array) -> Array:
     values = layout.values(points)
     changed = kicked(values, linked.levels.standard[1], layout.free, layout.tied).swapaxes(0, 1)
     changed = np.where(masks[:, None, :, None], changed[:, None], values[:, None, None])
-    moved = layout.nearest(changed).reshape(len(points), -1, points.shape[1])
-    return np.clip(moved, layout.lower, layout.upper)
+    return layout.nearest(changed).reshape(len(points), -1, points.shape[1])
 
 
 def _sharpened(linked: "Linked", point: Array) -> Array:
@@ -209,7 +210,7 @@ def _as_steps(linked: "Linked", points: Array) -> Array:
     values[..., SLOPE] = np.sign(values[..., SLOPE]) * 1e3 / linked.levels.standard[1]
     span = 1 - values[..., GUESS] - values[..., LAPSE]
     values[..., GUESS:] += (span * [[0.02], [0.1], [0.25]])[..., None]
-    return np.clip(linked.layout.nearest(values), linked.lower, linked.upper)
+    return linked.layout.nearest(values)
 
 
 def _beside_a_level(linked: "Linked", points: Array) -> Array:
