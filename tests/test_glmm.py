@@ -191,13 +191,23 @@ def test_likelihood_limits_are_those_of_a_brute_force_profile():
         assert lost == pytest.approx(14 * np.log1p(2.160369**2 / 13), abs=2e-3)
 
 
-def test_a_contrast_within_judges_is_tested_by_plain_chi_square():
-    panel = simulate(6, "3afc", products=2)
+@pytest.mark.parametrize(("judges", "factor"), [(20, 1), (10, 1.1)])
+def test_a_contrast_within_judges_is_tested_by_chi_square(judges, factor):
+    panel = simulate(6, "3afc", products=2, judges=judges)
     fit = tg.glmm(INTERCEPT, panel, "3afc").fit()
     null = minimize(lambda point: -grid_llf(panel, "3afc", *point), [1, 1])
-    expected = chi2.sf(2 * (fit.llf + null.fun), 1)
+    expected = chi2.sf(2 * (fit.llf + null.fun) / factor, 1)
     assert tg.pairwise(fit, "product")["pvalue"].iloc[0] == pytest.approx(expected, rel=1e-3)
     assert tg.anova(fit)["pvalue"].iloc[0] == pytest.approx(expected, rel=1e-3)
+
+
+@pytest.mark.parametrize("spread", [0, 1, 4])
+def test_a_contrast_between_judges_has_their_df_even_at_an_sd_of_0(spread):
+    judge = np.arange(10)
+    panel = {"judge": judge, "half": judge % 2, "correct": 15 + spread * (judge // 2 - 2)}
+    fit = tg.glmm("correct ~ C(half) + (1 | judge)", panel, "triangle", total=24).fit()
+    assert (sds(fit)[0] == 0) == (spread < 4)
+    assert tg.pairwise(fit, "half")["df"].iloc[0] == pytest.approx(8, abs=0.01)
 
 
 def test_products_at_chance_and_at_100_percent_for_every_judge():
@@ -233,6 +243,25 @@ def test_judges_who_guess_or_never_miss_have_an_infinite_sd():
     fit = tg.glmm("correct ~ 1 + (1 | judge)", panel, "triangle", total=30).fit()
     assert sds(fit)[0] == np.inf
     assert fit.share_discriminating() == pytest.approx(0.4, abs=0.05)
+    judges, alone = fit.individual_dprimes(), tg.discrim(panel["correct"], 30, "triangle")
+    for column in "dprime", "lower", "upper":
+        assert judges[column].to_numpy() == pytest.approx(getattr(alone, column))
+
+
+@pytest.mark.parametrize(
+    ("protocol", "trials", "digits", "llf"),
+    [
+        ("twofivef", 2, "0011220120110001110110112101000111101111", -37.597326),
+        ("double-triangle", 4, "0101000020", -8.442239),
+    ],
+)
+def test_able_judges_among_guessers_are_found(protocol, trials, digits, llf):
+    judge, product = np.indices((len(digits) // 2, 2)).reshape(2, -1)
+    panel = pd.DataFrame({"judge": judge, "product": product, "correct": list(map(int, digits))})
+    panel["wrong"] = trials - panel["correct"]
+    fit = tg.glmm(INTERCEPT, panel, protocol).fit()
+    eta, sd = fit.predict(effects="median", which="linear"), np.sqrt(fit.cov_re.iloc[0, 0])
+    assert grid_llf(panel, protocol, eta, sd, 40_001) == pytest.approx(llf, abs=1e-4)
 
 
 def test_a_fit_that_did_not_converge_says_so():
@@ -322,12 +351,26 @@ def test_slices_among_many_products_match_the_full_profile(share, monkeypatch):
     assert sliced == pytest.approx(figures(), abs=0.01)
 
 
-def test_the_lattice_has_the_derivatives_of_the_general_rule():
-    model = tg.glmm(INTERCEPT, simulate(2, "3afc", products=14, mean=0, trials=3), "3afc")
-    panel, point = model.structure.panel, np.append(np.linspace(0, 3, 14), -0.9)
-    assert Lattice.suits(panel)
-    for quick, general in zip(Lattice(panel).at(point), Quadrature(panel).at(point), strict=True):
-        assert quick == pytest.approx(general, abs=1e-4)
+@pytest.mark.parametrize("sd", [0, -0.9, 30])
+@pytest.mark.parametrize(
+    ("protocol", "products", "tolerance"),
+    [("3afc", 14, 1e-4), ("triangle", 4, 1e-4), ("triangle", 14, 0.05)],
+)
+def test_the_lattice_has_the_derivatives_of_the_general_rule(protocol, products, tolerance, sd):
+    table = simulate(2, protocol, products=products, mean=0, trials=3, sd=abs(sd))
+    panel = tg.glmm(INTERCEPT, table, protocol).structure.panel
+    point = np.append(np.linspace(0.1, 3, products), sd)
+    (value, gradient, curvature), general = Lattice(panel).at(point), Quadrature(panel).at(point)
+    assert value == pytest.approx(general[0], abs=tolerance / 100)
+    assert gradient == pytest.approx(general[1], abs=tolerance)
+    assert curvature == pytest.approx(general[2], abs=10 * tolerance)
+
+
+def test_the_lattice_does_not_miss_an_able_judge_beyond_its_nodes():
+    table = pd.DataFrame({"judge": range(3), "correct": [30, 35, 100], "wrong": [70, 65, 0]})
+    panel = tg.glmm("correct + wrong ~ 1 + (1 | judge)", table, "triangle").structure.panel
+    point = np.array([-9, 1.0])
+    assert Lattice(panel).at(point)[0] == pytest.approx(Quadrature(panel).at(point)[0])
 
 
 @pytest.mark.parametrize("trials", [1, 12, 200])

@@ -1,10 +1,13 @@
-"""The mixed model's intervals and tests, on simulated panels of 10 to 60 judges."""
+"""The mixed model's intervals and tests, on simulated panels of 10 to 60 judges.
+
+A likelihood interval holds the values that its test accepts, so the true value is tested, which
+takes a fraction of the time. At the floor the reported intervals are, if anything, wider.
+"""
 
 from functools import partial
 from itertools import cycle, product
 
 import numpy as np
-import pandas as pd
 
 import thurstone_glm as tg
 from benchmarks.scenarios import PROTOCOLS, Scenario
@@ -12,17 +15,18 @@ from benchmarks.scenarios import PROTOCOLS, Scenario
 JUDGES = (10, 20, 60)
 # The median judge's d′, the judges' sd, and each judge's trials of each product.
 PANELS = ((0, 0.5, 12), (1, 0.5, 12), (1.5, 1.0, 6), (2, 0.3, 24), (3, 0.8, 12))
-STUDIES = 110
+STUDIES = 900
+SD_STUDIES = 350  # each takes two fits and an interval
 
 
-def fit_panel(rng, protocol, judges, panel, fixed, products):
+def fit_panel(rng, protocol, judges, panel, factor=None):
     """A panel in which neither the products nor the two halves of the judges differ."""
     dprime, sd, trials = panel
-    judge, sample = np.indices((judges, products)).reshape(2, -1)
+    judge, sample = np.indices((judges, 1 + (factor == "product"))).reshape(2, -1)
     pc = tg.link(protocol).inverse(dprime + sd * rng.normal(size=judges)[judge])
-    table = {"judge": judge, "product": sample, "half": judge % 2}
-    table = pd.DataFrame(table | {"correct": rng.binomial(trials, pc)})
-    return tg.glmm(f"correct ~ {fixed} + (1 | judge)", table, protocol, total=trials).fit()
+    columns = {None: [], "product": [sample], "half": [judge % 2]}[factor]
+    exog = np.column_stack([np.ones(judge.size), *columns])
+    return tg.ThurstoneGLMM(rng.binomial(trials, pc), exog, protocol, judge, total=trials).fit()
 
 
 def covers(table, truth):
@@ -30,26 +34,26 @@ def covers(table, truth):
 
 
 def one_dprime(protocol, judges, panel, rng):
-    fit = fit_panel(rng, protocol, judges, panel, "1", 1)
+    fit, dprime = fit_panel(rng, protocol, judges, panel), panel[0]
+    test = tg.estimable(fit, [1], beta0=dprime, conf_int=None).iloc[0]
+    floored = dprime == 0 and not fit.model.protocol.signed and test["estimate"] <= 0
     return {
-        "covered": covers(tg.dprimes(fit), panel[0]),
-        "wald_covered": covers(tg.dprimes(fit, method="wald"), panel[0]),
+        "covered": floored or test["pvalue"] >= 0.05,
+        "wald_covered": covers(tg.dprimes(fit, method="wald"), dprime),
     }
 
 
 def contrast(factor, protocol, judges, panel, rng):
-    fit = fit_panel(rng, protocol, judges, panel, f"C({factor})", 1 + (factor == "product"))
-    outcome = {}
+    fit, outcome = fit_panel(rng, protocol, judges, panel, factor), {}
     for prefix, method in ("", None), ("wald_", "wald"):
-        table = tg.pairwise(fit, factor, method=method)
-        outcome[f"{prefix}covered"] = covers(table, 0)
-        outcome[f"{prefix}rejected"] = table["pvalue"].iloc[0] < 0.05
+        rejected = tg.estimable(fit, [0, 1], conf_int=None, method=method)["pvalue"].iloc[0] < 0.05
+        outcome |= {f"{prefix}covered": not rejected, f"{prefix}rejected": rejected}
     return outcome
 
 
 def judges_sd(protocol, judges, panel, rng):
-    fit = fit_panel(rng, protocol, judges, panel, "1", 1)
-    alike = fit_panel(rng, protocol, judges, (panel[0], 0, panel[2]), "1", 1)
+    fit = fit_panel(rng, protocol, judges, panel)
+    alike = fit_panel(rng, protocol, judges, (panel[0], 0, panel[2]))
     return {
         "covered": covers(fit.variance_components(), panel[1]),
         "rejected": alike.variance_test()["pvalue"].iloc[0] < 0.05,
@@ -65,6 +69,6 @@ def scenarios():
     }
     protocols = cycle(PROTOCOLS)
     for (quantity, trial), judges, panel in product(quantities.items(), JUDGES, PANELS):
-        protocol = next(protocols)
+        protocol, studies = next(protocols), SD_STUDIES if trial is judges_sd else STUDIES
         setting = "{}, {} judges, d′ {}, sd {}, {} trials".format(protocol, judges, *panel)
-        yield Scenario(quantity, setting, partial(trial, protocol, judges, panel), STUDIES)
+        yield Scenario(quantity, setting, partial(trial, protocol, judges, panel), studies)

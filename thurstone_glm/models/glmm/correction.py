@@ -14,7 +14,8 @@ from thurstone_glm._types import Array
 from thurstone_glm.fitting.predictor import Predictor
 from thurstone_glm.models.glmm.integral import shape_of
 from thurstone_glm.models.glmm.laplace import MatchedMoments, Normal
-from thurstone_glm.models.glmm.panel import SMALL_SD, MarginalLikelihood, Panel, dots
+from thurstone_glm.models.glmm.marginal import MarginalLikelihood
+from thurstone_glm.models.glmm.panel import SMALL_SD, Panel, dots
 from thurstone_glm.models.glmm.quadrature import checked_quadrature
 
 _MAIN_EFFECTS = 2  # principal components of a grouping's effects

@@ -15,9 +15,9 @@ from thurstone_glm.fitting.maximise import maximise
 from thurstone_glm.fitting.restriction import Linear, Restriction
 from thurstone_glm.fitting.solution import Solution
 from thurstone_glm.models.glmm.laplace import ROUGH_TOLERANCE, normal_approximation
+from thurstone_glm.models.glmm.lattice import one_effect
 from thurstone_glm.models.glmm.panel import SMALL_SD, Panel, dots
 from thurstone_glm.models.glmm.posterior_effects import Effects
-from thurstone_glm.models.glmm.quadrature import Quadrature
 
 _CLOSELY = 0.1  # an sd's standard error, as a share of it
 _NODES = 8
@@ -86,7 +86,7 @@ def _spread(effects: Effects, point: Array, targets: Targets, conf_int: float) -
 def _along_sd(panel: Panel, point: Array, place: int, error: float) -> tuple[Array, Array]:
     """Even steps along the profile likelihood of one sd, and their shares of it."""
     single = panel.owner.size == 1
-    likelihood = Quadrature(panel) if single else normal_approximation(panel, ROUGH_TOLERANCE)
+    likelihood = one_effect(panel) if single else normal_approximation(panel, ROUGH_TOLERANCE)
     sd, starts = abs(point[place]), np.tile(point, (_NODES, 1))
     width = 5 * error if sd > SMALL_SD else np.inf
     low, high = max(sd - width, 0), sd + min(width, sd + _ROOM)

@@ -15,26 +15,27 @@ from thurstone_glm.fitting.boundary import Boundary
 from thurstone_glm.fitting.solution import Solution
 from thurstone_glm.links import ThurstoneLink
 from thurstone_glm.models.glmm.effect_limits import Targets, effect_limits
-from thurstone_glm.models.glmm.panel import parents
+from thurstone_glm.models.glmm.panel import LARGEST_SD, parents
 
 By = str | Sequence[str] | None
 # More conditions on a boundary than this come from a covariate, whose profiles seldom end.
 _MOST_PROFILES = 8
+_WIDE_SD = 5.0
 
 
 def individual_dprimes(
     model: Any, solution: Solution, by: By, group: str | None, reference: Any, conf_int: float
 ) -> pd.DataFrame:
-    term, link = _term(model, group), model.protocol
+    term, link, panel = _term(model, group), model.protocol, model.structure.panel
     judges = {name: term.levels.get_level_values(name)[term.codes] for name in term.levels.names}
     labels, targets, counts = _averages(model, solution, term, judges, by, reference)
-    estimate, se, lower, upper = effect_limits(model.structure.panel, solution, targets, conf_int)
+    estimate, se, lower, upper = effect_limits(panel, solution, targets, conf_int)
     # Where everybody guesses or is perfect, the data do not say how alike the judges are. So a
     # judge's interval takes in both the panel's and that of his or her own trials.
     stuck = _stuck(solution, targets.fixed)
     if stuck.any():
         distinct, which = np.unique(targets.fixed[stuck].round(12), axis=0, return_inverse=True)
-        rows = distinct @ np.linalg.pinv(model.structure.panel.predictor.to_params, rcond=0)
+        rows = distinct @ np.linalg.pinv(panel.predictor.to_params, rcond=0)
         shift = targets.offset[stuck] - (rows @ solution.coordinates.shift)[which.ravel()]
         own = (
             estimate[stuck] - targets.offset[stuck] - targets.fixed[stuck] @ _fixed(model, solution)
@@ -50,6 +51,12 @@ def individual_dprimes(
         if counts is not None:
             least, most = _own_limits(link, counts[:, stuck], conf_int)
             lower[stuck], upper[stuck] = np.fmin(lower[stuck], least), np.fmax(upper[stuck], most)
+    # Judges who differ this widely tell nothing of each other, and the delta method fails.
+    sds = np.linalg.norm(targets.effects @ panel.root(solution.maximum.point), axis=1)
+    if counts is not None and (apart := (sds > _WIDE_SD) & ~stuck).any():
+        lower[apart], upper[apart] = _own_limits(link, counts[:, apart], conf_int)
+        estimate[(sds >= LARGEST_SD / 2) & (counts[1] == 0) & (estimate > 0)] = np.inf
+        estimate[apart], se[apart] = np.clip(estimate, lower, upper)[apart], np.nan
     if not link.signed and reference is None:
         se[estimate <= 1e-9] = np.nan
         estimate, lower, upper = np.maximum([estimate, lower, upper], 0)
@@ -136,7 +143,7 @@ def _averages(
         [np.bincount(codes, n) for n in (model.rows.correct, model.rows.wrong)]
     )
     if reference is not None:
-        counts, (kept, base) = None, _against(labels, len(judges), reference)
+        counts, (kept, base) = None, with_reference(labels, len(judges), reference)
         labels, row, means = labels[kept], row[kept], means[kept] - means[base]
 
     # A judge keeps the effects of the groups that he or she is nested in, and no others.
@@ -146,7 +153,7 @@ def _averages(
     return labels, Targets(row, means @ fixed[panel.cell], offset, effects), counts
 
 
-def _against(labels: pd.Index, depth: int, reference: Any) -> tuple[Array, Array]:
+def with_reference(labels: pd.Index, depth: int, reference: Any) -> tuple[Array, Array]:
     """The labels that have a partner whose first level of `by` is `reference`, and those."""
     if labels.nlevels == depth:
         raise ValueError("reference= is a level of by=, so give by= too.")

@@ -25,8 +25,8 @@ MOST_KINKS = 8
 MOST_SHARP_KINKS = 96
 
 _ROOTS, _WEIGHTS = np.polynomial.legendre.leggauss(8)
-_FRACTIONS = (_ROOTS + 1) / 2
-_LOG_WEIGHTS = np.log(_WEIGHTS / 2 / np.sqrt(2 * np.pi))
+FRACTIONS = (_ROOTS + 1) / 2
+LOG_WEIGHTS = np.log(_WEIGHTS / 2 / np.sqrt(2 * np.pi))
 
 
 class Mesh(NamedTuple):
@@ -128,9 +128,9 @@ class Posterior:
         self.integrands = integrands
         self.owner, self.left, self.width, peak = _pieces(integrands, mesh)
         self._first = np.searchsorted(self.owner, np.arange(peak.size))
-        self.t = self.left[:, None] + self.width[:, None] * _FRACTIONS
+        self.t = self.left[:, None] + self.width[:, None] * FRACTIONS
         self.terms = integrands.terms(self.owner, self.t, order)
-        height = self.terms[0].sum(axis=1) - self.t**2 / 2 + _LOG_WEIGHTS
+        height = self.terms[0].sum(axis=1) - self.t**2 / 2 + LOG_WEIGHTS
         self.weight = np.exp(height - peak[self.owner, None]) * self.width[:, None]
         total = self.total(self.weight.sum(axis=1))
         self.weight /= total[self.owner, None]

@@ -14,7 +14,8 @@ import numpy as np
 
 from thurstone_glm._types import Array
 from thurstone_glm.models.glmm.integral import row_terms
-from thurstone_glm.models.glmm.panel import MarginalLikelihood, Panel, dots
+from thurstone_glm.models.glmm.marginal import MarginalLikelihood
+from thurstone_glm.models.glmm.panel import Panel, dots
 from thurstone_glm.models.glmm.smoothing import smoothed_rows
 from thurstone_glm.models.glmm.sparse import Layout, Precision
 

@@ -17,7 +17,9 @@ from thurstone_glm.models.glmm.laplace import (
     MatchedMoments,
     normal_approximation,
 )
-from thurstone_glm.models.glmm.panel import FIRST_SD, SMALL_SD, MarginalLikelihood, Panel
+from thurstone_glm.models.glmm.lattice import one_effect
+from thurstone_glm.models.glmm.marginal import MarginalLikelihood
+from thurstone_glm.models.glmm.panel import FIRST_SD, SMALL_SD, Panel
 from thurstone_glm.models.glmm.quadrature import (
     OUTER_ERROR,
     Quadrature,
@@ -46,7 +48,7 @@ class MixedMaximum(NamedTuple):
 def likelihood_of(panel: Panel, method: str, near: Array) -> MarginalLikelihood:
     """The likelihood by "quadrature" or "laplace", for use around the point `near`."""
     if method == "quadrature":
-        return checked_quadrature(panel, near)
+        return one_effect(panel) if panel.owner.size == 1 else checked_quadrature(panel, near)
     return Laplace(panel) if panel.link.signed else Corrected(MatchedMoments(panel), near)
 
 
@@ -60,7 +62,7 @@ def fit_panel(panel: Panel, method: str, maxiter: int = MAX_ITERATIONS) -> Mixed
     likelihood: MarginalLikelihood
     if panel.owner.size == 1 and (method != "laplace" or not panel.link.signed):
         # For one effect, corrected moments are the quadrature itself.
-        method, likelihood = "quadrature", Quadrature(panel)
+        method, likelihood = "quadrature", one_effect(panel)
         maximum = _search(likelihood, maxiter)
     else:
         method, likelihood, maximum = _from_rough_fit(panel, method, maxiter)
@@ -132,7 +134,7 @@ def _scout(panel: Panel) -> Array:
     """A start from each grouping's first effect alone, where a global search is cheap."""
 
     def alone(effects: Array) -> list[Maximum]:
-        return [_search(Quadrature(panel.keeping(effect))) for effect in effects[:, None]]
+        return [_search(one_effect(panel.keeping(effect))) for effect in effects[:, None]]
 
     tried = np.unique(panel.owner, return_index=True)[1]
     maxima = alone(tried)

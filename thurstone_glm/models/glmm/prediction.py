@@ -6,16 +6,15 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from thurstone_glm._checks import unknown
 from thurstone_glm._types import Array
-from thurstone_glm.design.columns import as_frame
 from thurstone_glm.design.groups import group_rows
+from thurstone_glm.design.new_rows import NewRows, as_matrix
 from thurstone_glm.links import ThurstoneLink
 from thurstone_glm.models.glmm.panel import dots
 from thurstone_glm.models.glmm.smoothing import smoothed_rows
 
 
-class NewRows(NamedTuple):
+class MixedRows(NamedTuple):
     labels: pd.Index
     fixed: Array
     offset: Array | float
@@ -36,44 +35,26 @@ class NewRows(NamedTuple):
 
 def new_rows(
     model: Any, exog: Any, offset: Any, groups: Any, exog_re: Any, effects: str
-) -> NewRows:
+) -> MixedRows:
     """The rows that `predict` was asked about."""
     terms = [] if effects == "median" else model.terms
     if exog is None:
         rows, known = model.rows, effects == "known"
         parts = [(t.codes if known else np.full(t.codes.size, -1), t.matrix) for t in terms]
-        return NewRows(rows.labels, rows.exog, rows.extras.get("offset", 0.0), parts)
+        return MixedRows(rows.labels, rows.exog, rows.extras.get("offset", 0.0), parts)
 
+    table, fixed, offset = NewRows.of(model.rows, exog, offset)
     if model.design is None:
-        fixed = _matrix("exog", exog, len(model.rows.columns))
-        labelled = isinstance(exog, pd.Series | pd.DataFrame)
-        table = pd.DataFrame(index=exog.index if labelled else range(len(fixed)))
-        given = pd.DataFrame(groups).items()
-        for term, (_, column) in zip(model.terms, given, strict=False):
+        table = pd.DataFrame(index=table.index)
+        for term, (_, column) in zip(model.terms, pd.DataFrame(groups).items(), strict=False):
             table[term.group] = column.to_numpy()
         matrices = [np.ones((len(fixed), 1)) for _ in terms]
         if terms and not np.array_equal(terms[0].matrix, np.ones((model.rows.correct.size, 1))):
-            matrices[0] = _matrix("exog_re", exog_re, len(terms[0].columns))
+            matrices[0] = as_matrix("exog_re", exog_re, terms[0].columns)
     else:
-        table = as_frame(exog)
-        fixed = model.design.transform(table)
         matrices = [term.design.transform(table) for term in terms]
-    if offset is None:
-        offset = model.rows.offset_in(table)
-    elif isinstance(offset, str):
-        if offset not in table.columns:
-            raise unknown("column", offset, table.columns)
-        offset = table[offset]
     levels = [t.codes_of(table) if effects == "known" else np.full(len(table), -1) for t in terms]
-    offset = 0.0 if offset is None else np.asarray(offset, dtype=float)
-    return NewRows(table.index, fixed, offset, list(zip(levels, matrices, strict=True)))
-
-
-def _matrix(name: str, values: Any, width: int) -> Array:
-    matrix = np.asarray(values, dtype=float)
-    if values is None or (matrix.shape[-1:] != (width,) and (matrix.ndim, width) != (1, 1)):
-        raise ValueError(f"{name} needs {width} column{'s' * (width > 1)}, as in the fit.")
-    return matrix.reshape(-1, width)
+    return MixedRows(table.index, fixed, offset, list(zip(levels, matrices, strict=True)))
 
 
 def mean_pc(link: ThurstoneLink, eta: Array, sd: Array) -> Array:

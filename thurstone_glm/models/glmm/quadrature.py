@@ -27,7 +27,8 @@ from thurstone_glm.models.glmm.laplace import (
     NormalApproximation,
     normal_approximation,
 )
-from thurstone_glm.models.glmm.panel import MarginalLikelihood, Panel, parents
+from thurstone_glm.models.glmm.marginal import MarginalLikelihood
+from thurstone_glm.models.glmm.panel import Panel, parents
 
 OUTER_ERROR = 2e-3  # in log-likelihood, that the outer rule is held to
 AFFORDABLE_ROWS = 20_000  # rows × outer nodes

@@ -13,9 +13,8 @@ from scipy.linalg import orth
 
 from thurstone_glm._types import Array
 from thurstone_glm.fitting.predictor import Predictor
-from thurstone_glm.models.glmm.lattice import Lattice
+from thurstone_glm.models.glmm.marginal import MarginalLikelihood
 from thurstone_glm.models.glmm.maximum import likelihood_of
-from thurstone_glm.models.glmm.panel import MarginalLikelihood
 from thurstone_glm.models.glmm.quadrature import Quadrature
 
 MANY_COEFFICIENTS = 30
@@ -42,6 +41,4 @@ def slice_through(
     )
     panel, point = replace(panel, predictor=predictor), np.append(within, point[size:])
     method = "quadrature" if isinstance(likelihood, Quadrature) else "laplace"
-    quick = method == "quadrature" and Lattice.suits(panel)
-    sliced = Lattice(panel) if quick else likelihood_of(panel, method, point)
-    return sliced, point, np.append(row[:size] @ basis, row[size:])
+    return likelihood_of(panel, method, point), point, np.append(row[:size] @ basis, row[size:])

@@ -14,7 +14,8 @@ from thurstone_glm.fitting.predictor import combine
 from thurstone_glm.fitting.profile import Peak
 from thurstone_glm.fitting.restriction import Linear
 from thurstone_glm.fitting.solution import Solution
-from thurstone_glm.models.glmm.panel import LARGEST_SD, MarginalLikelihood
+from thurstone_glm.models.glmm.marginal import MarginalLikelihood
+from thurstone_glm.models.glmm.panel import LARGEST_SD
 from thurstone_glm.models.glmm.slices import MANY_COEFFICIENTS, slice_through
 
 _NEAR_FLOOR = 3.0  # standard errors
@@ -29,7 +30,8 @@ class MixedSolution(Solution):
 
     def critical_roots(self, rows: Array, conf_int: Array | float) -> Array:
         """The signed root of the likelihood ratio at each row's upper limit."""
-        return self._critical_roots(conf_int, *self._units_and_df(rows))
+        inflation = self._inflation(self.working(rows)[:, None])
+        return self._critical_roots(conf_int, *self._units_and_df(rows)) * np.sqrt(inflation)
 
     def limits_at(self, rows: Array, roots: Array) -> Array:
         """One limit for each row: where its signed root reaches `roots`."""

@@ -41,5 +41,6 @@ def solve(model: Any, method: str, maxiter: int) -> Solved:
         own_dprimes = facts["floored"] and panel.predictor.saturated and not shift.any()
         kind = FlooredSolution if own_dprimes else MixedSolution
         solution = kind(*names, maximum, likelihood, boundary, **facts)
-    solution.small_sample = SmallSample(panel, solution)
+    solution.small_sample = small_sample = SmallSample(panel, solution.maximum.point)
+    solution.bartlett = None if quasi else small_sample.bartlett
     return Solved(solution, method, quasi)

@@ -1,0 +1,103 @@
+"""What a mixed model's likelihoods have in common."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+
+import numpy as np
+
+from thurstone_glm._types import Array
+from thurstone_glm.fitting.likelihood import Evaluation, Likelihood
+from thurstone_glm.models.binomial import has_kink
+from thurstone_glm.models.glmm.panel import FIRST_SD, LARGEST_SD, SMALL_SD, Panel
+from thurstone_glm.models.glmm.rivals import floor_rivals
+
+_KINK_WIDTHS = (3e-2, 1e-3, 3e-5, 1e-6)
+
+
+class MarginalLikelihood(Likelihood):
+    """A likelihood with the random effects integrated out, less the binomial coefficients."""
+
+    noise = 0.0  # a plain attribute, so that instances can set it
+
+    def __init__(self, panel: Panel) -> None:
+        self.panel = panel
+        self.upper = np.full(panel.predictor.size + panel.free[0].size, LARGEST_SD)
+        self.upper[: panel.predictor.size] = np.inf
+        self.lower = -self.upper
+        self._latest: dict[bytes, tuple[float, Array, Array]] = {}
+
+    @abstractmethod
+    def at(self, point: Array) -> tuple[float, Array, Array]:
+        """The value, gradient and curvature at one point."""
+
+    def evaluate(self, points: Array) -> Evaluation:
+        return Evaluation(*map(np.array, zip(*map(self.recall, points), strict=True)))
+
+    def recall(self, point: Array) -> tuple[float, Array, Array]:
+        """`at`, remembering the last point, since each step of a fit starts where one ended."""
+        if (key := point.tobytes()) not in self._latest:
+            self._latest = {key: self.at(point)}
+        return self._latest[key]
+
+    def information(self, point: Array) -> Array:
+        _, gradient, curvature = self.recall(point)
+        if not self.exact_curvature:
+            # Steps of a fiftieth of a standard error stand well clear of the inner iteration's.
+            steps = 0.02 / np.sqrt(np.diag(curvature))
+            slopes = (gradient - self.evaluate(point + np.diag(steps)).gradient) / steps[:, None]
+            curvature = (slopes + slopes.T) / 2
+        # An approximation's error can tip a nearly flat direction the wrong way.
+        values, vectors = np.linalg.eigh(curvature)
+        return curvature if values[0] > 0 else (vectors * np.abs(values)) @ vectors.T
+
+    def stages(self) -> Sequence[Likelihood]:
+        if not has_kink(self.panel.link):
+            return (self,)
+        return [_Blurred(self, width) for width in _KINK_WIDTHS]
+
+    def starts(self) -> Array:
+        start = self.panel.pooled[0].point.copy()
+        start[self.panel.diagonal] = FIRST_SD / np.sqrt(self.panel.diagonal.size)
+        return start[None]
+
+    def rivals(self, point: Array, thorough: bool) -> Array:
+        start, diagonal = point.copy(), self.panel.diagonal
+        if thorough and diagonal.size > 1:
+            # These fits have one maximum, or have been started from a global search.
+            return super().rivals(point, thorough)
+        # The gradient vanishes at a variance of 0 even where that is not the maximum.
+        small = diagonal[np.abs(point[diagonal]) < SMALL_SD]
+        start[small] = FIRST_SD / 2
+        starts = [start] if small.size else []
+        if thorough and not self.panel.link.signed:
+            starts += floor_rivals(self.panel, point, self.recall(point)[0])
+        return np.reshape(starts, (-1, point.size))
+
+
+class _Blurred(Likelihood):
+    """The likelihood with its first sd kept above `width`, since only that smooths a kink."""
+
+    def __init__(self, sharp: MarginalLikelihood, width: float) -> None:
+        self._sharp, self._width = sharp, width
+        self.lower, self.upper = sharp.lower, sharp.upper
+        self.exact_curvature = sharp.exact_curvature
+
+    @property
+    def noise(self) -> float:
+        return self._sharp.noise
+
+    def starts(self) -> Array:
+        return self._sharp.starts()
+
+    def evaluate(self, points: Array) -> Evaluation:
+        place, moved = self._sharp.panel.diagonal[0], points.copy()
+        moved[:, place] = sd = np.copysign(
+            np.hypot(points[:, place], self._width), points[:, place]
+        )
+        value, gradient, curvature = self._sharp.evaluate(moved)
+        rates = np.ones(points.shape)
+        rates[:, place] = points[:, place] / sd
+        curvature *= rates[:, :, None] * rates[:, None, :]
+        bend = -gradient[:, place] * self._width**2 / sd**3
+        curvature[:, place, place] += bend if self.exact_curvature else np.abs(bend)
+        return Evaluation(value, gradient * rates, curvature)

@@ -1,0 +1,96 @@
+"""Starts for the other maxima that one random effect can have under a floor.
+
+Results near chance can be read as guessing, as a low d′ for everybody, or as a few able
+judges among guessers. Each reading is a maximum of its own. Given the pattern of the cells,
+a group's likelihood depends on one number, so every mean and sd of that number can be tried
+in a single product of matrices.
+"""
+
+import numpy as np
+from scipy.sparse import csr_array
+from scipy.special import ndtr
+
+from thurstone_glm._types import Array
+from thurstone_glm.design.groups import group_rows
+from thurstone_glm.models.glmm.panel import FIRST_SD, Panel
+
+_MANY_GROUPS = 200  # these leave room for a second maximum only very near chance
+_MOST_CELLS = 6  # that are tried one by one
+_MOST_NUMBERS = 2_000_000
+_PROMISING = 2.0  # how far a start may lie below the maximum
+
+_SHIFTS = 0.6 * np.sinh(np.arange(-19.5, 20) / 4.5)
+# Slight, moderate and huge sds each send their best start.
+_SDS = np.array([[0.12, 0.25, 0.5], [0.9, 1.5, 2.5], [4.5, 9.0, 25.0]])[:, :, None]
+_MEANS = _SDS * np.linspace(-2.5, 1.5, 11)
+_EDGES = np.concatenate([[-np.inf], (_SHIFTS[1:] + _SHIFTS[:-1]) / 2, [np.inf]])
+_MASSES = np.diff(ndtr((_EDGES - _MEANS[..., None]) / _SDS[..., None])).reshape(-1, _SHIFTS.size)
+
+
+def floor_rivals(panel: Panel, point: Array, value: float) -> list[Array]:
+    """Starts that might beat the maximum at `point`, which has this `value`."""
+    predictor = panel.predictor
+    eta, sd = predictor.eta(point), max(abs(point[-1]), FIRST_SD)
+    starts = []
+    if predictor.saturated and eta.size > 1:
+        for cell in np.flatnonzero(eta < 0.5 * sd)[:_MOST_CELLS]:
+            starts.append(point.copy())
+            starts[-1][cell] = 0.5 if eta[cell] < -sd else -3 * sd
+    mean = np.average(eta[panel.cell], weights=panel.correct + panel.wrong)
+    if eta.min() < 2 * sd if panel.codes[0].max() < _MANY_GROUPS else mean < 0.75 * sd:
+        starts += scan(panel, point, value - _PROMISING)
+    return starts
+
+
+def scan(panel: Panel, point: Array, least: float) -> list[Array]:
+    """The best starts on a grid, of those that reach `least` and are not close to `point`."""
+    effects, codes = panel.effects[:, 0], panel.codes[0]
+    alike = group_rows([panel.cell, effects], effects.size)
+    cell, largest = panel.cell[alike.first], effects[np.abs(effects).argmax()]
+    loading = effects[alike.first] / largest
+    patterns = _patterns(panel, panel.predictor.eta(point))[:, cell]
+    patterns = patterns[: 1 + _MOST_NUMBERS // (len(_MASSES) * max(cell.size, codes.max()))]
+    # The first cell to leave the floor does so at a shift of 0, where the grid is finest.
+    moves = loading > 0.1
+    patterns -= (patterns[:, moves] / loading[moves]).max(axis=1, keepdims=True) * loading
+    patterns[1:, ~moves] = patterns[0, ~moves]
+
+    eta = patterns.T[:, :, None] + loading[:, None, None] * _SHIFTS
+    logs = panel.link.log_probabilities(eta, 0).reshape(2 * cell.size, -1)
+    places = np.tile(codes, 2), np.append(alike.codes, alike.codes + cell.size)
+    heights = csr_array((np.append(panel.correct, panel.wrong), places)) @ logs
+    heights = heights.reshape(-1, _SHIFTS.size)
+    peaks = heights.max(axis=1, keepdims=True)
+    values = np.log(np.exp(np.maximum(heights - peaks, -200)) @ _MASSES.T) + peaks
+    values = values.reshape(-1, len(patterns), *_MEANS.shape).sum(axis=0)
+    close = np.abs(np.log(_SDS[:, :, 0] / (abs(point[-1] * largest) + 1e-9))) < 1
+    values[:, close] = -np.inf
+
+    starts = []
+    for band, within in enumerate(values.swapaxes(0, 1)):
+        best = within.reshape(len(patterns), -1).max(axis=1)
+        for pattern in np.unique(-best.round(2), return_index=True)[1][:2]:
+            if best[pattern] > least:
+                sd, mean = np.unravel_index(within[pattern].argmax(), within.shape[1:])
+                targets = np.bincount(cell, patterns[pattern] + _MEANS[band, sd, mean] * loading)
+                targets = (targets / np.bincount(cell))[None]
+                fixed = panel.predictor.nearest(targets, np.ones(targets.shape))
+                starts.append(np.append(fixed, _SDS[band, sd] / largest))
+    return starts
+
+
+def _patterns(panel: Panel, eta: Array) -> Array:
+    """The cells as fitted, level, pooled, steeper, and with each of the best raised alone."""
+    if eta.size == 1:
+        return eta[None]
+    trials = panel.by_cell(panel.correct + panel.wrong)
+    excess = (panel.by_cell(panel.correct) - panel.link.chance * trials) / np.sqrt(trials)
+    alone = np.argsort(-excess)[:_MOST_CELLS, None] == np.arange(eta.size)
+    targets = np.vstack([np.zeros(eta.size), alone]) + panel.predictor.offset
+    level, *raised = panel.predictor.eta(panel.predictor.nearest(targets, np.ones(targets.shape)))
+    trends = np.array(raised) - level
+    trends /= np.ptp(trends, axis=1, keepdims=True) + 1e-3
+    pooled = panel.predictor.eta(panel.pooled[0].point)
+    return np.vstack(
+        [eta, level, pooled, level + 6 * (eta - level), level + 1.5 * trends, level + 20 * trends]
+    )
