@@ -85,6 +85,10 @@ def trials(header, wrong, correct):
         ("--chosen x --odd y", trials("product,x,y", "1,2", "3,3")),
         ("--chosen x --odd y --formula 'hit ~ product'", trials("product,x,y", "1,2", "3,3")),
         ("", "product,N correct,Total\nA,3,4\nB,1,3"),
+        ("", "product,No. of tests,No. correct\nA,4,3\nB,3,1"),
+        ("", "product,correct,wrong,total\nA,3,1,4\nB,1,2,3"),
+        ("--success +", trials("product,result", "-", "+")),
+        ("--count n", "product,answer,n\nA,yes,3\nA,no,1\nB,yes,1\nB,no,2\nC,no,0"),
         ("--correct k --total m", "product,k,m\nA,3,4\nB,1,3"),
         ("--correct k --wrong m", "product,k,m\nA,3,1\nB,1,2"),
         ("--formula 'k ~ product' --total m", "product,k,m\nA,3,4\nB,1,3"),
@@ -166,6 +170,10 @@ def test_dropped_rows_have_the_files_line_numbers(run, tables):
     }
 
 
+def test_blanks_that_may_mean_wrong_are_pointed_out(run):
+    assert "If a blank means wrong" in run("", "judge,correct\n1,1\n2,\n3,1\n")
+
+
 def test_an_assessor_switches_to_a_mixed_model(run, tables):
     assert "--assessor 'judge'" in run("--by product", EXAMPLE)
     fit = tg.glmm("response ~ product + (1 | judge)", pd.read_csv(EXAMPLE), "triangle").fit()
@@ -245,6 +253,11 @@ def test_the_soup_study(tables):
         ("", f"{COUNTS}D,1O,2", "'1O' in line 5"),
         ("", "correct,total\n3,4\n5,4", "Line 3 has more correct answers"),
         ("", "correct,total\n1,4\n0,4", "give --total 1"),
+        ("", "correct\n3\n5", "Give the trials in each row with --total"),
+        ("", "correct,wrong,total\n3,1,4\n5,14,9", "In line 3, 'correct' and 'wrong' do not add"),
+        ("", "response,Freq\nyes,10\nno,5", "give --count 'freq'"),
+        ("--count n", "response,n\nyes,1.5\nno,5", "fractional count, 1.5 in line 2"),
+        ("--count n", "correct,wrong,n\n3,4,2", "one answer a row"),
         ("", "response\nyes\nmaybe", "'maybe' in line 3"),
         ("", "response\nyes\nmaybe", "with --success."),
         ("", "product,J1,J2\nA,1,0\nB,1,x\nC,0,1", "'x' in line 3 (column 'J2')"),
@@ -287,6 +300,7 @@ def test_the_soup_study(tables):
         ("discrim 16 15 --protocol triangle", None, "more than total"),
         ("discrim 10 --protocol triangle", None, "Give TOTAL once"),
         ("discrim 10 15 --protocol anota", None, "thurstone-glm fit"),
+        ("sample-size --protocol triangle --test similarity --pd0 0.3", None, "be --dprime 0"),
         ("power 0 --protocol triangle --dprime 1", None, "at least 1"),
         ("sample-size --protocol triangle --dprime 1 --power 0.04", None, "above alpha"),
         ("sample-size --protocol triangle --dprime 1 --dprime0 2", None, "No sample size"),

@@ -76,6 +76,9 @@ SAME = {
     "empty columns": "".join(f",{line},,\n" for line in TEXT.splitlines()),
     "spaces": TEXT.replace(",", " ,\xa0").replace("Mint ", "Mint  "),
     "totals": f"{TEXT}Total,,44,46\n",
+    "totals with no label": f"{TEXT},,44,46\n",
+    "totals at the top": f"{HEADER}\nOverall,,44,46\n{BODY}",
+    "subtotals": TEXT.replace("NA,", "Subtotal,,29,31\nNA,") + "NA Total,,15,15\nSum,,44,46\n",
     "repeated header": TEXT.replace("NA,", f"{HEADER}\nNA,"),
     "whole numbers with points": TEXT.replace("20,10", "20.0,1e1"),
 }
@@ -146,6 +149,34 @@ def test_rows_can_be_labelled_by_their_lines(read):
 def test_a_product_may_be_called_total(read):
     assert len(read(f"{TEXT}Total,1,12,18\n")) == 4
     assert len(read("product,correct\nTotal,1\nMint,0\nTotal,1\n")) == 3
+    assert len(read("product,correct,total\nA,4,20\nB,6,20\nTotal care,10,20\nC,9,20\n")) == 4
+    assert len(read("product,dose,correct\nA,0,4\nB,0,6\nTotal,0,9\n")) == 3
+
+
+def test_totals_above_a_note_are_left_out(read):
+    table = read("judge,correct,total\n1,4,10\n2,6,10\nTotal,10,20\n\nSigned: Kim\n")
+    assert table["correct"].sum() == 10
+    assert table.attrs["dropped"] == {4: "totals"}
+
+
+def test_a_dash_beside_a_plus_is_an_answer(read):
+    assert read("product,J1,J2\nA,+,-\nB,-,+\n", wide="judge")["response"].tolist() == [*"+--+"]
+
+
+@pytest.mark.parametrize(("separator", "decimal"), [",.", ";,"])
+def test_many_measurements_are_read_exactly(read, separator, decimal):
+    numbers = np.random.default_rng(3).normal(size=1200) * 10.0 ** np.tile([-9, 0, 3], 400)
+    numbers[[700, 1100]] = np.nan
+    codes = [*map(str, range(1, 1200)), "007"]
+    study = pd.DataFrame({"x": numbers, "id": range(1200), "lot": codes})
+    table = read(study.to_csv(sep=separator, decimal=decimal, index=False, na_rep="NA"))
+    assert table["lot"].tolist() == codes
+    pd.testing.assert_frame_equal(table[["x", "id"]], study[["x", "id"]], check_exact=True)
+
+
+@pytest.mark.parametrize("text", ["1_0", "inf", "1e", "1-2", "1.2.3", "٣"])
+def test_what_only_resembles_a_number_is_text(read, text):
+    assert read(f"a,b\n{text},1\n2,1\n")["a"].tolist() == [text, "2"]
 
 
 def test_unusual_headers_are_found(read):
@@ -166,6 +197,8 @@ def test_an_odd_first_row_is_not_taken_for_the_header(read):
         ("", "empty"),
         ("\n , \n", "empty"),
         (HEADER, "no rows"),
+        ("1\n0\n1\n1\n", "Line 1 looks like data"),
+        ("J1,A,correct\nJ2,A,wrong\nJ3,B,correct\n", "Line 1 looks like data"),
         (f'{TEXT}"A,1,2,3\nB,1,2,3\n', "line 5 is never closed"),
         (f'{TEXT}",1,2,3\n",4,5,6\n', "line 5 is never closed"),
         (f"{TEXT}A,1,5,2,3\n", "Line 5 has more values"),
@@ -217,6 +250,17 @@ def test_a_merged_label_belongs_to_each_row(tmp_path):
         "product": ["A", "A", "007"],
         "correct": ["true", "false", "true"],
     }
+
+
+def test_a_number_that_is_shown_as_007_is_that_code(tmp_path):
+    path = tmp_path / "study.xlsx"
+    rows = [[], [None, "lot", "correct"], [None, 7, 20], [None, 42, 9], [None, 315, 15]]
+    book = workbook(path, Data=rows, Empty=[])
+    for cell in book["Data"]["B"]:
+        cell.number_format = "000"
+    book.save(path)
+    expected = {"lot": ["007", "042", "315"], "correct": [20, 9, 15]}
+    assert tg.read_table(path).to_dict("list") == expected
 
 
 def test_a_column_a_judge(read):

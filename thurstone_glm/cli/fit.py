@@ -39,7 +39,9 @@ def fit(options: Namespace) -> str:
     if options.formula is not None:
         _note_variables(design, notes)
     reference = _reference(design, factor, options, notes) if link.needs_reference else None
-    dropped = results.dropped
+    dropped = results.dropped[~results.dropped.index.duplicated()]  # --count repeats a line
+    if len(dropped) and not results.solution.responses[:, 1].any():
+        notes.append("Every answer that was read is correct. If a blank means wrong, fill it in.")
     if study.sheet.dropped:
         dropped = pd.concat([dropped, pd.Series(study.sheet.dropped, dtype=object)])
     findings = Findings(
@@ -111,13 +113,12 @@ def _note_replicates(study: FileStudy, notes: list[str]) -> None:
     """Point out a column of judges that the model does not allow for."""
     used = {study.sheet.find(name) for name in study.table.columns}
     for name in named_as("assessor", study.sheet.names):
-        if name not in used and study.sheet.names.count(name) == 1:
-            codes, judges = study.sheet.distinct(name)
-            if 1 < len(judges) < len(codes):
-                notes.append(
-                    f"The same {name.casefold()} appears in several rows. If judges differ, these "
-                    f"intervals are too narrow: allow for it with --assessor {name.casefold()!r}."
-                )
+        unused = name not in used and study.sheet.names.count(name) == 1
+        if unused and 1 < len(study.sheet[name].texts) < len(study.sheet.lines):
+            notes.append(
+                f"The same {name.casefold()} appears in several rows. If judges differ, these "
+                f"intervals are too narrow: allow for it with --assessor {name.casefold()!r}."
+            )
 
 
 def _note_variables(design: Any, notes: list[str]) -> None:

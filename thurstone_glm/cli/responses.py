@@ -2,8 +2,10 @@
 
 from argparse import Namespace
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
+
+import numpy as np
 
 from thurstone_glm._checks import listing
 from thurstone_glm.files import layouts
@@ -17,12 +19,17 @@ class Layout:
 
     response: list[str]
     total: str | int | None = None
+    count: str | None = None  # how many gave each row's answer
     choice: tuple[str, str] | None = None  # the chosen sample and the odd one
     wide: str | None = None
     wide_columns: list[str] = field(default_factory=list)
 
     def describe(self) -> str:
         """The layout in words."""
+        times = "" if self.count is None else f", each as many times as {self.count!r} says"
+        return self._place() + times
+
+    def _place(self) -> str:
         out_of = "" if self.total is None else f" out of {self.total!r}"
         if self.wide is not None:
             kind = "answers" if self.total is None else "counts of correct answers"
@@ -43,6 +50,17 @@ def find_layout(
     options: Namespace, sheet: Sheet, predictors: Sequence[str], response: Sequence[str] = ()
 ) -> Layout:
     """The layout that the options and a formula's `response` state, or else that the names show."""
+    if options.count is None:
+        return _find_responses(options, sheet, predictors, response)
+    layout = _find_responses(options, sheet, [*predictors, options.count], response)
+    if layout.total is not None or len(layout.response) > 1 or layout.wide:
+        raise ValueError("--count goes with one answer a row; for counts, see --total and --wrong.")
+    return replace(layout, count=options.count)
+
+
+def _find_responses(
+    options: Namespace, sheet: Sheet, predictors: Sequence[str], response: Sequence[str]
+) -> Layout:
     total = options.total
     if total is not None and not sheet.find(total):
         total = int(total) if total.isdecimal() else sheet.require(total)
@@ -83,7 +101,20 @@ def find_layout(
         if correct is None:
             raise ValueError("Name the column of correct answers with --correct.")
         return Layout([correct, *stated], total)
-    return _guess(options, sheet, free, correct) or _guess_wide(options, sheet, free, made)
+    layout = _guess(options, sheet, free, correct) or _guess_wide(options, sheet, free, made)
+    if layout.total is None and len(layout.response) == 1 and not layout.wide:
+        _refuse_tallies(sheet, free, "--chosen and --odd" if layout.choice else "--response")
+    return layout
+
+
+def _refuse_tallies(sheet: Sheet, free: Sequence[str], option: str) -> None:
+    """A table of frequencies would pass for a study with a handful of trials."""
+    for name in [*named_as("count", free), *named_as("total", free)]:
+        if (sheet[name].values > 1).any():
+            raise ValueError(
+                f"{name!r} may say how many gave each row's answer. If it does, give --count "
+                f"{name!r}; if a row is one trial, name the answers with {option}."
+            )
 
 
 def _is_unique(name: str, sheet: Sheet) -> bool:
@@ -104,18 +135,37 @@ def _only(role: str, names: Sequence[str], option: str) -> str | None:
 def _with_trials(sheet: Sheet, correct: str, free: Sequence[str], success: Sequence[str]) -> Layout:
     """A column of answers, or of counts beside the wrong answers or the trials."""
     others = [name for name in free if name.lower() != sheet.require(correct).lower()]
-    if success or sheet.share(correct, _is_count) < 0.5:
+    if success or sheet[correct].share(_is_count) < 0.5:
         return Layout([correct])
     wrong, total = _only("wrong", others, "--wrong"), _only("total", others, "--total")
     if wrong is not None:
+        if total is not None:
+            _check_sum(sheet, correct, wrong, total)
         return Layout([correct, wrong])
-    single = set(sheet.distinct(correct)[1]) <= {"", "0", "1"}
-    if total is not None and single and sheet.share(total, "1".__eq__) < 1:
+    single = set(sheet[correct].texts) <= {"", "0", "1"}
+    if total is not None and single and sheet[total].share("1".__eq__) < 1:
         raise ValueError(
             f"{correct!r} holds only 0 and 1, so {total!r} may not be each row's trials. If it is, "
             f"give --total {total!r}; if a row is one trial, give --total 1."
         )
+    several = np.count_nonzero(sheet[correct].values > 1) > 1
+    if total is None and several and named_as("correct", [correct]):
+        raise ValueError(
+            f"Column {sheet.require(correct)!r} holds counts. Give the trials in each row with "
+            "--total, as a column or a number, or the wrong answers with --wrong."
+        )
     return Layout([correct], total)
+
+
+def _check_sum(sheet: Sheet, correct: str, wrong: str, total: str) -> None:
+    right, missed, trials = (
+        sheet[name].values[sheet[name].codes] for name in (correct, wrong, total)
+    )
+    if (differs := np.abs(right + missed - trials) > 0).any():
+        raise ValueError(
+            f"In line {sheet.lines[differs.argmax()]}, {correct!r} and {wrong!r} do not add up to "
+            f"{total!r}. Correct it, or say which to use with --wrong or --total."
+        )
 
 
 def _is_count(text: str) -> bool:
@@ -165,4 +215,4 @@ def _guess_wide(options: Namespace, sheet: Sheet, free: list[str], made: list[st
 
 
 def _has_both_answers(sheet: Sheet, name: str) -> bool:
-    return {"0", "1"} <= (texts := set(sheet.distinct(name)[1])) or not any(map(_is_count, texts))
+    return {"0", "1"} <= (texts := set(sheet[name].texts)) or not any(map(_is_count, texts))

@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from thurstone_glm._checks import listing
+from thurstone_glm._checks import check_counts, listing
 from thurstone_glm.cli.formula import Formula, read_formula
 from thurstone_glm.cli.responses import Layout, find_layout
 from thurstone_glm.design.terms import quote
 from thurstone_glm.files import cells, layouts
+from thurstone_glm.files.column import Column
 from thurstone_glm.files.names import named_as
 from thurstone_glm.files.sheet import Sheet, open_sheet
 
@@ -64,11 +65,14 @@ def read_study(options: Namespace) -> FileStudy:
     layout = find_layout(options, sheet, predictors, formula.response)
 
     columns = {
-        name: _predictor(sheet, name, name in labels, formula, options.label_case)
+        name: _predictor(sheet[name], name in labels, formula, options.label_case)
         for name in predictors
         if name != layout.wide
     }
     table = _add_responses(sheet, pd.DataFrame(columns, pd.Index(sheet.lines)), layout)
+    if layout.count is not None:
+        times = check_counts(f"Column {layout.count!r}", sheet[layout.count].numbers(), sheet.lines)
+        table = table.take(np.repeat(np.arange(len(table)), times.astype(int)))
     text = formula.text or (
         f"{' + '.join(map(quote, layout.response))} ~ {' * '.join(map(quote, by)) or '1'}"
     )
@@ -79,24 +83,23 @@ def _split(names: str, sheet: Sheet) -> list[str]:
     return [names] if sheet.find(names) else [name.strip() for name in names.split(",")]
 
 
-def _predictor(
-    sheet: Sheet, name: str, factor: bool, formula: Formula, label_case: str | None
-) -> Any:
+def _predictor(column: Column, factor: bool, formula: Formula, label_case: str | None) -> Any:
     """A column as labels or as numbers. One slip must not turn a dose into a factor."""
+    name = column.name
     factor = factor or bool(named_as("assessor", [name]) or named_as("product", [name]))
     if name in formula.computed or not factor:
-        values = sheet.column(name)
+        values = column.read()
         if np.asarray(values).dtype.kind in "if":
             return values
-        mixed = values.dtype == object and sheet.share(name, cells.is_number) > 0.5
+        mixed = isinstance(values, pd.Index) and column.share(cells.is_number) > 0.5
         if mixed and not factor and name not in formula.coded:
-            return sheet.numbers(name, f"Correct it, or write C({name}) if these are labels.")
-    return _settle_case(sheet, name, sheet.labels(name), label_case)
+            return column.numbers(f"Correct it, or write C({name}) if these are labels.")
+    return _settle_case(column, label_case)
 
 
-def _settle_case(sheet: Sheet, name: str, labels: pd.Categorical, label_case: str | None) -> Any:
+def _settle_case(column: Column, label_case: str | None) -> pd.Categorical:
     """Labels such as Mint and mint may be one product or two, which only the user knows."""
-    alike = defaultdict(list)
+    labels, alike = column.labels(), defaultdict(list)
     for place, label in enumerate(labels.categories):
         alike[label.casefold().rstrip(".")].append(place)
     clashes = [places for places in alike.values() if len(places) > 1]
@@ -108,8 +111,8 @@ def _settle_case(sheet: Sheet, name: str, labels: pd.Categorical, label_case: st
         usual, other, *_ = sorted(places, key=lambda place: -counts[place])
         if label_case is None:
             raise ValueError(
-                f"Column {name!r} has {labels.categories[other]!r} in line "
-                f"{sheet.lines[np.argmax(labels.codes == other)]}, and elsewhere "
+                f"Column {column.name!r} has {labels.categories[other]!r} in line "
+                f"{column.line_of(labels.categories[other])}, and elsewhere "
                 f"{labels.categories[usual]!r}. Give --label-case ignore if they are the same, or "
                 "--label-case keep."
             )
@@ -119,13 +122,13 @@ def _settle_case(sheet: Sheet, name: str, labels: pd.Categorical, label_case: st
 
 def _add_responses(sheet: Sheet, table: pd.DataFrame, layout: Layout) -> pd.DataFrame:
     if isinstance(layout.total, str):
-        table[layout.total] = sheet.numbers(layout.total)
+        table[layout.total] = sheet[layout.total].numbers()
     if both := [name for name in layout.response if name in table.columns]:
         raise ValueError(f"Column {listing(both)} cannot be the response and serve another end.")
     if layout.wide is not None:
         if layout.total is not None:
             for name in layout.wide_columns:
-                sheet.numbers(name)
+                sheet[name].numbers()
         long = layouts.stack(sheet, table, layout.wide_columns, layout.wide, layout.response[0])
         places = zip(long.index.tolist(), long[layout.wide], strict=True)
         return long.set_axis([f"{line} (column {column!r})" for line, column in places])
@@ -134,5 +137,5 @@ def _add_responses(sheet: Sheet, table: pd.DataFrame, layout: Layout) -> pd.Data
         return table
     counts = layout.total is not None or len(layout.response) > 1
     for name in layout.response:
-        table[name] = sheet.numbers(name) if counts else sheet.answers(name)
+        table[name] = sheet[name].numbers() if counts else sheet[name].answers()
     return table

@@ -3,7 +3,13 @@
 import math
 import re
 import unicodedata
+from collections.abc import Iterable
+from contextlib import suppress
+from itertools import islice
 
+import numpy as np
+
+from thurstone_glm._types import Array
 from thurstone_glm.design.response import FAILURE_WORDS, SUCCESS_WORDS, answer_word
 
 ANSWER_WORDS = SUCCESS_WORDS | FAILURE_WORDS
@@ -11,6 +17,7 @@ MISSING_MARKS = frozenset(
     {"", "na", "n/a", "n.a.", "nan", "<na>", "null", "-", "–", "—", "--", "."}
     | {"#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"}
 )
+_BLOCK = 500  # texts at a time, so that one unusual text slows only its neighbours
 _INVISIBLE = re.compile("[\x00-\x08\x0e-\x1f\x7f\xad\u200b\u2060\ufeff]")
 # Full-width letters and digits, and the typographic minus.
 _NARROW = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)} | {0x2212: ord("-")}
@@ -34,9 +41,15 @@ def clean(text: str) -> str:
     return " ".join(text.split())
 
 
+def are_clean(texts: Iterable[str]) -> bool:
+    """Whether `clean` would change none of them."""
+    joined = "|".join(texts)
+    return clean(joined) == joined and not (" " in joined and ("| " in joined or " |" in joined))
+
+
 def name_key(name: str) -> str:
     """A column's name as it is matched: without case, spaces or underscores."""
-    return re.sub(r"[\s_]", "", clean(name).casefold())
+    return clean(name).casefold().replace(" ", "").replace("_", "")
 
 
 def is_missing(text: str) -> bool:
@@ -64,14 +77,39 @@ def to_number(text: str, decimal: str) -> float:
     return float(text.translate(_TO_PYTHON[decimal]))
 
 
+def to_numbers(texts: list[str], decimal: str) -> Array:
+    """The value of each text under a decimal mark, or NaN."""
+    blocks = (texts[start : start + _BLOCK] for start in range(0, len(texts), _BLOCK))
+    return np.concatenate([_block_to_numbers(block, decimal) for block in blocks])
+
+
+def _block_to_numbers(texts: list[str], decimal: str) -> Array:
+    joined = "\n".join(texts)
+    # Of texts in these characters, Python takes just the numbers, and ten times as fast.
+    if not joined.encode().translate(None, f"0123456789+-eE\n{decimal}".encode()):
+        with suppress(ValueError):
+            return np.array(
+                texts if decimal == "." else joined.replace(",", ".").split("\n"), float
+            )
+    fits = NUMBER[decimal].fullmatch
+    return np.array([to_number(text, decimal) if fits(text) else np.nan for text in texts])
+
+
+def decimal_marks(texts: Iterable[str]) -> list[str]:
+    """The marks of the first few texts that are numbers under one mark only, as 1,234 is not."""
+    marked = (text for text in texts if "." in text or "," in text)
+    fitting = ([mark for mark in NUMBER if NUMBER[mark].fullmatch(text)] for text in marked)
+    return [*islice((marks[0] for marks in fitting if len(marks) == 1), 100)]
+
+
 def value_of(text: str) -> float:
     """The value of a label that is a number, taking a lone mark as decimal; otherwise NaN."""
     marks = [mark for mark in NUMBER if NUMBER[mark].fullmatch(text)]
     return to_number(text, marks[-1 if "," in text else 0]) if marks else math.nan
 
 
-def natural_order(label: str) -> tuple[float, list[str | int]]:
+def natural_order(label: str) -> tuple[float, list[str | int], str]:
     """A sort key that puts numbers in order before words, and P2 before P10."""
     value = value_of(label) if is_number(label) else math.inf
     parts = re.split(r"([0-9]{1,18})", label)
-    return value, [*(int(part) if at % 2 else part for at, part in enumerate(parts))]
+    return value, [*(int(part) if at % 2 else part for at, part in enumerate(parts))], label

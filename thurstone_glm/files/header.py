@@ -43,6 +43,22 @@ def find_header(grid: Grid, rows: Array) -> int:
     return first
 
 
+def is_data_row(grid: Grid, rows: Array) -> bool:
+    """Whether the first of `rows` has no usual names, but an answer that comes again below it."""
+    head, below = grid.codes[rows[0]], grid.codes[rows[1:_ROWS_EXAMINED]]
+    names = grid.texts[head]
+    if _usual_names(names):
+        return False
+    same = below == head
+    if np.count_nonzero(head) > 1:
+        same = same[~same.all(axis=1)]  # a header may be repeated whole
+    again = [name.casefold() for name in names[same.any(axis=0)] if name]
+    answers = set(filter(is_answer, again))
+    if sum(map(is_number, names)) > 1:  # as judges 1, 2 and 3 are
+        answers -= {"0", "1"}
+    return bool(answers - {"correct", "y"} or (answers and not all(map(is_answer, again))))
+
+
 def _usual_names(row: Array) -> int:
     return sum(is_usual_name(cell) and not is_answer(cell) for cell in row)
 

@@ -26,7 +26,7 @@ def numbered_columns(names: Sequence[str]) -> list[str]:
 
 def answer_columns(sheet: Sheet, names: Sequence[str]) -> list[str]:
     """Those of `names` that hold mostly answers, so that a slip in one does not hide it."""
-    return [name for name in names if sheet.share(name, cells.is_answer) > 0.5]
+    return [name for name in names if sheet[name].share(cells.is_answer) > 0.5]
 
 
 def wide_columns(sheet: Sheet, others: Collection[str]) -> list[str]:
@@ -53,7 +53,7 @@ def stack(
     """
     columns = list(dict.fromkeys(map(sheet.require, columns)))
     refuse_clash(table, [wide, response])
-    answers = np.column_stack([np.asarray(sheet.answers(name), dtype=object) for name in columns])
+    answers = np.column_stack([np.asarray(sheet[name].answers(), dtype=object) for name in columns])
     rows, places = np.nonzero(pd.notna(answers))
     if not len(rows):
         raise ValueError(f"The columns {listing(columns)} are blank: there are no rows to read.")
@@ -83,8 +83,8 @@ def score_choices(sheet: Sheet, chosen: str, odd: str) -> Array:
 
 def _samples(sheet: Sheet, name: str) -> Array:
     """Samples' codes as they are compared: a spreadsheet may have made 042 into 42 or 42.0."""
-    codes, texts = sheet.distinct(name)
-    return np.array([_sample_code(text) for text in texts], dtype=object)[codes]
+    column = sheet[name]
+    return np.array([*map(_sample_code, column.texts)], dtype=object)[column.codes]
 
 
 def _sample_code(text: str) -> str:

@@ -12,7 +12,9 @@ _PATTERNS = {
     "assessor": rf"(judge|assessor|panell?ist|subject|respondent|taster|observer|consumer){_CODE}",
     "correct": rf"{_COUNT}(correct|right|successes)(answers|responses)?",
     "wrong": rf"{_COUNT}(wrong|incorrect|failures|errors)(answers|responses)?",
-    "total": rf"{_COUNT}(total|trials|totaltrials)|n",
+    "total": rf"{_COUNT}(total)?(total|trials|tests|judge?ments|attempts)|n|outof"
+    r"|(n|no\.?|num|number|#|total)(of)?(judges|assessors|panell?ists|tasters|replicates|reps)",
+    "count": r"counts?|freq(uency)?",
     "response": r"response|answer|result|outcome|(is)?correct\??",
     "chosen": r"(sample)?(chosen|choice|selected|picked)(sample)?",
     "odd": r"odd(sample|one)?|correctsample",

@@ -59,7 +59,7 @@ def read_table(
     Returns
     -------
     DataFrame
-        ``attrs["dropped"]`` gives the lines left out as totals or as repeated headers.
+        ``attrs["dropped"]`` gives the lines left out as totals, subtotals or as repeated headers.
 
     Examples
     --------
@@ -84,11 +84,11 @@ def read_table(
     if wide is not None:
         stacked = [source.require(n) for n in wide_columns or layouts.wide_columns(source, kept)]
     columns = {
-        name: source.labels(name) if name in kept else source.column(name)
+        name: source[name].labels() if name in kept else source[name].read()
         for name in source.names
         if name not in stacked
     }
-    table = pd.DataFrame(columns, index=pd.Index(source.lines, name="line"))
+    table = pd.DataFrame(columns, index=pd.Index(source.lines, name="line"), copy=False)
     if chosen is not None and odd is not None:
         layouts.refuse_clash(table, ["correct"])
         table["correct"] = layouts.score_choices(source, chosen, odd)

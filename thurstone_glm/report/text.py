@@ -37,14 +37,20 @@ def as_text(findings: Findings) -> str:
     if findings.variation is not None:
         parts.append(_table(f"Variation, with {level}", findings.variation))
     if len(table) <= _MOST_VERDICTS_EXPLAINED:
-        alike = defaultdict(list)
-        for level, verdict, why in zip(
-            table.index, table["verdict"], findings.reasons, strict=True
-        ):
-            alike[f"{verdict}. {why}"].append(wording.label(level))
-        parts.append(_paragraphs(f"{'; '.join(names)}: {said}" for said, names in alike.items()))
+        parts.append(_paragraphs(_verdicts(findings)))
     notes = [wording.rule(findings), wording.contrast_method(findings), *wording.remarks(findings)]
     return "\n\n".join([*parts, _paragraphs(notes)])
+
+
+def _verdicts(findings: Findings) -> list[str]:
+    """A sentence for each verdict and reason, after the rows that have them."""
+    table, alike = findings.dprimes, defaultdict(list)
+    for level, verdict, why in zip(table.index, table["verdict"], findings.reasons, strict=True):
+        name = wording.label(level)
+        alike[f"{verdict}. {why}"].append(f"({name})" if isinstance(level, tuple) else name)
+    if len(alike) == 1:
+        return [f"Verdict{' for all' * (len(table) > 1)}: {said}" for said in alike]
+    return [f"{'; '.join(names)}: {said}" for said, names in alike.items()]
 
 
 def _paragraphs(texts: Iterable[str]) -> str:

@@ -101,7 +101,9 @@ def contrast_method(findings: Findings) -> str:
     if findings.contrasts is None:
         return ""
     ways = [_ADJUSTMENTS[name] for name in findings.contrasts["adjustment"].unique()]
-    return f"Contrasts of d′ had two-sided likelihood-ratio tests, with {' or '.join(ways)}."
+    small = " (with Williams's correction if they rest on few errors)"
+    tests = f"two-sided likelihood-ratio tests{small * (findings.model == 'independent')}"
+    return f"Contrasts of d′ had {tests}, with {' or '.join(ways)}."
 
 
 def remarks(findings: Findings) -> list[str]:
@@ -112,7 +114,7 @@ def remarks(findings: Findings) -> list[str]:
     if findings.fit.solution.coordinates.aliased.size and findings.shows_coefficients:
         found.append("Some coefficients are aliased: the design cannot tell them apart.")
     if not findings.link.signed and (table["dprime"] == 0).any():
-        found.append("A result at or below chance has d′ = 0, with no standard error.")
+        found.append("A d′ of 0 means that guessing fits best. It has no standard error.")
     if table["dprime"].abs().eq(math.inf).any():
         found.append("Where the answers were all alike, d′ is infinite and has one finite limit.")
     if findings.model == "mixed" and (table["verdict"] == "similar").any():
