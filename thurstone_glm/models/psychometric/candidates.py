@@ -152,7 +152,8 @@ class Steps:
         left, right = sums[..., start], sums[..., -1:] - sums[..., stop]
         middle = sums[..., stop] - left
         low, on, high = (
-            np.concatenate(pair, axis=-1) for pair in ((left, right), (middle, middle), (right, left))
+            np.concatenate(pair, axis=-1)
+            for pair in ((left, right), (middle, middle), (right, left))
         )
         low_trials, on_trials, high_trials = (side[0] + side[1] for side in (low, on, high))
         self.direction = np.repeat([1, -1], start.size)
@@ -206,6 +207,9 @@ class Steps:
         if not solo.free[SLOPE]:
             curves[..., SLOPE] = solo.fixed[:, SLOPE, None]
         curves[..., LOCATION] = z - curves[..., SLOPE] * place
-        curves[..., GUESS], curves[..., LAPSE] = _pick(self.guess, chosen), _pick(self.lapse, chosen)
+        curves[..., GUESS], curves[..., LAPSE] = (
+            _pick(self.guess, chosen),
+            _pick(self.lapse, chosen),
+        )
         curves[1, ..., GUESS:] = np.maximum(curves[1, ..., GUESS:], 1e-3)
         return curves[0], curves[1]

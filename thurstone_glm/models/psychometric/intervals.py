@@ -7,26 +7,21 @@ import pandas as pd
 from scipy.special import ndtri
 
 from thurstone_glm._types import Array
-from thurstone_glm.fitting.solution import Solution
 from thurstone_glm.models.psychometric.indirect import anchored_limits, ratio_width_limits
-from thurstone_glm.models.psychometric.linked import Linked
 from thurstone_glm.models.psychometric.quantities import Crossing, Width
-from thurstone_glm.models.psychometric.rows import LOCATION, SLOPE, ZERO_POSITION
-from thurstone_glm.models.psychometric.small_sample import SmallSample
-from thurstone_glm.models.psychometric.thresholds import own_slope_limits, threshold_limits
+from thurstone_glm.models.psychometric.rows import LOCATION, SLOPE
+from thurstone_glm.models.psychometric.solution import CurveSolution
+from thurstone_glm.models.psychometric.thresholds import threshold_limits
 from thurstone_glm.models.resampling import Bootstrap
 
 METHODS: Sequence[str] = ("likelihood", "bootstrap", "wald")
 
 
-def standard_errors(solution: Solution, linked: Linked, quantity: Crossing | Width) -> Array:
-    """By the delta method, with rates that are on a bound held there; NaN at a step."""
-    gradient = quantity.gradient(linked.layout.values(solution.maximum.point))
-    rows = (gradient[:, None] @ linked.layout.design)[:, 0]
-    errors = np.sqrt(np.maximum(((rows @ solution.covariance) * rows).sum(axis=1), 0))
-    if solution.boundary is not None:
-        errors[solution.boundary.loadings(rows).any(axis=1)] = np.nan
-    return errors
+def standard_errors(solution: CurveSolution, quantity: Crossing | Width) -> Array:
+    """By the delta method."""
+    layout = solution.likelihood.layout
+    gradient = quantity.gradient(layout.values(solution.maximum.point))
+    return solution.errors((gradient[:, None] @ layout.design)[:, 0])
 
 
 def wald_limits(estimates: Array, errors: Array, conf_int: float) -> Array:
@@ -41,49 +36,46 @@ def bootstrap_table(estimates: Array, resampled: Array, conf_int: float) -> Arra
 
 
 def likelihood_limits(
-    solution: Solution, linked: Linked, quantity: Crossing | Width, errors: Array, conf_int: float
+    solution: CurveSolution, quantity: Crossing | Width, errors: Array, conf_int: float
 ) -> Array:
     """Profile-likelihood limits, (curves, 2)."""
-    layout, point = linked.layout, solution.maximum.point
+    linked, point = solution.likelihood, solution.maximum.point
+    layout = linked.layout
     estimates = quantity(layout.values(point))[:, None]
-    limits, roots = np.repeat(estimates, 2, axis=1), _roots(solution, linked, conf_int)
+    limits = np.repeat(estimates, 2, axis=1)
+    direct = layout.design[:, LOCATION].any(axis=1)
+    working = np.where(direct[:, None], layout.design[:, LOCATION], layout.design[:, SLOPE])
+    roots = solution.roots(working, conf_int)
     if isinstance(quantity, Width):
-        slopes = _slope_limits(solution, linked, conf_int)
+        slopes = _slope_limits(solution, conf_int)
         if not linked.sigmoid.logarithmic:
             limits = _reciprocal_limits(slopes) * quantity(np.array([0, 1, 0, 0]))
         elif layout.free[LOCATION] or layout.free[SLOPE]:
             limits = ratio_width_limits(linked, point, slopes, roots)
     else:
-        direct = np.count_nonzero(layout.design[:, LOCATION], axis=1) > 0
-        if not direct.all():
-            limits = anchored_limits(linked, point, quantity, roots, ~direct)
-        if direct.any():
-            curves = np.flatnonzero(direct)
-            limits[direct] = threshold_limits(
-                linked, point, quantity, curves, errors[direct], roots
-            )
+        if (curves := np.flatnonzero(~direct)).size:
+            limits[curves] = anchored_limits(linked, point, quantity, curves, roots[curves])
+        if (curves := np.flatnonzero(direct)).size:
+            figures = errors[curves], roots[curves]
+            limits[curves] = threshold_limits(linked, point, quantity, curves, *figures)
     # A step is profiled as a very steep curve, which can stop just short of it.
     return np.sort(np.hstack([limits, estimates]))[:, [0, -1]]
 
 
-def _roots(solution: Solution, linked: Linked, conf_int: float) -> Array:
-    if isinstance(solution.small_sample, SmallSample):
-        return solution.small_sample.roots(conf_int)
-    return np.full(len(linked.layout.design), ndtri((1 + conf_int) / 2))
-
-
-def _slope_limits(solution: Solution, linked: Linked, conf_int: float) -> Array:
+def _slope_limits(solution: CurveSolution, conf_int: float) -> Array:
     """Each curve's, infinite where a step is within them."""
-    layout, point = linked.layout, solution.maximum.point
+    linked, layout = solution.likelihood, solution.likelihood.layout
     if not layout.free[SLOPE]:
         return layout.offset[:, [SLOPE, SLOPE]]
-    if layout.separable and linked.levels.position.min() > ZERO_POSITION:
-        return own_slope_limits(linked, point, _roots(solution, linked, conf_int))
-    working, which = np.unique(layout.design[:, SLOPE], axis=0, return_inverse=True)
-    # Only the slope's coefficients, since in extreme units the others would swamp them.
-    block = solution.coordinates.to_params[:, layout.blocks[SLOPE]]
-    rows = working[:, layout.blocks[SLOPE]] @ np.linalg.pinv(block) * block.any(axis=1)
-    slopes = solution.limits(rows, conf_int)[which.ravel()]
+    block = layout.blocks[SLOPE]
+    if SLOPE in layout.cells:
+        slopes = solution.curve_limits(SLOPE, layout.anchors[block], conf_int)[layout.cells[SLOPE]]
+    else:
+        working, which = np.unique(layout.design[:, SLOPE, block], axis=0, return_inverse=True)
+        # Only the slope's coefficients, since in extreme units the others would swamp them.
+        to_params = solution.coordinates.to_params[:, block]
+        rows = working @ np.linalg.pinv(to_params) * to_params.any(axis=1)
+        slopes = solution.limits(rows, conf_int)[which.ravel()]
     return np.where(np.abs(slopes) * linked.levels.standard[1][:, None] < 1e-6, 0, slopes)
 
 

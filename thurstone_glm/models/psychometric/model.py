@@ -220,7 +220,7 @@ class Psychometric(Sampling):
         )
         results = self.results_at(self.correct, Maximum(*(field[0] for field in maxima)))
         if not small_sample:
-            results.solution.small_sample = None
+            results.solution.bartlett = None
         warn_unless(results.converged)
         if results.steps.any():
             warnings.warn(results.step_note(), UserWarning, stacklevel=2)
@@ -257,7 +257,7 @@ class Psychometric(Sampling):
             parts={name: Part(design, self.columns(name)) for name, design in self.designs.items()},
             assumptions={"sigmoid": self.sigmoid.name, "stimulus levels": np.sort(self.stimulus)}
             | {f"fixed {name}": value for name, value in self.fixed.items()},
-            small_sample=SmallSample(layout, point),
+            bartlett=SmallSample(layout, point),
             responses=np.column_stack([model.correct, model.wrong]),
         )
         return PsychometricResults(model, solution, steps[self.condition_curves])

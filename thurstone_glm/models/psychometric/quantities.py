@@ -64,26 +64,23 @@ class Crossing:
         return self.sigmoid.from_axis(position)
 
     def gradient(self, values: Array) -> Array:
-        return self.moved(values, 1)[1]
-
-    def moved(self, values: Array, sign: int) -> tuple[Array, Array, Array]:
-        """Threshold from location, or with `sign` −1 the reverse; with two derivatives."""
-        z, gradient, hessian = self.z_derivatives(values)
-        first, slope = values[:, LOCATION], values[:, SLOPE]
-        step = sign * z / slope
-        gradient = sign * gradient / slope[:, None]
-        gradient[:, SLOPE] = -step / slope
-        hessian = sign * hessian / slope[:, None, None]
-        hessian[:, SLOPE] -= gradient / slope[:, None]
-        hessian[:, :, SLOPE] -= gradient / slope[:, None]
+        gradient = self.step(values)[1]
         if not self.sigmoid.logarithmic:
             gradient[:, LOCATION] = 1
-            return first + step, gradient, hessian
-        result = first * np.exp(step)
-        gradient[:, LOCATION] = 1 / first
-        hessian += _outer(gradient, gradient)
-        hessian[:, LOCATION, LOCATION] = 0
-        return result, result[:, None] * gradient, result[:, None, None] * hessian
+            return gradient
+        gradient[:, LOCATION] = 1 / values[:, LOCATION]
+        return self(values)[:, None] * gradient
+
+    def step(self, values: Array) -> tuple[Array, Array, Array]:
+        """The way from the location to the threshold, on the axis; with two derivatives."""
+        z, gradient, hessian = self.z_derivatives(values)
+        slope = values[:, SLOPE, None]
+        gradient /= slope
+        gradient[:, SLOPE] = -z / values[:, SLOPE] ** 2
+        hessian /= slope[..., None]
+        hessian[:, SLOPE] -= gradient / slope
+        hessian[:, :, SLOPE] -= gradient / slope
+        return z / values[:, SLOPE], gradient, hessian
 
     def intercept(self, values: Array) -> tuple[Array, Array, Array]:
         """The intercept of z, given the threshold's position; with two derivatives."""

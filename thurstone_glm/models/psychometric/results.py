@@ -1,7 +1,7 @@
 """Fitted psychometric curves."""
 
 from collections.abc import Sequence
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,10 +11,8 @@ from thurstone_glm._checks import check_choice, check_integer, check_probability
 from thurstone_glm._types import Array, Seed
 from thurstone_glm.design.columns import as_frame
 from thurstone_glm.fitting.maximise import Maximum
-from thurstone_glm.fitting.solution import Solution
 from thurstone_glm.models.binomial import log_coefficients
 from thurstone_glm.models.psychometric import intervals
-from thurstone_glm.models.psychometric.linked import Linked
 from thurstone_glm.models.psychometric.quantities import Crossing, Width
 from thurstone_glm.models.psychometric.rows import (
     GUESS,
@@ -23,6 +21,7 @@ from thurstone_glm.models.psychometric.rows import (
     SLOPE,
     positions,
 )
+from thurstone_glm.models.psychometric.solution import CurveSolution
 from thurstone_glm.models.results import Fitted, Results
 from thurstone_glm.models.summary import Summary
 
@@ -38,11 +37,12 @@ class PsychometricResults(Results):
         For each condition, whether its best curve is a step, with an infinite slope.
     """
 
-    def __init__(self, model: Any, solution: Solution, steps: Array) -> None:
+    solution: CurveSolution
+
+    def __init__(self, model: Any, solution: CurveSolution, steps: Array) -> None:
         super().__init__(model, solution, float(log_coefficients(model.correct, model.wrong).sum()))
         self.steps = steps
-        self._linked = cast(Linked, solution.likelihood)
-        self._values = self._linked.layout.values(solution.maximum.point)
+        self._values = solution.likelihood.layout.values(solution.maximum.point)
         self._values[:, GUESS:] = np.maximum(self._values[:, GUESS:], 0)
         self._fitted = self._probability(self._values[model.levels.curve], model.levels.position)
 
@@ -139,7 +139,7 @@ class PsychometricResults(Results):
         tables = []
         for quantity in quantities:
             estimates = quantity(self._values)
-            errors = intervals.standard_errors(self.solution, self._linked, quantity)
+            errors = intervals.standard_errors(self.solution, quantity)
             if level is None:
                 limits = np.empty((len(estimates), 0))
             elif method == "wald":
@@ -149,9 +149,7 @@ class PsychometricResults(Results):
                     table = intervals.bootstrap_table(estimates, quantity(resampled), level)
                 errors, limits = table[:, 0], table[:, 1:]
             else:
-                limits = intervals.likelihood_limits(
-                    self.solution, self._linked, quantity, errors, level
-                )
+                limits = intervals.likelihood_limits(self.solution, quantity, errors, level)
             figures = np.column_stack([estimates, errors, limits])[self.model.condition_curves]
             if isinstance(quantity, Width):
                 figures[self.steps, ::2] = 0  # the estimate and the lower limit
@@ -162,7 +160,8 @@ class PsychometricResults(Results):
     @property
     def deviance(self) -> float:
         """Twice the log-likelihood lost against a free rate for each curve at each level."""
-        return float(self._deviances(self._linked.success, self.solution.maximum.value)[0])
+        solution = self.solution
+        return float(self._deviances(solution.likelihood.success, solution.maximum.value)[0])
 
     @property
     def df_resid(self) -> int:

@@ -7,7 +7,6 @@ The correction's constants come from simulation; benchmarks/calibration checks t
 import numpy as np
 
 from thurstone_glm._types import Array
-from thurstone_glm.fitting.pvalues import critical_value
 from thurstone_glm.models.psychometric.layout import Layout
 from thurstone_glm.models.psychometric.rows import GUESS
 
@@ -25,20 +24,8 @@ class SmallSample:
         worth = (1 - guess - lapse) ** 2 / (1 - (guess - lapse) ** 2)
         effective = worth * layout.weights * len(worth) / point.size
         self.factors = 1 + np.clip(0.08 * (_PLENTY / np.maximum(effective, 1) - 1), 0, _MOST_EXCESS)
-        self.df = max(layout.weights.sum() - point.size, 1)
 
-    def __call__(self, rows: Array) -> tuple[Array, Array]:
-        """`Solution.small_sample`: the units and df that apply the factor of each row's curves."""
-        working = rows @ self.layout.coordinates.to_params
-        involved = np.abs(working) @ np.abs(self.layout.design).sum(axis=1).T > 0
-        excess = involved @ (self.factors - 1) / np.maximum(involved.sum(axis=1), 1)
-        df = np.where(excess > 0, self.df, np.inf)
-        return (1 + excess) * df, df
-
-    def roots(self, conf_int: float) -> Array:
-        """For each curve, the signed likelihood root that bounds an interval."""
-        small = self.factors > 1
-        plain = critical_value(conf_int, np.where(small, self.df, np.inf))
-        return np.where(
-            small, np.sqrt(self.factors * self.df * np.log1p(plain**2 / self.df)), plain
-        )
+    def __call__(self, working: Array) -> Array:
+        """`Solution.bartlett`: the mean factor of the curves that each hypothesis involves."""
+        involved = working.any(axis=1) @ (1.0 * self.layout.design.any(axis=1).T) > 0
+        return 1 + involved @ (self.factors - 1) / np.maximum(involved.sum(axis=1), 1)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
@@ -40,6 +41,9 @@ def kicked(values: Array, unit: Array | float, free: tuple[bool, ...], tied: boo
     more_guess, more_lapse = guess + 0.1 * span, lapse + 0.1 * span
     options = [(gentle, 1e-3, 1e-3), (moderate, guess, lapse), (3 * slope, more_guess, more_lapse)]
     options.append((20 * slope, guess + 0.02 * span, lapse + 0.02 * span))
+    if free[GUESS] or free[LAPSE]:
+        # A rate of 0 can be a maximum of its own, beside one that owns up to a single slip.
+        options.append((1.5 * slope, guess + 0.01 * span, lapse + 0.01 * span))
     if free[GUESS] and free[LAPSE]:
         options += [(slope, 1e-3, more_lapse), (slope, more_guess, 1e-3)]
     changed = np.repeat(values[None], len(options), axis=0)
@@ -109,12 +113,6 @@ class Solo(Likelihood):
     def points(self, values: Array) -> Array:
         return (values / [1, 1, RATE_UNIT, RATE_UNIT])[..., list(self.free)]
 
-    def no_steeper_than(self, slope: float) -> "Solo":
-        limit = self.points(np.array([np.inf, slope, np.inf, np.inf]))
-        return replace(
-            self, lower=np.maximum(self.lower, -limit), upper=np.minimum(self.upper, limit)
-        )
-
     def evaluate(self, points: Array) -> Evaluation:
         values = self.values(points)
         guess, lapse = values[:, GUESS, None], values[:, LAPSE, None]
@@ -147,13 +145,15 @@ class Solo(Likelihood):
         return plain and self.position.min() > -1e6  # log 0 has no place on a flat line
 
     def rivals(self, point: Array, thorough: bool) -> Array:
+        if self.concave:
+            return super().rivals(point, thorough)
         values = self.values(point[None])[0]
         changed = kicked(values, 1.0, self.free, self.tied)
         changed[:, LOCATION] *= changed[:, SLOPE] / (values[SLOPE] or 1)
         shifted = values + np.outer(SHIFTS, np.arange(4) == LOCATION)
         return self.points(np.vstack([changed, shifted]))
 
-    def take(self, members: Array) -> "Solo":
+    def take(self, members: Array) -> Self:
         return replace(
             self,
             position=self.position[members],

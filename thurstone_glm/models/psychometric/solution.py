@@ -5,14 +5,16 @@ from dataclasses import fields, replace
 from functools import cached_property
 
 import numpy as np
+from scipy.special import ndtri
 
 from thurstone_glm._types import Array
-from thurstone_glm.fitting import profile
-from thurstone_glm.fitting.restriction import Linear
 from thurstone_glm.fitting.solution import Solution
 from thurstone_glm.models.psychometric.linked import Linked
+from thurstone_glm.models.psychometric.quantities import Crossing
 from thurstone_glm.models.psychometric.recoded import ByIntercept, ByWidth, on_axis
 from thurstone_glm.models.psychometric.rows import LOCATION, SLOPE
+from thurstone_glm.models.psychometric.slopes import slope_limits
+from thurstone_glm.models.psychometric.thresholds import threshold_limits
 
 Relocation = Callable[[Linked, Array], tuple[Linked, Array]]
 
@@ -20,22 +22,28 @@ Relocation = Callable[[Linked, Array], tuple[Linked, Array]]
 class CurveSolution(Solution):
     """A solution that recodes whichever of location and slope a question leaves alone.
 
-    A row that is just one location or slope is recoded too, and its limits are mapped back.
+    A row that is just one curve's location or slope has the limits of that curve's.
     """
 
     likelihood: Linked
 
     def limits(self, rows: Array, conf_int: Array | float) -> Array:
         found, levels = np.empty((len(rows), 2)), np.broadcast_to(conf_int, len(rows))
-        cells, involves = self.likelihood.layout.cells, self._involves(rows)
-        single = np.count_nonzero(self.working(rows), axis=1) == 1
-        ratios = single & involves[:, LOCATION] & (LOCATION in cells)
-        ratios &= self.likelihood.sigmoid.logarithmic
-        slopes = single & involves[:, SLOPE] & (SLOPE in cells)
-        for members, find in ((ratios, self._ratio_limits), (slopes, self._slope_limits)):
-            if members.any():
-                found[members] = np.sort(find(rows[members], levels[members]))
-        rest = np.flatnonzero(~(ratios | slopes))
+        working, involves, layout = self.working(rows), self._involves(rows), self.likelihood.layout
+        columns, single = np.abs(working).argmax(axis=1), np.count_nonzero(working, axis=1) == 1
+        single &= involves @ [LOCATION in layout.cells, SLOPE in layout.cells]
+        for kind in (LOCATION, SLOPE):
+            members = np.flatnonzero(single & involves[:, kind])
+            if members.size:
+                curves = layout.anchors[columns[members]]
+                moves = (
+                    self.curve_limits(kind, curves, levels[members])
+                    - layout.offset[curves, kind, None]
+                )
+                gains = working[members].sum(axis=1) / layout.design[curves, kind, columns[members]]
+                shifts = rows[members] @ self.coordinates.shift
+                found[members] = np.sort(gains[:, None] * moves + shifts[:, None])
+        rest = np.flatnonzero(~single)
         for solution, members in self._split(rows[rest]):
             found[rest[members]] = solution.limits(rows[rest[members]], levels[rest[members]])
         return found
@@ -50,25 +58,27 @@ class CurveSolution(Solution):
         location, slope = self._involves(rows).T
         return self._sparing(bool(location.any()), bool(slope.any())).joint_deviance(rows, nulls)
 
-    def _ratio_limits(self, rows: Array, conf_int: Array) -> Array:
-        """The limits of Weibull or Quick locations, in logs, as they can be very near 0."""
-        linked, working = self.likelihood, self.working(rows)
-        units = linked.levels.spread(linked.layout.cells[LOCATION])[1][np.nonzero(working)[1]]
-        moves = self._recoded(on_axis, True).limits(rows, conf_int)
-        with np.errstate(over="ignore"):
-            factors = np.exp(moves * (units / working.sum(axis=1))[:, None])
-        return (rows @ self.params)[:, None] * factors
+    def curve_limits(self, kind: int, curves: Array, conf_int: Array | float) -> Array:
+        """The limits of these curves' locations or slopes, whose formula has cells."""
+        linked, point = self.likelihood, self.maximum.point
+        working = linked.layout.design[curves, kind]
+        roots = self.roots(working, conf_int)
+        if kind == SLOPE:
+            return slope_limits(linked, point, curves, roots)
+        location = Crossing(linked.sigmoid, float(linked.sigmoid(np.zeros(1))[0]), relative=True)
+        return threshold_limits(linked, point, location, curves, self.errors(working), roots)
 
-    def _slope_limits(self, rows: Array, conf_int: Array) -> Array:
-        """The limits of slopes; the gentler in widths, as a step's lies far from its estimate."""
-        working = self.working(rows)
-        factors, axes = working.sum(axis=1), 1.0 * (working != 0)
-        roots = self._critical_roots(conf_int, *self._units_and_df(rows))
-        roots = np.copysign(roots, axes @ self.maximum.point)
-        plain, bent = (self._recoded(ByIntercept.of, widths) for widths in (False, True))
-        assert isinstance(bent.likelihood, ByWidth)
-        gentle = bent.likelihood.slopes(_one_side(bent, axes, -roots)[:, None] * axes).sum(axis=1)
-        return factors[:, None] * np.column_stack([gentle, _one_side(plain, axes, roots)])
+    def roots(self, working: Array, conf_int: Array | float) -> Array:
+        """The likelihood roots that bound the intervals of these functions."""
+        factors = 1 if self.bartlett is None else self.bartlett(working[:, None])
+        return ndtri((1 + np.full(len(working), conf_int)) / 2) * np.sqrt(factors)
+
+    def errors(self, working: Array) -> Array:
+        """Standard errors, with rates that are on a bound held there; NaN at a step."""
+        errors = np.sqrt(np.maximum(((working @ self.covariance) * working).sum(axis=1), 0))
+        if self.boundary is not None:
+            errors[self.boundary.loadings(working).any(axis=1)] = np.nan
+        return errors
 
     def _involves(self, rows: Array) -> Array:
         """Whether each row involves a location, and a slope."""
@@ -109,11 +119,3 @@ class CurveSolution(Solution):
             known_covariance=self.covariance / np.outer(stretch, stretch) + least,
         )
         return solution
-
-
-def _one_side(solution: Solution, working: Array, roots: Array) -> Array:
-    assert solution.likelihood is not None
-    quantity = Linear(working[:, None])
-    top = solution.likelihood, solution.maximum, solution._runners_up
-    [(_, peak, _)] = profile.peaks(*top, quantity)
-    return profile.limits(peak, quantity, roots, solution._scales(working))
