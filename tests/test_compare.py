@@ -114,3 +114,15 @@ def test_each_study_against_the_others():
         assert row.others == pytest.approx(tg.discrim(rest, 60, "triangle").dprime)
     pair = tg.compare([14, 22], 30, "2afc")
     assert_allclose(pair.against_others(adjust=None)["pvalue"], pair.pvalue)
+
+
+@pytest.mark.parametrize("correct", [[30, 27], [30, 29, 25]])
+def test_few_wrong_answers_are_judged_as_in_the_glm(correct):
+    result = tg.compare(correct, 30, "3afc")
+    data = {"correct": correct, "study": list("ABC")[: len(correct)]}
+    expected = tg.anova(tg.glm("correct ~ study", data, "3afc", total=30).fit())["pvalue"].item()
+    assert result.pvalue == result.tests()["pvalue"].iloc[0] == pytest.approx(expected)
+    assert result.pvalue > stats.chi2.sf(result.statistic, result.df)
+    if len(correct) == 2:
+        assert_allclose(result.against_others(adjust=None)["pvalue"], expected)
+        assert [result.letters(alpha=alpha).nunique() for alpha in (0.05, 0.2)] == [1, 2]

@@ -344,6 +344,7 @@ def test_roc_and_auc_of_a_dprime():
         (lambda t: tg.dod("rating ~ 1", t, criteria="product"), "criteria is 'A'"),
         (lambda t: tg.dod("rating ~ 1", t, reference={"product": "sam"}), "mean 'same'"),
         (lambda t: tg.anota("rating ~ product", t), "reference="),
+        (lambda t: tg.anota(3, 10**14, 1, 10**14).pvalue, "statistic='likelihood'"),
         (lambda t: tg.anota(21, 20, 3, 20), "hits is more than n_a"),
         (lambda t: tg.anota(12, 20, 3, 20, variance="unequal"), "3 categories"),
         (lambda t: tg.anota([0, 3, 9], [9, 3, 0], variance="unequal"), "variance='equal'"),
@@ -392,3 +393,36 @@ def test_a_limit_close_to_the_floor_from_an_infinite_estimate():
 def test_an_empty_cell_is_infinite_among_any_number_of_trials(size):
     assert tg.samediff(5 * size, 0, 3 * size, 7 * size).dprime == INF
     assert tg.twoac([0, 3 * size, 5 * size]).dprime == INF
+
+
+@pytest.mark.parametrize("most", [9, 200, 10**6])
+def test_closed_forms_agree_with_the_general_fit(most):
+    for a, b, c, d in np.random.default_rng(most).integers(1, most, (8, 4)):
+        for result in (tg.samediff(a, b, c, d), tg.twoac([a, b, c]), tg.anota(a, a + b, c, c + d)):
+            fit = result.model.fit()
+            general = [fit.params.item(), fit.bse.item(), fit.tau, fit.llf]
+            found = [result.dprime, result.se, result.tau, result.llf]
+            assert_allclose(found, general, rtol=1e-6, atol=1e-8)
+
+
+def test_a_sparse_same_different_table_gets_williamss_correction():
+    plain = stats.chi2_contingency([[15, 0], [13, 2]], False, "log-likelihood")
+    factor = 1 + (30 / 15 + 30 / 15 - 1) * (30 / 28 + 30 / 2 - 1) / (6 * 30)
+    assert tg.samediff(15, 0, 13, 2, statistic="likelihood").pvalue == pytest.approx(plain[1] / 2)
+    corrected = stats.norm.sf(np.sqrt(plain.statistic / factor))
+    assert tg.samediff(15, 0, 13, 2).pvalue == pytest.approx(corrected)
+    assert plain.pvalue / 2 < 0.05 < corrected
+    assert tg.samediff(8, 5, 4, 9).pvalue == pytest.approx(0.0563, abs=5e-5)  # as in sensR
+
+
+@pytest.mark.parametrize(("n", "tau"), [(12, 1), (16, 2.5), (40, 3)])
+def test_same_different_keeps_its_level(n, tau):
+    plan = {"dprime": 0, "tau": tau}
+    assert tg.criterion_power("samediff", n, **plan) < 0.06
+    assert tg.criterion_power("samediff", n, statistic="likelihood", **plan) > 0.07
+
+
+def test_the_table_can_have_another_level():
+    result = tg.twoac([26, 12, 82])
+    assert_allclose(result.estimates(0.9), tg.twoac([26, 12, 82], conf_int=0.9).estimates())
+    assert "90% limits" in str(result.summary(0.9))

@@ -12,6 +12,7 @@ from scipy.special import chdtrc, ndtr
 
 from thurstone_glm._checks import check_counts, check_probability, listing
 from thurstone_glm.design.margins import match_level
+from thurstone_glm.fitting.predictor import Predictor
 from thurstone_glm.fitting.pvalues import ratio_pvalue
 from thurstone_glm.inference import binomial
 from thurstone_glm.inference.contrast_table import Analysis
@@ -19,6 +20,8 @@ from thurstone_glm.inference.hypothesis import Hypothesis
 from thurstone_glm.inference.letters import compact_letters
 from thurstone_glm.inference.multiplicity import adjust_pvalues, canonical_adjustment
 from thurstone_glm.links import Protocol
+from thurstone_glm.models.binomial import BinomialLikelihood
+from thurstone_glm.models.glm.small_sample import Williams
 from thurstone_glm.models.studies import Studies
 from thurstone_glm.models.summary import Summarised, Summary
 
@@ -36,23 +39,27 @@ class Comparison(Summarised):
         The likelihood-ratio test that all the studies have the same d′.
     dprime_pvalue : float
         The one-sided test of the common d′ against ``dprime0``.
+    level : float
+        The ``conf_int`` that was asked for.
     """
 
     def __init__(
         self, studies: Studies, labels: pd.Index, hypothesis: Hypothesis, conf_int: float
     ) -> None:
         self._studies, self.labels = studies, labels
-        self.hypothesis, self.conf_int = hypothesis, conf_int
+        self.hypothesis, self.level = hypothesis, conf_int
         self.solution, self._common = studies.separate(list(map(str, labels))), studies.common()
+        self._williams = self.solution.bartlett = _williams(studies)
         self.dprime = float(self._common.estimates(_COMMON)[0])
         self.se = float(self._common.standard_errors(_COMMON)[0])
         lost = 2 * (self.solution.maximum.value - self._common.maximum.value)
         self.statistic, self.df = lost if lost > 1e-8 else 0.0, len(labels) - 1
-        self.pvalue = ratio_pvalue(self.statistic, self.df)
+        differences = np.diff(np.eye(len(labels)), axis=0)
+        self.pvalue = ratio_pvalue(self.statistic / self._williams(differences[None])[0], self.df)
 
     @cached_property
     def _limits(self) -> list[float]:
-        return self._common.limits(_COMMON, self.conf_int)[0].tolist()
+        return self._common.limits(_COMMON, self.level)[0].tolist()
 
     @property
     def lower(self) -> float:
@@ -73,7 +80,7 @@ class Comparison(Summarised):
     def studies(self) -> pd.DataFrame:
         """Each study's counts, and its own d′ with a standard error and likelihood limits."""
         studies, solution, rows = self._studies, self.solution, np.eye(len(self.labels))
-        lower, upper = solution.limits(rows, self.conf_int).T
+        lower, upper = solution.limits(rows, self.level).T
         columns = {
             "protocol": [studies.links[kind].name for kind in studies.kinds],
             "correct": studies.correct.astype(int),
@@ -100,8 +107,9 @@ class Comparison(Summarised):
         """
         gaps = self.solution.params - self.weighted_average()["dprime"]
         wald = ((gaps / self.solution.standard_errors(np.eye(len(gaps)))) ** 2).sum()
-        statistics = [self.statistic, self._studies.pearson(self._common.params[0]), wald]
-        figures = {"statistic": statistics, "df": self.df, "pvalue": chdtrc(self.df, statistics)}
+        others = [self._studies.pearson(self._common.params[0]), wald]
+        pvalues = [self.pvalue, *chdtrc(self.df, others)]
+        figures = {"statistic": [self.statistic, *others], "df": self.df, "pvalue": pvalues}
         return pd.DataFrame(figures, ["likelihood", "pearson", "wald"])
 
     def against_others(self, *, adjust: str | None = "holm") -> pd.DataFrame:
@@ -124,6 +132,8 @@ class Comparison(Summarised):
         rests = [studies.without(study).common() for study in range(count)]
         apart = studies.terms(studies.starts())[0, 0] + [rest.maximum.value for rest in rests]
         lost = 2 * (apart - self._common.maximum.value)
+        trials = (1 - np.eye(count)) * (studies.correct + studies.wrong)
+        lost /= self._williams((np.eye(count) - trials / trials.sum(axis=1)[:, None])[:, None])
         own = self.solution.estimates(np.eye(count))
         others = np.array([rest.estimates(_COMMON)[0] for rest in rests])
         roots = np.where(own < others, -1, 1) * np.sqrt(np.where(lost > 1e-8, lost, 0))
@@ -150,7 +160,7 @@ class Comparison(Summarised):
         DataFrame
             The columns of `estimable`, with rows named ``"A - B"``.
         """
-        options.setdefault("conf_int", self.conf_int)
+        options.setdefault("conf_int", self.level)
         analysis = Analysis(adjust=adjust, **options)
         labels, each = self.labels.tolist(), np.eye(len(self.labels))
         pairs = list(combinations(range(len(labels)), 2))
@@ -163,10 +173,14 @@ class Comparison(Summarised):
             self.solution, each[first] - each[second], index, all_pairs=control is None
         )
 
-    def letters(self, *, adjust: str | None = "holm") -> pd.Series:
-        """The compact letter display: studies that share no letter differ significantly."""
+    def letters(self, *, alpha: float | None = None, adjust: str | None = "holm") -> pd.Series:
+        """The compact letter display: studies that share no letter differ at `alpha`.
+
+        By default `alpha` is that of the comparison.
+        """
         count = len(self.labels)
-        differ = self.hypothesis.rejects(self.pairwise(adjust=adjust, conf_int=None)["pvalue"])
+        alpha = self.hypothesis.alpha if alpha is None else check_probability("alpha", alpha)
+        differ = self.pairwise(adjust=adjust, conf_int=None)["pvalue"] <= alpha
         pairs = [pair for pair, so in zip(combinations(range(count), 2), differ, strict=True) if so]
         ranked = np.argsort(-self.solution.estimates(np.eye(count)), kind="stable").tolist()
         found = compact_letters(ranked, pairs)
@@ -189,8 +203,15 @@ class Comparison(Summarised):
         figures = {"dprime": self.dprime, "se": self.se, "lower": self.lower, "upper": self.upper}
         common = pd.DataFrame(figures | {"pvalue": self.dprime_pvalue}, ["common"])
         tables = {"Studies": self.studies(), "One d′ for all": common}
-        facts = {"Limits": f"two-sided {100 * self.conf_int:g}%, by likelihood"}
+        facts = {"Limits": f"two-sided {100 * self.level:g}%, by likelihood"}
         return Summary("Comparison of d′ across studies", facts, tables, [self.verdict])
+
+
+def _williams(studies: Studies) -> Williams:
+    """The GLM's correction, which asks of a link only whether correct answers can be rare."""
+    link, cells = min(studies.links, key=lambda one: one.signed), len(studies.kinds)
+    counts = studies.correct, studies.wrong
+    return Williams(BinomialLikelihood(link, Predictor.identity(cells), *counts))
 
 
 def compare(

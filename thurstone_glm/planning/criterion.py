@@ -1,5 +1,6 @@
 """Power and simulation for the protocols with a criterion."""
 
+from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
@@ -81,6 +82,7 @@ def criterion_power(
     n_sims: int | None = None,
     rng: Seed = None,
     n_jobs: int = 1,
+    progress: bool = True,
 ) -> Any:
     """The probability that `samediff`, `dod`, `twoac` or `anota` is significant.
 
@@ -105,6 +107,8 @@ def criterion_power(
         outcomes, unless they are too many; 10,000 studies are then simulated.
     rng, n_jobs
         The source of randomness, and the number of processes, which does not change the result.
+    progress : bool
+        Whether long work shows a progress bar.
 
     Returns
     -------
@@ -124,7 +128,8 @@ def criterion_power(
     hypothesis = Hypothesis.of(test, dprime0, alpha, rule.folded, alternative)
     trials, truths = _check_sizes(rule, n), np.asarray(dprime, dtype=object)
     plans = [Plan.of(protocol, one, tau, categories, hypothesis.dprime0) for one in truths.flat]
-    found = [_power(plan, trials, hypothesis, statistic, n_sims, rng, n_jobs) for plan in plans]
+    running = {"rng": rng, "n_jobs": n_jobs, "progress": progress}
+    found = [_power(plan, trials, hypothesis, statistic, n_sims, running) for plan in plans]
     return plain(np.reshape(found, truths.shape))
 
 
@@ -134,8 +139,7 @@ def _power(
     hypothesis: Hypothesis,
     statistic: str | None,
     n_sims: int | None,
-    rng: Seed,
-    n_jobs: int,
+    running: Mapping[str, Any],
 ) -> float:
     rule, shares = plan.rule, plan.probabilities
     statistic = statistics.choose_statistic(statistic, rule, shares.shape[1], hypothesis)
@@ -152,7 +156,7 @@ def _power(
         return rejects(distinct.reshape(-1, *shares.shape) * 1.0)[which.ravel()]
 
     count = check_integer("n_sims", _SIMULATIONS if n_sims is None else n_sims)
-    return float(np.mean(map_seeded(work, count, rng=rng, n_jobs=n_jobs, chunk=_STUDIES_A_BATCH)))
+    return float(np.mean(map_seeded(work, count, chunk=_STUDIES_A_BATCH, **running)))
 
 
 def _check_sizes(rule: Rule, n: ArrayLike) -> Array:

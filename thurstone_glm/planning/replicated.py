@@ -41,6 +41,7 @@ def replicated_power(
     n_sims: int = 2000,
     rng: Seed = None,
     n_jobs: int = 1,
+    progress: bool = True,
 ) -> Any:
     """The probability that a panel's replicated tests are significant, by simulation.
 
@@ -69,6 +70,8 @@ def replicated_power(
         The panels to simulate. The power's standard error is at most 0.5/√n_sims.
     rng, n_jobs
         The source of randomness, and the number of processes, which does not change the result.
+    progress : bool
+        Whether long work shows a progress bar.
 
     Returns
     -------
@@ -106,7 +109,8 @@ def replicated_power(
             return rejects(correct, trials)
 
         chunk = max(1, min(_PANELS_A_BATCH, 1_000_000 // max(panel, trials**2)))
-        return float(np.mean(map_seeded(work, count, rng=source, n_jobs=n_jobs, chunk=chunk)))
+        found = map_seeded(work, count, rng=source, n_jobs=n_jobs, chunk=chunk, progress=progress)
+        return float(np.mean(found))
 
     found = [power(int(a), int(b)) for a, b in zip(*map(np.ravel, sizes), strict=True)]
     return plain(np.reshape(found, sizes[0].shape))

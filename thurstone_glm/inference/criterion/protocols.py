@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 from thurstone_glm._checks import check_choice, check_counts
-from thurstone_glm._types import Array
 from thurstone_glm.design.terms import caller_names
 from thurstone_glm.inference.criterion.result import CriterionResult
 from thurstone_glm.inference.hypothesis import Hypothesis
@@ -56,9 +55,10 @@ def samediff(
         Whether to show that d′ is above `dprime0`, or below it. Both are one-sided.
     dprime0 : float, optional
         The limit; 0 by default for a difference test.
-    statistic : {"likelihood", "pearson", "wald", "wilcoxon", "exact"}, optional
-        By default the likelihood root. The last two compare the samples' answers directly, and
-        so test only d′ = 0. Limits are the likelihood's, unless this is "wald".
+    statistic : {"likelihood", "pearson", "wald", "williams", "wilcoxon", "exact"}, optional
+        The last three test only d′ = 0. By default the likelihood root; against d′ = 0 it is
+        "williams", which corrects the root in a small or sparse table and is otherwise the
+        same. Limits are the likelihood's, unless this is "wald".
     conf_int, alpha : float
         The levels of the two-sided interval and of the verdict.
     formula, data
@@ -96,8 +96,8 @@ def samediff(
     table = {"reference": reference, "criteria": criteria, "categories": categories}
     if model := _model(rules.SAME_DIFFERENT, given, formula, data, table, testing):
         return model
-    counts = _numbers(given).reshape(2, 2)
-    return _result(rules.SAME_DIFFERENT, counts, ["same", "different"], testing)
+    counts = _numbers(given)
+    return _result(rules.SAME_DIFFERENT, [counts[:2], counts[2:]], ["same", "different"], testing)
 
 
 def dod(
@@ -125,7 +125,8 @@ def dod(
         The counts of each rating, from most alike to most different, for the same pairs and
         for the different pairs.
     test, dprime0, statistic, conf_int, alpha, formula, data, reference, criteria, categories
-        As for `samediff`. The response is a count for each rating, or one column of ratings.
+        As for `samediff`, with the likelihood root as the default statistic. The response is a
+        count for each rating, or one column of ratings.
 
     Returns
     -------
@@ -193,7 +194,7 @@ def twoac(
     if np.shape(counts) != (3,):
         raise ValueError("counts needs three numbers: prefer A, no difference and prefer B.")
     answers = ["prefer A", "no difference", "prefer B"]
-    return _result(rules.TWO_AC, check_counts("counts", counts)[None], answers, testing)
+    return _result(rules.TWO_AC, [check_counts("counts", counts).tolist()], answers, testing)
 
 
 def anota(
@@ -259,14 +260,14 @@ def anota(
     table = {"reference": reference, "criteria": criteria, "categories": categories}
     if model := _model(rules.A_NOT_A, given, formula, data, table, testing, unequal):
         return model
-    if np.ndim(hits) and n_not_a is None and (n_a is None) != (false_alarms is None):
+    if n_not_a is None and np.ndim(hits) and (n_a is None) != (false_alarms is None):
         ratings = {"false_alarms": false_alarms if n_a is None else n_a, "hits": hits}
         return _result(rules.A_NOT_A, *_ratings(ratings), testing, unequal)
-    said_a, served = _numbers(given).reshape(2, 2)[::-1].T
-    if (said_a > served).any():
-        part, whole = list(given)[:2] if said_a[1] > served[1] else list(given)[2:]
+    hits, n_a, false_alarms, n_not_a = _numbers(given)
+    if hits > n_a or false_alarms > n_not_a:
+        part, whole = list(given)[:2] if hits > n_a else list(given)[2:]
         raise ValueError(f"{part} is more than {whole}: {given[part]} of {given[whole]}.")
-    counts = np.column_stack([served - said_a, said_a])
+    counts = [[n_not_a - false_alarms, false_alarms], [n_a - hits, hits]]
     return _result(rules.A_NOT_A, counts, ["not A", "A"], testing, unequal)
 
 
@@ -302,14 +303,14 @@ def _model(
     return from_formula(rule, formula, data, caller_names(1), unequal=unequal, **table)
 
 
-def _numbers(given: Mapping[str, Any]) -> Array:
+def _numbers(given: Mapping[str, Any]) -> list[float]:
     for name, value in given.items():
-        if value is None or np.ndim(value):
+        if not isinstance(value, int) and (value is None or np.ndim(value)):
             raise ValueError(f"Give one count for each of {', '.join(given)}; {name} is {value!r}.")
-    return np.array([check_counts(name, value) for name, value in given.items()])
+    return [float(check_counts(name, value)) for name, value in given.items()]
 
 
-def _ratings(given: Mapping[str, Any]) -> tuple[Array, list[int]]:
+def _ratings(given: Mapping[str, Any]) -> tuple[list[list[float]], list[int]]:
     shapes = [np.shape(value) for value in given.values()]
     if len(set(shapes)) > 1 or len(shapes[0]) != 1 or shapes[0][0] < 2:
         raise ValueError(
@@ -319,12 +320,16 @@ def _ratings(given: Mapping[str, Any]) -> tuple[Array, list[int]]:
     indexes = [value.index for value in given.values() if isinstance(value, pd.Series)]
     if len(indexes) == 2 and not indexes[0].equals(indexes[1]):
         raise ValueError(f"{' and '.join(given)} are indexed by different ratings; align them.")
-    counts = np.array([check_counts(name, value) for name, value in given.items()])
-    return counts, list(range(1, counts.shape[1] + 1))
+    counts = [check_counts(name, value).tolist() for name, value in given.items()]
+    return counts, list(range(1, shapes[0][0] + 1))
 
 
 def _result(
-    rule: rules.Rule, counts: Array, categories: list[Any], options: _Options, unequal: bool = False
+    rule: rules.Rule,
+    counts: list[list[float]],
+    categories: list[Any],
+    options: _Options,
+    unequal: bool = False,
 ) -> CriterionResult:
     test, dprime0, statistic, conf_int, alpha, sides = options
     hypothesis = Hypothesis.of(test, dprime0, alpha, rule.folded, sides if rule.mirrored else None)

@@ -9,7 +9,9 @@ from scipy.special import ndtri
 
 from thurstone_glm._checks import check_probability
 from thurstone_glm._types import Array
+from thurstone_glm.fitting.solution import Solution
 from thurstone_glm.inference.criterion import statistics
+from thurstone_glm.inference.criterion.closed_form import closed_form
 from thurstone_glm.inference.hypothesis import Hypothesis
 from thurstone_glm.models.ordinal.criteria import Criteria
 from thurstone_glm.models.ordinal.likelihood import REFERENCE
@@ -19,12 +21,7 @@ from thurstone_glm.models.ordinal.rules import A_NOT_A, Rule
 from thurstone_glm.models.summary import Summary
 
 _DPRIME = np.ones((1, 1))
-_ROWS = {
-    "samediff": pd.Index(["same pairs", "different pairs"]),
-    "dod": pd.Index(["same pairs", "different pairs"]),
-    "anota": pd.Index(["not A", "A"]),
-    "twoac": pd.Index(["all"]),
-}
+_PAIRS, _SAMPLES, _ALL = map(pd.Index, (["same pairs", "different pairs"], ["not A", "A"], ["all"]))
 
 
 class CriterionResult(OrdinalResults):
@@ -40,12 +37,14 @@ class CriterionResult(OrdinalResults):
         on the floor, infinite or undetermined.
     tau : float or ndarray
         The threshold or thresholds.
+    level : float
+        The ``conf_int`` that was asked for.
     """
 
     def __init__(
         self,
         rule: Rule,
-        counts: Array,
+        counts: list[list[float]],
         categories: list[Any],
         hypothesis: Hypothesis,
         *,
@@ -53,22 +52,47 @@ class CriterionResult(OrdinalResults):
         conf_int: float,
         unequal: bool = False,
     ) -> None:
-        self.hypothesis, self.conf_int = hypothesis, check_probability("conf_int", conf_int)
+        self.hypothesis, self.level = hypothesis, check_probability("conf_int", conf_int)
         self.method = statistics.choose_statistic(statistic, rule, len(categories), hypothesis)
-        rows = _ROWS[rule.name]
-        for row, trials in zip(rows, counts.sum(axis=1), strict=True):
-            if not trials:
-                where = "" if rule.mirrored else f" to the {row!r} samples"
-                raise ValueError(f"There are no answers{where}, so d′ cannot be estimated.")
-        cells = np.array([0] if rule.mirrored else [REFERENCE, 0])
-        shared = Criteria.shared(len(cells))
-        fit = OrdinalModel(rule, counts, categories, cells, shared, rows, unequal).fit()
-        super().__init__(fit.model, fit.solution, fit.llf - fit.solution.maximum.value)
-        self.dprime = float(self.solution.estimates(_DPRIME)[0])
-        self.se = float(self.solution.standard_errors(_DPRIME)[0])
+        self._study = rule, counts, categories, unequal
+        if not unequal and (estimates := closed_form(rule, counts)):
+            self.dprime, self.se, self.tau = estimates
+        else:
+            self.dprime = float(self.solution.estimates(_DPRIME)[0])
+            self.se = float(self.solution.standard_errors(_DPRIME)[0])
         # As in a table of contrasts, the likelihood stands in where Wald has nothing to say.
         if self.method == "wald" and np.isnan(self.se):
             self.method = "likelihood"
+
+    @cached_property
+    def _fit(self) -> OrdinalResults:
+        """The general model's fit, which a closed form puts off until more is asked for."""
+        rule, counts, categories, unequal = self._study
+        rows = _PAIRS if rule.folded else _ALL if rule.mirrored else _SAMPLES
+        for row, answers in enumerate(counts):
+            if not any(answers):
+                where = "" if rule.mirrored else f" to the {rows[row]!r} samples"
+                raise ValueError(f"There are no answers{where}, so d′ cannot be estimated.")
+        cells = np.array([0] if rule.mirrored else [REFERENCE, 0])
+        shared = Criteria.shared(len(cells))
+        table = np.array(counts, dtype=float)
+        return OrdinalModel(rule, table, categories, cells, shared, rows, unequal).fit()
+
+    @cached_property
+    def model(self) -> OrdinalModel:  # type: ignore[override]
+        return self._fit.model
+
+    @cached_property
+    def solution(self) -> Solution:  # type: ignore[override]
+        return self._fit.solution
+
+    @cached_property
+    def llf(self) -> float:  # type: ignore[override]
+        return self._fit.llf
+
+    @cached_property
+    def converged(self) -> bool:  # type: ignore[override]
+        return self._fit.converged
 
     @property
     def statistic(self) -> float:
@@ -87,23 +111,26 @@ class CriterionResult(OrdinalResults):
 
     @cached_property
     def _test(self) -> tuple[Array, Array]:
-        hypothesis, maximum = self.hypothesis, self.solution.maximum
+        hypothesis = self.hypothesis
         if self.method in ("exact", "wilcoxon"):
-            return statistics.compare_samples(self.model.counts[None], self.method, hypothesis)
+            return statistics.compare_samples(np.array([self._study[1]]), self.method, hypothesis)
         if self.method == "wald":
             scores = [np.array([self.dprime - null]) / self.se for null in hypothesis.nulls]
         else:
+            maximum = self.solution.maximum
             top = self._likelihood, maximum.point[None], np.array([maximum.value])
             scores = [statistics.compare_fits(*top, self.method, null) for null in hypothesis.nulls]
         return hypothesis.conclude(scores, np.isnan(self.se))
 
     @cached_property
     def _limits(self) -> list[float]:
+        return self._limits_at(self.level)
+
+    def _limits_at(self, level: float) -> list[float]:
         if self.method == "wald":
-            reach = ndtri((1 + self.conf_int) / 2) * self.se
-            limits = self.dprime + np.array([-reach, reach])
+            limits = self.dprime + ndtri((1 + level) / 2) * np.array([-self.se, self.se])
         else:
-            limits = self.solution.limits(_DPRIME, self.conf_int)[0]
+            limits = self.solution.limits(_DPRIME, level)[0]
         return (np.maximum(limits, 0) if self.solution.floored else limits).tolist()
 
     @property
@@ -142,23 +169,23 @@ class CriterionResult(OrdinalResults):
             )
         return text
 
-    def estimates(self) -> pd.DataFrame:
-        """d′ and the thresholds, with standard errors and limits."""
+    def estimates(self, conf_int: float | None = None) -> pd.DataFrame:
+        """d′ and the thresholds, with standard errors and limits, by default at ``level``."""
+        level = self.level if conf_int is None else conf_int
         rows, labels = self._threshold_terms()
-        rows = np.vstack([np.eye(1, rows.shape[1]), rows])
-        table = self._table(rows, ["dprime", *labels], self.conf_int)
+        table = self._table(np.vstack([np.eye(1, rows.shape[1]), rows]), ["dprime", *labels], level)
         if self.method == "wald":
-            table.loc["dprime", ["lower", "upper"]] = self._limits
+            table.loc["dprime", ["lower", "upper"]] = self._limits_at(level)
         return table
 
-    def summary(self) -> Summary:  # type: ignore[override]
+    def summary(self, conf_int: float | None = None) -> Summary:
         """The counts, the estimates and the verdict."""
-        model = self.model
+        model, level = self.model, self.level if conf_int is None else conf_int
         sides = "two-sided" if self.hypothesis.alternative == "two-sided" else "one-sided"
         sides = "two one-sided" if len(self.hypothesis.nulls) == 2 else sides
         counts = pd.DataFrame(model.counts.astype(int), model.row_labels, model.categories)
         facts = {"Test": f"{statistics.STATISTICS[self.method]}, {sides}"}
-        estimates = f"Estimates, with two-sided {100 * self.conf_int:g}% limits"
-        tables = {"Answers": counts, estimates: self.estimates()}
+        estimates = f"Estimates, with two-sided {100 * level:g}% limits"
+        tables = {"Answers": counts, estimates: self.estimates(level)}
         title = f"{self.hypothesis.test.capitalize()} test, {model.rule.title} protocol"
         return Summary(title, facts, tables, [*self.notes(), self.verdict])

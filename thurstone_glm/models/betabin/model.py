@@ -122,6 +122,7 @@ class ThurstoneBetaBinomial(Sampling):
         if self.corrected:
             self.protocol = link(self.protocol, signed=False)
         self.design, self.dropped, self.row_labels = rows.design, rows.dropped, rows.labels
+        self.formula = None if rows.design is None else rows.design.formula
         self.predictor, self.cells = pool(rows.cells, rows.groups, rows.extras.get("offset"))
         count = len(rows.correct)
         self.units = self.groups = Groups(np.arange(count), np.arange(count))

@@ -7,7 +7,7 @@ import pandas as pd
 
 from thurstone_glm._checks import check_choice, check_probability
 from thurstone_glm._types import Array
-from thurstone_glm.design.columns import as_frame
+from thurstone_glm.design.new_rows import NewRows
 from thurstone_glm.fitting.pvalues import ratio_pvalue
 from thurstone_glm.models.betabin.likelihood import BetaBinomialLikelihood
 from thurstone_glm.models.binomial import BinomialLikelihood
@@ -142,21 +142,16 @@ class BetaBinomialResults(CellResults[BetaBinomialLikelihood]):
         Series
             A value for each row; NaN where the design cannot predict it.
         """
-        model, index = self.model, getattr(exog, "index", None)
+        model = self.model
         linear = check_choice("which", which, ("mean", "linear")) == "linear"
+        if exog is None and offset is not None:
+            raise ValueError("offset= goes with new rows; the fitted rows keep their own.")
         if exog is None:
             eta = model.predictor.eta(self.solution.maximum.point)[model.cells.codes]
             index = model.row_labels
-        elif model.design is None:
-            eta = self._linear(np.reshape(np.asarray(exog, float), (-1, len(self.params))))
-            index = index if isinstance(index, pd.Index) else None
         else:
-            table = as_frame(exog)
-            eta, index = self._linear(model.design.transform(table)), table.index
-            if offset is None:
-                offset = model.rows.offset_in(table)
-        if offset is not None:
-            eta = eta + np.asarray(offset, float)
+            new = NewRows.of(model.rows, exog, offset)
+            eta, index = self._linear(new.matrix) + new.offset, new.table.index
         return pd.Series(eta if linear else model.protocol.inverse(eta), index)
 
     def draw_response(self, rng: np.random.Generator) -> Array:

@@ -79,6 +79,11 @@ class OrdinalModel(Sampling):
             _, first, codes = np.unique(key, return_index=True, return_inverse=True)
             self.samples = Groups(codes, first)
 
+    @property
+    def formula(self) -> str | None:
+        """The formula, if the model has one."""
+        return None if self.design is None else self.design.formula
+
     def with_response(self, counts: Array) -> "OrdinalModel":
         """The same model with other answers."""
         model = copy.copy(self)

@@ -1,5 +1,6 @@
 """What a fitted ordinal model reports."""
 
+from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
@@ -34,7 +35,7 @@ class OrdinalResults(CellResults[OrdinalLikelihood]):
     def _cuts(self) -> list[str]:
         return [f"{below}|{above}" for below, above in pairwise(self.model.categories)]
 
-    @property
+    @cached_property
     def tau(self) -> Any:
         """The threshold, or an array of them; with `criteria`, a row for each set."""
         rows = self._threshold_rows
