@@ -2,12 +2,14 @@
 
 import numpy as np
 import pandas as pd
-from scipy import optimize, special
+from scipy import special
 
 import thurstone_glm as tg
+from benchmarks.robustness._regression import Regression
 
 STUDIES = 500
 TOLERANCE = 1e-4
+LOST = special.ndtri(0.975) ** 2 / 2
 
 
 def probabilities(protocol, dprimes, steps, scales=1.0):
@@ -23,21 +25,18 @@ def probabilities(protocol, dprimes, steps, scales=1.0):
     return np.maximum(np.diff(below, prepend=0, append=1), 0)
 
 
-def independent(protocol, counts, exog, steps, unequal, rng):
-    """The best log-likelihood of many starts. The reference's rows of `exog` are 0."""
-    size, tested = exog.shape[1], exog.any(axis=1)
-
-    def loss(point):
-        scales = np.exp(point[-1] * tested * unequal)
-        shares = probabilities(protocol, exog @ point[:size], point[size:-1], scales)
-        return -special.xlogy(counts, shares + 1e-300).sum()
-
-    bounds = [(-40, 40)] * size + [(-40 * (protocol == "anota"), 40)]
-    bounds += [(0, 40)] * (steps - 1) + [(-4, 4)]
-    coefficients = rng.normal(np.eye(size)[0], 1.2, (10, size))
-    starts = np.column_stack([coefficients, rng.uniform(0.2, 1.5, (10, steps)), np.zeros(10)])
+def independent(protocol, counts, exog, unequal, rng):
+    """The multinomial likelihood. The reference's rows of `exog` are 0."""
+    tested, steps = exog.any(axis=1), 1 if protocol == "twoac" else counts.shape[1] - 1
     orders = special.gammaln(counts.sum(axis=1) + 1).sum() - special.gammaln(counts + 1).sum()
-    return orders - min(optimize.minimize(loss, start, bounds=bounds).fun for start in starts)
+
+    def loglike(eta, extras):
+        shares = probabilities(protocol, eta, extras[:-1], np.exp(extras[-1] * tested * unequal))
+        return orders + special.xlogy(counts, shares + 1e-300).sum()
+
+    bounds = [(-40 * (protocol == "anota"), 40), *[(0, 40)] * (steps - 1), (-4, 4)]
+    starts = np.column_stack([rng.uniform(0.2, 1.5, (8, steps)), np.zeros(8)])
+    return Regression(loglike, exog, starts, bounds, rng)
 
 
 def shortfall(rng):
@@ -64,12 +63,15 @@ def shortfall(rng):
     try:
         fit = model.fit()
     except ValueError as error:
-        if "overlap" not in str(error):
-            raise
+        # An answer that two samples each got, and got others on both sides of, fixes their spreads.
+        inner = (counts > 0) & (counts.cumsum(axis=1) > counts)
+        inner &= counts.cumsum(axis=1) < counts.sum(axis=1, keepdims=True)
+        assert unequal and not (inner[0] & inner[1:]).any(), error
         return None
     for found in (fit.thresholds(), tg.dprimes(fit).rename(columns={"dprime": "estimate"})):
         assert (found["lower"] <= found["estimate"] + 1e-5).all(), found
         assert (found["upper"] >= found["estimate"] - 1e-5).all(), found
     exog = np.zeros((rows, len(fit.params)))
     exog[tested] = model.design.matrix
-    return independent(protocol, counts, exog, steps, unequal, rng) - fit.llf
+    check = independent(protocol, counts, exog, unequal, rng)
+    return check.shortfall(fit, LOST, protocol in ("samediff", "dod"))
