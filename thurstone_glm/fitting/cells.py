@@ -20,7 +20,7 @@ from thurstone_glm.fitting.maximise import (
 )
 from thurstone_glm.fitting.predictor import Predictor
 from thurstone_glm.fitting.restriction import Linear, Restriction
-from thurstone_glm.fitting.rivals import FEW_CELLS, CellGuesses, cliffs, floor_rivals
+from thurstone_glm.fitting.rivals import FEW_CELLS, CellGuesses, cliffs, floor_rivals, within_reach
 
 _NEARLY_FLOORED = 0.05
 
@@ -80,9 +80,9 @@ class CellLikelihood(Likelihood):
         """The cells above chance that a maximum higher than `value` might put on the floor."""
         return self.guesses.above_chance
 
-    def gain_over_chance(self, value: float) -> float:
-        """At least how far `value` lies above the log-likelihood of d′ = 0 in every cell."""
-        return 0.0
+    def ramp_rivals(self, point: Array, least: float) -> tuple[Array, bool]:
+        """Starts from a scan of ramps that might reach `least`, and whether the scan is whole."""
+        return np.empty((0, point.size)), False
 
     def use(self, predictor: Predictor) -> Self:
         """Take this predictor, and the bounds that go with it."""
@@ -151,19 +151,22 @@ class CellLikelihood(Likelihood):
 
     def _rivals(self, point: Array, thorough: bool, margin: float) -> Array:
         predictor, size = self.predictor, self.predictor.size
-        if not self.floored or not size:
+        if not self.floored or size <= predictor.saturated:
             return np.empty((0, point.size))
-        here = self.evaluate(point[None])
-        doubtful = self.might_give_up(here.value[0] - margin).ravel()
-        curvature = here.curvature[0, :size, :size]
-        clear = self.gain_over_chance(here.value[0]) > 5 * size and not margin
-        starts = floor_rivals(
-            predictor, self.guesses, doubtful, point[:size], curvature, thorough, clear
-        )
-        if thorough and len(starts) and predictor.basis is not None:
-            all_floored = predictor.nearest(-np.ones(doubtful.size), np.ones((1, doubtful.size)))
-            steep = starts[:0] if clear else cliffs(predictor.basis, self.rising)
-            starts = np.vstack([starts, steep, all_floored])
+        here, own = self.evaluate(point[None]), point[:size]
+        least, curvature = here.value[0] - margin, here.curvature[0, :size, :size]
+        doubtful = self.might_give_up(least).ravel()
+        cells = within_reach(predictor, doubtful, own, curvature, thorough, margin)
+        if not cells.size:
+            return np.empty((0, point.size))
+        starts, whole = self.ramp_rivals(own, least) if thorough else (own[None][:0], False)
+        # A whole scan finds the best ramps, but an interval needs every one that is good enough.
+        if margin or not whole:
+            more = [floor_rivals(predictor, self.guesses, cells, own, thorough)]
+            if thorough and predictor.basis is not None:
+                ones = np.ones((1, doubtful.size))
+                more += [cliffs(predictor.basis, self.rising), predictor.nearest(-ones, ones)]
+            starts = np.vstack([starts, *more])
         return np.hstack([starts, np.tile(point[size:], (len(starts), 1))])
 
     def fit(

@@ -24,6 +24,7 @@ class Predictor:
     to_params: Array
     shift: Array
     aliased: Array  # columns: changes of the coefficients that change no cell
+    columns: Array | None = None  # of the model matrix, which show the factors that `basis` hides
 
     @classmethod
     def of(cls, exog: Array, offset: Array | None = None) -> "Predictor":
@@ -35,7 +36,7 @@ class Predictor:
         if basis.shape[1] < cells:
             root = np.sqrt(cells)
             basis *= root
-            return cls(basis, offset, to_params * root, np.zeros(exog.shape[1]), aliased)
+            return cls(basis, offset, to_params * root, np.zeros(exog.shape[1]), aliased, exog)
         to_params = to_params @ np.linalg.inv(basis)
         to_params = _without_noise(to_params, np.abs(to_params).max(axis=1, keepdims=True))
         return cls(None, np.zeros(cells), to_params, -to_params @ offset, aliased)
@@ -101,7 +102,8 @@ class Predictor:
         to_params = self.to_params @ free
         to_params = _without_noise(to_params, np.abs(self.to_params).max(axis=1, keepdims=True))
         shift = self.to_params @ origin + self.shift
-        return Predictor(self.matrix @ free, self.eta(origin), to_params, shift, self.aliased)
+        basis = self.matrix @ free
+        return Predictor(basis, self.eta(origin), to_params, shift, self.aliased, self.columns)
 
 
 def orthonormalise(exog: Array) -> tuple[Array, Array]:

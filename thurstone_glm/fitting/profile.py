@@ -16,6 +16,7 @@ _MOST_STEPS = 60
 _MOST_BRANCHES = 8
 _RIVAL_ITERATIONS = 40
 _FAR = 300.0  # in working units: a limit beyond this does not exist
+_STEEP = 10.0  # in working units: a point this far out may be a cliff
 _HOPELESS = 2.0  # a maximum this far below a limit's log-likelihood has no bearing on it
 
 
@@ -155,6 +156,7 @@ class _Walk:
         doubtful = np.flatnonzero(astray | self.retrying[members] | ~maxima.converged)
         if not doubtful.size:
             return maxima, at
+        self._stretch(members, doubtful, maxima, restriction)
         bar = self._bar(members[doubtful], maxima.take(doubtful))
         parts = likelihood.take(doubtful), bar, restriction.take(doubtful)
         best = search(*parts, maxiter=_RIVAL_ITERATIONS)
@@ -173,6 +175,23 @@ class _Walk:
                 more.converged[deficits > 10 * np.fmax(more.values - maxima.values[slow], 0)] = True
             _put(maxima, slow, more)
         return maxima, self._read(members, maxima, restriction)
+
+    def _stretch(self, members: Array, some: Array, maxima: Maxima, held: Restriction) -> None:
+        """Try `some` members' inside points magnified to their aims, which keeps a cliff whole."""
+        with np.errstate(all="ignore"):
+            ratios = held.targets[some, 0] / self.limits[members[some]]
+        far = np.abs(self.inside_points[members[some]]).max(axis=1, initial=0) > _STEEP
+        usable = far & (ratios > 1) & (ratios < 1e3)
+        if not (usable.any() and isinstance(self.quantity, Linear)):
+            return
+        some, starts = (
+            some[usable],
+            self.inside_points[members[some[usable]]] * ratios[usable, None],
+        )
+        likelihood = self.peak.likelihood.take(members[some])
+        found = maximise(likelihood, starts, held.take(some), maxiter=_RIVAL_ITERATIONS)
+        better = found.values > maxima.values[some]
+        _put(maxima, some[better], found.take(better))
 
     def known(self, members: Array) -> Array:
         """The distance up to which the interval is known to reach."""
@@ -229,6 +248,8 @@ class _Walk:
         """Whether the point is inside, and at a bound or the edge of a cliff."""
         scale, room = self.scales[members], 1 - (at.root / self.goals[members]) ** 2
         sheer = at.slope * scale > np.maximum(1e3 * room, 100)
+        # A steep but smooth profile leaves Newton's method somewhere to go.
+        sheer &= ~(at.newton - at.distance > 1e-3 * np.maximum(at.distance, 0.1 * scale))
         # A soft penalty never pulls that hard, but only a bound gives it no way at all.
         unmoved = np.abs(at.distance - self.known(members)) < 1e-12 * scale
         return (room > 0) & (sheer | (unmoved & (self.aims[members] - at.distance > 0.1 * scale)))

@@ -7,6 +7,7 @@ cells to give up can have a maximum of its own, and the search tries other choic
 from typing import NamedTuple
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from thurstone_glm._types import Array
 from thurstone_glm.fitting.boundary import AT_FLOOR, least_distance
@@ -26,35 +27,41 @@ class CellGuesses(NamedTuple):
     above_chance: Array
 
 
-def floor_rivals(
+def within_reach(
     predictor: Predictor,
-    guesses: CellGuesses,
     doubtful: Array,
     point: Array,
     curvature: Array,
     thorough: bool,
-    clear: bool,
+    margin: float,
 ) -> Array:
-    """Starts that change which of the `doubtful` cells are on the floor.
+    """Those of the `doubtful` cells that a rival might take across the floor, nearest first.
 
-    Among many cells, only those within reach of the floor are tried. In simulated studies that
-    were `clear` of chance, no rival won unless a cell lay within one standard error of it.
+    In simulated studies no rival won unless such a cell lay within 2.5 standard errors of the
+    floor, or below it. Among many cells, one that is known closely cannot start a rival.
     """
+    reach = eta = predictor.eta(point)
+    if predictor.basis is not None and doubtful.any():
+        errors = _cell_errors(predictor.basis, curvature)
+        reach = eta / errors
+        few = eta.size <= FEW_CELLS
+        if not (few and thorough):
+            doubtful = doubtful & (np.abs(reach) < 3) & (few | (errors > 0.25))
+        elif reach[doubtful].min() > 3.5 + np.sqrt(2 * margin):
+            doubtful = np.zeros_like(doubtful)
+    cells = np.flatnonzero(doubtful)
+    return cells[np.argsort(np.abs(reach[cells]))]
+
+
+def floor_rivals(
+    predictor: Predictor, guesses: CellGuesses, cells: Array, point: Array, thorough: bool
+) -> Array:
+    """Starts that change which of `cells` are on the floor."""
     guesses = CellGuesses(*(field.ravel() for field in guesses))
     eta = predictor.eta(point)
-    few = eta.size <= FEW_CELLS
     most = _STARTS_ALONG_PROFILE
     if thorough:
-        most = int(np.clip(_CELLS_A_SEARCH // eta.size, 4, FEW_CELLS if few else 12))
-    reach = np.abs(eta)
-    if predictor.basis is not None and doubtful.any() and not (few and thorough):
-        errors = _cell_errors(predictor.basis, curvature)
-        reach = reach / errors
-        doubtful = doubtful & (reach < (1.2 if clear and thorough else 3)) & (few | (errors > 0.25))
-    cells = np.flatnonzero(doubtful)
-    if not cells.size or (predictor.saturated and point.size == 1):
-        return np.empty((0, point.size))
-    cells = cells[np.argsort(reach[cells])]
+        most = FEW_CELLS if eta.size <= FEW_CELLS else np.clip(_CELLS_A_SEARCH // eta.size, 4, 12)
     cells = cells[np.linspace(0, len(cells) - 1, min(most, len(cells))).astype(int)]
     starts = _flipped(predictor, guesses, point, cells)
     if not thorough or predictor.saturated:
@@ -145,7 +152,7 @@ def cliffs(basis: Array, perfect: Array) -> Array:
     When single trials carry little evidence, a run of luck at the edge of the design can be
     the global maximum, and no climb leads there.
     """
-    if basis.shape[1] > _MOST_CLIFF_PARAMETERS:
+    if basis.shape[1] > _MOST_CLIFF_PARAMETERS or perfect.all() or not perfect.any():
         return np.empty((0, basis.shape[1]))
     floored, lucky = -basis[~perfect], basis[perfect]
     lucky = lucky / np.linalg.norm(lucky, axis=1, keepdims=True).clip(1e-12)
@@ -155,7 +162,7 @@ def cliffs(basis: Array, perfect: Array) -> Array:
         return least_distance(np.vstack([floored, lucky[cells]]), demands)
 
     found, lifted = [], np.zeros(len(lucky), dtype=bool)
-    for cell in np.argsort(-np.linalg.norm(basis[perfect], axis=1))[: 4 * basis.shape[1]]:
+    for cell in _lucky_spots(basis[perfect], basis[~perfect]):
         if lifted[cell] or (point := lifting(np.array([cell]))) is None:
             continue
         refused = np.zeros(len(lucky), dtype=bool)
@@ -171,3 +178,11 @@ def cliffs(basis: Array, perfect: Array) -> Array:
         lifted |= lucky @ point > 1e-6
         found.append(4 * point)
     return np.reshape(found, (-1, basis.shape[1]))
+
+
+def _lucky_spots(perfect: Array, others: Array) -> Array:
+    """The perfect cells that lie farthest out, and those with most perfect neighbours."""
+    clearances = KDTree(others).query(perfect)[0]
+    crowds = KDTree(perfect).query_ball_point(perfect, clearances, return_length=True)
+    outermost, count = np.argsort(-np.linalg.norm(perfect, axis=1)), 4 * perfect.shape[1]
+    return np.append(outermost[:count], np.argsort(-crowds)[:count])

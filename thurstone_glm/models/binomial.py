@@ -12,8 +12,11 @@ from thurstone_glm.fitting.cells import CellLikelihood, CellTerms
 from thurstone_glm.fitting.likelihood import Likelihood
 from thurstone_glm.fitting.maximise import MAX_ITERATIONS, Maximum
 from thurstone_glm.fitting.predictor import Predictor
+from thurstone_glm.fitting.ramps import Ramps
 from thurstone_glm.fitting.rivals import CellGuesses
 from thurstone_glm.links import ThurstoneLink
+
+_FEW_TRIALS = 3  # a cell, below which the cells' own d′ are no guide to the maxima
 
 
 def log_coefficients(correct: Array, wrong: Array) -> Array:
@@ -86,8 +89,13 @@ class BinomialLikelihood(CellLikelihood):
         worth = best - at_chance
         return (worth > 1e-12) & (worth < best.sum() - value + 0.1)
 
-    def gain_over_chance(self, value: float) -> float:
-        return value - self._cell_maxima[0].sum()
+    def ramp_rivals(self, point: Array, least: float) -> tuple[Array, bool]:
+        predictor = self.predictor
+        ramps = Ramps.of(predictor) if (self.correct + self.wrong).mean() < _FEW_TRIALS else None
+        if ramps is None:
+            return super().ramp_rivals(point, least)
+        etas = ramps.starts(self.link, self.correct, self.wrong, point, least)
+        return predictor.gradient(etas - predictor.offset) / etas.shape[1], ramps.exhaustive
 
     def fit(
         self, start: Array | None = None, *, maxiter: int = MAX_ITERATIONS

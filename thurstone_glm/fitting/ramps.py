@@ -1,0 +1,120 @@
+"""A scan of the ramps that a covariate can make, from level to a cliff.
+
+Single trials on a covariate leave many maxima: each level of a factor can leave the floor at its
+own place. But at a given slope the levels part, and each one's best height is a search along a
+line. Heights are taken at a level's highest wrong answer, since that can lie neither far above
+the floor nor usefully below it, whatever the slope.
+"""
+
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from thurstone_glm._types import Array
+from thurstone_glm.fitting.predictor import Predictor
+from thurstone_glm.links import ThurstoneLink
+
+_SLOPES = np.array([0.15, 0.45, 0.8, 1.3, 2, 3, 4.5, 7, 11, 18, 35, 90, 400, 1e4])  # d′ an sd
+_STEP = 0.125  # of d′
+_HEIGHTS = np.arange(49)  # in steps
+_RISES = np.arange(-48, 73)  # of a cell above its level's highest wrong answer, in steps
+_NUMBERS_A_SCAN = 100_000
+_MOST_DIRECTIONS = 500
+_MOST_STARTS = 8
+
+
+class Ramps(NamedTuple):
+    """A design taken apart into a factor's levels and the directions left to covariates."""
+
+    basis: Array
+    levels: Array  # each cell's
+    covariates: Array  # (size, count), orthonormal
+
+    @classmethod
+    def of(cls, predictor: Predictor) -> "Ramps | None":
+        """None unless the design has a constant and a covariate, and no offset."""
+        basis, columns = predictor.basis, predictor.columns
+        if basis is None or columns is None or np.ptp(predictor.offset):
+            return None
+
+        def spanned(values: Array) -> Array:
+            """Whether the design can give each distinct value of a column a d′ of its own."""
+            scrambled = np.sin(1 + 7 * values)
+            residuals = scrambled - basis @ (basis.T @ scrambled) / len(basis)
+            return np.abs(residuals).max(axis=0) < 1e-7
+
+        spreads = np.ptp(columns, axis=0)
+        columns = columns[:, spreads > 0] / spreads[spreads > 0]
+        columns = columns[:, spanned(columns)]
+        columns = columns[:, spanned(columns + np.pi * columns[:, :1])]
+        key = (columns * np.sqrt(2 + np.pi * np.arange(columns.shape[1]))).sum(axis=1)
+        levels = np.unique(key, return_inverse=True)[1]
+        if levels.max() + 1 >= basis.shape[1] or not spanned(key):
+            return None
+        sums = np.eye(levels.max() + 1)[levels].T @ basis
+        return cls(basis, levels, np.linalg.svd(sums)[2][len(sums) :].T)
+
+    @property
+    def exhaustive(self) -> bool:
+        """Whether the scan covers the whole design."""
+        return self.covariates.shape[1] == 1
+
+    def starts(
+        self, link: ThurstoneLink, correct: Array, wrong: Array, point: Array, least: float
+    ) -> Array:
+        """The η of ramps that might climb to a log-likelihood of `least`, a row each."""
+        levels, count = self.levels, self.levels.max() + 1
+        along = self._scanned(point, correct, wrong)
+        rises = (along[:, None] * _SLOPES[:, None]).reshape(-1, levels.size)
+
+        bins = np.rint(np.clip(rises / _STEP, _RISES[0], _RISES[-1])).astype(int) - _RISES[0]
+        bins += (np.arange(len(rises))[:, None] * count + levels) * _RISES.size
+        values = sum(
+            np.bincount(bins.ravel(), np.tile(answers, len(rises)), len(rises) * count * len(logs))
+            .reshape(-1, len(logs))
+            .dot(logs)
+            for answers, logs in zip((correct, wrong), _log_probabilities(link), strict=True)
+        )
+        values = np.reshape(values, (len(rises), count, -1))
+        # On the floor a level would stay put, though a slight rise might be better.
+        heights, values = np.maximum(values.argmax(axis=2), 1) * _STEP, values.max(axis=2)
+
+        # A slope between two of those scanned can be better than either, most so at a peak.
+        totals = values.sum(axis=1).reshape(len(along), -1)
+        gains = np.diff(totals, prepend=-np.inf, append=-np.inf)
+        peaks = (gains[:, :-1] > 1e-6) & (gains[:, 1:] <= 1e-6)
+        hopes = np.where(np.abs(gains[:, :-1]) > 1e-6, totals + np.where(peaks, 3, 1), -np.inf)
+        best = np.argsort(-hopes.ravel())[:_MOST_STARTS]
+        chosen = np.repeat(best[hopes.ravel()[best] > least, None], count, axis=1)
+        if not self.exhaustive:  # the levels may each have a slope of their own
+            chosen = np.vstack([chosen, values.round(6).argmax(axis=0)])
+        return heights[chosen[:, levels], levels] + rises[chosen[:, levels], np.arange(levels.size)]
+
+    def _scanned(self, point: Array, correct: Array, wrong: Array) -> Array:
+        """The cells' rises along the point's own direction, the best for cliffs, and others."""
+        if self.exhaustive:
+            return self._rises(np.array([[1.0], [-1.0]]), wrong)
+        pool = int(np.clip(_NUMBERS_A_SCAN // self.levels.size, 4, _MOST_DIRECTIONS))
+        directions = np.random.default_rng(0).standard_normal((pool, self.covariates.shape[1]))
+        own = point @ self.covariates + 1e-9 * directions[0]
+        directions[:2] = own, -own
+        rises = self._rises(directions / np.linalg.norm(directions, axis=1, keepdims=True), wrong)
+        count = max(pool // 30, 2)
+        return rises[np.union1d(range(count), np.argsort((rises > 0) @ -correct)[: count // 2])]
+
+    def _rises(self, directions: Array, wrong: Array) -> Array:
+        """How far each cell lies beyond its level's highest wrong answer, (directions, cells)."""
+        along = self.basis @ (self.covariates @ directions.T)
+        floor = along.min()
+        tops = [
+            along[(self.levels == level) & (wrong > 0)].max(axis=0, initial=floor)
+            for level in range(self.levels.max() + 1)
+        ]
+        return (along - np.array(tops)[self.levels]).T
+
+
+@cache
+def _log_probabilities(link: ThurstoneLink) -> Array:
+    """Of a correct and a wrong answer, (2, rises, heights)."""
+    return link.log_probabilities(_STEP * np.add.outer(_RISES, _HEIGHTS), 0)[0]
