@@ -339,3 +339,29 @@ def test_a_maximum_that_lies_beyond_a_lesser_one():
     ]
     fit = tg.glm("correct ~ product + site + day", table, "tetrad", total=24).fit()
     assert fit.llf == pytest.approx(-50.776364, abs=1e-5)  # the best of many starts of scipy's BFGS
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_single_trials_on_a_covariate_reach_the_best_of_a_grid(seed):
+    rng, link = np.random.default_rng(seed), tg.Triangle()
+    table = pd.DataFrame({"product": np.resize(list("ABC"), 60), "x": rng.normal(size=60)})
+    table["correct"] = rng.binomial(1, link.inverse(rng.uniform(0, 2.5, 3)[np.arange(60) % 3]))
+    slopes = np.outer([-1, 1], np.geomspace(0.05, 500, 40)).reshape(-1, 1, 1)
+    best = 0
+    for _, own in table.groupby("product"):
+        x, correct = own["x"].to_numpy(), own["correct"].to_numpy() == 1
+        feet = np.append(x, np.linspace(-6, 6, 25))[:, None]
+        logs = link.log_probabilities(slopes * (x - feet), 0)[0]
+        best += np.where(correct, *logs).sum(axis=2).max(axis=1)
+    fit = tg.glm("correct ~ product + x", table, link).fit()
+    assert fit.llf > best.max() - 1e-6
+    assert not fit.profile_conf_int().isna().any(axis=None)
+
+
+def test_a_maximum_just_across_a_kink():
+    table = pd.DataFrame(product("fm", [1, 2, 4, 8, 16]), columns=["gender", "conc"])
+    table["correct"] = [3, 1, 1, 2, 2, 2, 4, 3, 2, 3]
+    link = tg.TwoAFC(signed=False)
+    fit = tg.glm("correct ~ gender + conc", table, link, total=4).fit()
+    rival = 0.0244 + 0.795 * (table["gender"] == "m") - 0.0122 * table["conc"]
+    assert fit.llf >= binom.logpmf(table["correct"], 4, link.inverse(rival)).sum()

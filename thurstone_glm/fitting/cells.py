@@ -211,11 +211,13 @@ class CellLikelihood(Likelihood):
         sharp, basis = copy.copy(self), self.predictor.matrix
         sharp._kink_widths = self._kink_widths[1:]
         for _ in range(5):
-            eta = self.predictor.eta(maximum.point)
+            point = self.settle(maximum)[0].point
+            eta = self.predictor.eta(point)
             cells = np.flatnonzero(self.guesses.above_chance & basis.any(axis=1))
             cells = cells[np.argsort(np.abs(eta[cells]))[:12]]
-            moves = -2 * (eta[cells] / (basis[cells] ** 2).sum(axis=1))[:, None] * basis[cells]
-            starts = maximum.point + np.pad(moves, [(0, 0), (0, self.extra_starts.shape[1])])
+            leaps = np.where(eta > AT_FLOOR, -1, 1) * np.maximum(2 * np.abs(eta), 0.01)
+            moves = (leaps[cells] / (basis[cells] ** 2).sum(axis=1))[:, None] * basis[cells]
+            starts = point + np.pad(moves, [(0, 0), (0, self.extra_starts.shape[1])])
             found = maximise(sharp, starts[np.abs(eta[cells]) < 0.1])
             if not (better := found.converged & (found.values > maximum.value + 1e-6)).any():
                 break

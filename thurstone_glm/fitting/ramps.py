@@ -15,10 +15,10 @@ from thurstone_glm._types import Array
 from thurstone_glm.fitting.predictor import Predictor
 from thurstone_glm.links import ThurstoneLink
 
-_SLOPES = np.array([0.15, 0.45, 0.8, 1.3, 2, 3, 4.5, 7, 11, 18, 35, 90, 400, 1e4])  # d′ an sd
-_STEP = 0.125  # of d′
-_HEIGHTS = np.arange(49)  # in steps
-_RISES = np.arange(-48, 73)  # of a cell above its level's highest wrong answer, in steps
+# All in steps of d′.
+_SLOPES = np.array([1.2, 3.6, 6.4, 10, 16, 24, 36, 56, 88, 144, 280, 720, 3200, 80_000])  # an sd
+_HEIGHTS = np.arange(49)
+_RISES = np.arange(-48, 73)  # of a cell above its level's highest wrong answer
 _NUMBERS_A_SCAN = 100_000
 _MOST_DIRECTIONS = 500
 _MOST_STARTS = 8
@@ -61,24 +61,30 @@ class Ramps(NamedTuple):
         return self.covariates.shape[1] == 1
 
     def starts(
-        self, link: ThurstoneLink, correct: Array, wrong: Array, point: Array, least: float
+        self,
+        link: ThurstoneLink,
+        correct: Array,
+        wrong: Array,
+        point: Array,
+        least: float,
+        step: float,
     ) -> Array:
         """The η of ramps that might climb to a log-likelihood of `least`, a row each."""
         levels, count = self.levels, self.levels.max() + 1
         along = self._scanned(point, correct, wrong)
         rises = (along[:, None] * _SLOPES[:, None]).reshape(-1, levels.size)
 
-        bins = np.rint(np.clip(rises / _STEP, _RISES[0], _RISES[-1])).astype(int) - _RISES[0]
+        bins = np.rint(np.clip(rises, _RISES[0], _RISES[-1])).astype(int) - _RISES[0]
         bins += (np.arange(len(rises))[:, None] * count + levels) * _RISES.size
         values = sum(
             np.bincount(bins.ravel(), np.tile(answers, len(rises)), len(rises) * count * len(logs))
             .reshape(-1, len(logs))
             .dot(logs)
-            for answers, logs in zip((correct, wrong), _log_probabilities(link), strict=True)
+            for answers, logs in zip((correct, wrong), _log_probabilities(link, step), strict=True)
         )
         values = np.reshape(values, (len(rises), count, -1))
         # On the floor a level would stay put, though a slight rise might be better.
-        heights, values = np.maximum(values.argmax(axis=2), 1) * _STEP, values.max(axis=2)
+        heights, values = np.maximum(values.argmax(axis=2), 1), values.max(axis=2)
 
         # A slope between two of those scanned can be better than either, most so at a peak.
         totals = values.sum(axis=1).reshape(len(along), -1)
@@ -89,7 +95,8 @@ class Ramps(NamedTuple):
         chosen = np.repeat(best[hopes.ravel()[best] > least, None], count, axis=1)
         if not self.exhaustive:  # the levels may each have a slope of their own
             chosen = np.vstack([chosen, values.round(6).argmax(axis=0)])
-        return heights[chosen[:, levels], levels] + rises[chosen[:, levels], np.arange(levels.size)]
+        chosen = chosen[:, levels]
+        return step * (heights[chosen, levels] + rises[chosen, np.arange(levels.size)])
 
     def _scanned(self, point: Array, correct: Array, wrong: Array) -> Array:
         """The cells' rises along the point's own direction, the best for cliffs, and others."""
@@ -115,6 +122,6 @@ class Ramps(NamedTuple):
 
 
 @cache
-def _log_probabilities(link: ThurstoneLink) -> Array:
+def _log_probabilities(link: ThurstoneLink, step: float) -> Array:
     """Of a correct and a wrong answer, (2, rises, heights)."""
-    return link.log_probabilities(_STEP * np.add.outer(_RISES, _HEIGHTS), 0)[0]
+    return link.log_probabilities(step * np.add.outer(_RISES, _HEIGHTS), 0)[0]

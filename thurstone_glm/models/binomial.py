@@ -94,7 +94,10 @@ class BinomialLikelihood(CellLikelihood):
         ramps = Ramps.of(predictor) if (self.correct + self.wrong).mean() < _FEW_TRIALS else None
         if ramps is None:
             return super().ramp_rivals(point, least)
-        etas = ramps.starts(self.link, self.correct, self.wrong, point, least)
+        # Barely above chance, the maxima are too slight for the usual steps.
+        steps = [1 / 8] if least > self._cell_maxima[0].sum() + 0.1 else [1 / 8, 1 / 64]
+        counts = self.correct, self.wrong
+        etas = np.vstack([ramps.starts(self.link, *counts, point, least, s) for s in steps])
         return predictor.gradient(etas - predictor.offset) / etas.shape[1], ramps.exhaustive
 
     def fit(
