@@ -333,6 +333,8 @@ def test_roc_and_auc_of_a_dprime():
         (lambda t: tg.samediff("rating ~ product", t), "needs 2 kinds"),
         (lambda t: tg.samediff("different + same ~ 1", t.assign(different=1, same=2)), "first"),
         (lambda t: tg.samediff("correct ~ 1", t.assign(correct=t["x"] > 0)), "answer itself"),
+        (lambda t: tg.twoac(pd.Series([1, 3, 3, 2, 3, 2]).value_counts()), "sort_index"),
+        (lambda t: tg.dod("rating ~ product", t, reference=["same", "AA"]), "'aa'"),
         (lambda t: tg.twoac([1, 2]), "three numbers"),
         (lambda t: tg.twoac([1, 2, 3]).auc(), "no reference"),
         (lambda t: tg.twoac("product ~ 1", t), "categories="),
@@ -426,3 +428,22 @@ def test_the_table_can_have_another_level():
     result = tg.twoac([26, 12, 82])
     assert_allclose(result.estimates(0.9), tg.twoac([26, 12, 82], conf_int=0.9).estimates())
     assert "90% limits" in str(result.summary(0.9))
+
+
+def test_ways_to_name_the_reference_and_the_answers(ratings):
+    expected = tg.dprimes(tg.dod("rating ~ product", ratings).fit())
+    text = ratings.assign(rating=(ratings["rating"] * 4).astype(str))
+    for model in (
+        tg.dod("rating ~ product", ratings, reference={"PRODUCT": np.array(["same"])}),
+        tg.dod("rating ~ product", text, reference=["same"]),
+    ):
+        pd.testing.assert_frame_equal(tg.dprimes(model.fit()), expected)
+    words = {"choice": np.repeat(["B", "No preference", "A"], [82, 12, 26])}
+    found = tg.twoac("choice ~ 1", words).fit().params.item()
+    assert found == pytest.approx(tg.twoac([26, 12, 82]).dprime)
+
+
+def test_the_summary_has_each_condition(ratings):
+    fit = tg.dod("rating ~ product", ratings).fit()
+    table = fit.summary().tables["d′, with 95% likelihood intervals"]
+    assert_allclose(table, tg.dprimes(fit).loc[table.index].iloc[:, :4], atol=1e-6)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from thurstone_glm._checks import check_choice, check_counts
+from thurstone_glm._checks import check_choice, check_counts, listing
 from thurstone_glm.design.terms import caller_names
 from thurstone_glm.inference.criterion.result import CriterionResult
 from thurstone_glm.inference.hypothesis import Hypothesis
@@ -64,8 +64,8 @@ def samediff(
     formula, data
         d′ as a patsy formula over a table. The response is ``same + different`` counts, one
         column of answers, or all four counts in the order above.
-    reference : dict or level, optional
-        The same pairs, as ``{"pair": "AA"}`` or ``{"pair": ["AA", "BB"]}``. By default, the
+    reference : level, list or dict, optional
+        The same pairs, as ``"AA"``, ``["AA", "BB"]`` or ``{"pair": "AA"}``. By default, the
         rows in which a column says "same". The right-hand side describes the other rows only.
     criteria : str or list of str, optional
         Columns whose levels have thresholds of their own. By default all rows share them.
@@ -194,7 +194,7 @@ def twoac(
     if np.shape(counts) != (3,):
         raise ValueError("counts needs three numbers: prefer A, no difference and prefer B.")
     answers = ["prefer A", "no difference", "prefer B"]
-    return _result(rules.TWO_AC, [check_counts("counts", counts).tolist()], answers, testing)
+    return _result(rules.TWO_AC, [_in_order("counts", counts)], answers, testing)
 
 
 def anota(
@@ -229,7 +229,7 @@ def anota(
         reference's (not-A), and ``scale`` is the ratio.
     statistic : str, optional
         As for `samediff`. Four counts are tested for a difference by Fisher's exact test.
-    reference : dict or level, optional
+    reference : level, list or dict, optional
         The sample from which d′ is measured towards higher ratings, as ``{"product": "A"}``
         or ``"A"``. By default, the rows in which a column says "ref" or "reference".
     criteria : str or list of str, optional
@@ -310,6 +310,18 @@ def _numbers(given: Mapping[str, Any]) -> list[float]:
     return [float(check_counts(name, value)) for name, value in given.items()]
 
 
+def _in_order(name: str, counts: Any) -> list[float]:
+    """Counts of ordered answers. ``value_counts()`` would list the commonest answer first."""
+    if isinstance(counts, pd.Series) and not counts.index.is_monotonic_increasing:
+        kind = counts.index.dtype
+        if kind.kind in "biuf" or getattr(kind, "ordered", False):
+            raise ValueError(
+                f"{name} is not in the order of its answers ({listing(counts.index)}). Pass "
+                f"{name}.sort_index(), or {name}.to_numpy() to keep this order."
+            )
+    return check_counts(name, counts).tolist()
+
+
 def _ratings(given: Mapping[str, Any]) -> tuple[list[list[float]], list[int]]:
     shapes = [np.shape(value) for value in given.values()]
     if len(set(shapes)) > 1 or len(shapes[0]) != 1 or shapes[0][0] < 2:
@@ -317,10 +329,10 @@ def _ratings(given: Mapping[str, Any]) -> tuple[list[list[float]], list[int]]:
             f"{' and '.join(given)} each need a count for every rating, at least two and equally "
             f"many, but have the shapes {shapes[0]} and {shapes[1]}."
         )
+    counts = [_in_order(name, value) for name, value in given.items()]
     indexes = [value.index for value in given.values() if isinstance(value, pd.Series)]
     if len(indexes) == 2 and not indexes[0].equals(indexes[1]):
         raise ValueError(f"{' and '.join(given)} are indexed by different ratings; align them.")
-    counts = [check_counts(name, value).tolist() for name, value in given.items()]
     return counts, list(range(1, shapes[0][0] + 1))
 
 

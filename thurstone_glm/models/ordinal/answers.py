@@ -14,6 +14,14 @@ from thurstone_glm.models.ordinal.rules import Rule
 
 _MOST_CATEGORIES = 200
 _SAME_DIFFERENT = {"same": 0, "s": 0, "different": 1, "diff": 1, "d": 1}
+_PREFERENCES = {
+    "a": 0,
+    "prefer a": 0,
+    "no difference": 1,
+    "no preference": 1,
+    "b": 2,
+    "prefer b": 2,
+}
 _NO_YES = dict.fromkeys(FAILURE_WORDS - {"incorrect", "wrong"}, 0) | dict.fromkeys(
     SUCCESS_WORDS - {"correct", "right"}, 1
 )
@@ -70,6 +78,8 @@ def _usual_order(
     """The order of numbers, or of words that have only one."""
     if rule.folded and set(words) <= _SAME_DIFFERENT.keys():
         return ["same", "different"], _SAME_DIFFERENT
+    if rule.mirrored and set(words) <= _PREFERENCES.keys():
+        return ["prefer A", "no difference", "prefer B"], _PREFERENCES
     binary = not rule.mirrored and set(words) <= _NO_YES.keys()
     if binary and re.search("correct|right", column.name, re.IGNORECASE):
         raise ValueError(
@@ -80,14 +90,15 @@ def _usual_order(
         return ["same", "different"], {word: 1 - place for word, place in _NO_YES.items()}
     if binary and not rule.folded:
         return ["no", "yes"], _NO_YES
-    if np.asarray(seen).dtype.kind not in "biuf":
+    numbers = pd.to_numeric(np.asarray(seen), errors="coerce")
+    if np.asarray(seen).dtype.kind in "mM" or np.isnan(numbers).any():
         raise ValueError(
             f"The answers in column {column.name!r} ({listing(seen)}) have no known order. "
             "List them with categories=, lowest first."
         )
-    order = sorted(np.asarray(seen).tolist())
+    order = sorted(set(numbers.tolist()))
     if binary:
         return ["same", "different"], _NO_YES
     if rule.mirrored and -1 in order and set(order) <= {-1, 0, 1}:
         order = [-1, 0, 1]
-    return order, {answer_word(value): place for place, value in enumerate(order)}
+    return order, dict(zip(words, np.searchsorted(order, numbers).tolist(), strict=True))

@@ -15,7 +15,7 @@ from thurstone_glm.models.ordinal.answers import answer_counts
 from thurstone_glm.models.ordinal.criteria import Criteria, shifting_terms
 from thurstone_glm.models.ordinal.likelihood import REFERENCE
 from thurstone_glm.models.ordinal.model import OrdinalModel
-from thurstone_glm.models.ordinal.reference import among, design_of, find_reference
+from thurstone_glm.models.ordinal.reference import among, as_list, design_of, find_reference
 from thurstone_glm.models.ordinal.rules import A_NOT_A, SAME_DIFFERENT, Rule
 
 
@@ -35,7 +35,7 @@ def from_formula(
     left, right = (terms.factor_codes(t) for t in (sides.lhs_termlist, sides.rhs_termlist))
     if not left:
         raise ValueError(f"The formula {formula!r} has no response. Write 'rating ~ product'.")
-    by = [] if criteria is None else list(criteria) if is_list_like(criteria) else [criteria]
+    by = [] if criteria is None else as_list(criteria)
     if not all(isinstance(name, str) for name in by):
         raise ValueError("criteria names the columns whose levels have thresholds of their own.")
     if not (categories is None or is_list_like(categories)):

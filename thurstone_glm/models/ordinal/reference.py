@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import is_list_like
 
 from thurstone_glm._checks import unknown
 from thurstone_glm._types import Array
@@ -74,6 +75,11 @@ class DesignFromReference(Design):
         return matrix
 
 
+def as_list(values: Any) -> list[Any]:
+    """One value, or several."""
+    return list(values) if is_list_like(values) else [values]
+
+
 def among(column: pd.Series, levels: list[Any]) -> Array:
     """Which rows have one of these levels."""
     if not isinstance(column.dtype, pd.CategoricalDtype):
@@ -112,17 +118,18 @@ def find_reference(
         ((column, levels),) = reference.items()
         if column not in table.columns:
             raise unknown("column", column, table.columns)
-        levels = list(levels) if isinstance(levels, list | tuple | set) else [levels]
+        # The formula may spell the column in another case.
+        column = next(
+            (name for name in variables if name.casefold() == str(column).casefold()), column
+        )
         present = table[column].dropna().unique().tolist()
-        for level in levels:
+        for level in as_list(levels):
             if level not in present:
                 raise unknown(f"level of {column!r}:", level, present)
-        return column, levels
-    if np.ndim(reference):
-        raise ValueError("reference is a level, or a column and its level: {'pair': 'same'}.")
+        return column, as_list(levels)
 
     usual = {"same"} if rule.folded else {"ref", "reference"}
-    words = usual if reference is None else {answer_word(reference)}
+    words = usual if reference is None else set(map(answer_word, as_list(reference)))
     texts = [name for name, kind in table.dtypes.items() if kind.kind == "O"]
     # Reading a covariate's many values as words is slow, and needless in a search for text.
     numeric = all(word.lstrip("-")[:1].isdigit() or word in ("true", "false") for word in words)
@@ -134,6 +141,10 @@ def find_reference(
         }
         found = [(name, levels) for name, levels in matches.items() if levels]
         if len(found) == 1:
+            if reference is not None and (lacking := words - set(map(answer_word, found[0][1]))):
+                raise unknown(
+                    f"level of {found[0][0]!r}:", min(lacking), table[found[0][0]].unique()
+                )
             return found[0]
         if found:
             break

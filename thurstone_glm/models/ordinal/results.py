@@ -74,6 +74,16 @@ class OrdinalResults(CellResults[OrdinalLikelihood]):
         figures = np.column_stack([solution.estimates(rows), self._spreads(rows), limits])
         return pd.DataFrame(figures, labels, COLUMNS)
 
+    def _dprimes(self, conf_int: float) -> pd.DataFrame:
+        order, labels = conditions(self.model.design, self.model.cells.max() + 1)
+        cells = self.model.predictor.matrix[order]
+        rows = np.pad(cells, [(0, 0), (0, self.solution.size - cells.shape[1])])
+        table = self._table(rows, labels, conf_int)
+        if self.model.rule.folded:
+            table["se"] = table["se"].where(table["estimate"] > 0)
+            table = table.clip(lower=0)
+        return table
+
     def _spreads(self, rows: Array) -> Array:
         """Standard errors that, unlike the solution's, survive two thresholds being tied."""
         solution = self.solution
@@ -224,7 +234,7 @@ class OrdinalResults(CellResults[OrdinalLikelihood]):
         )
 
     def summary(self, conf_int: float = 0.95) -> Summary:
-        """The coefficients and the thresholds."""
+        """The coefficients, each condition's d′ and the thresholds."""
         model = self.model
         facts: dict[str, Any] = {}
         if model.reference:
@@ -232,9 +242,11 @@ class OrdinalResults(CellResults[OrdinalLikelihood]):
         facts["Answers, lowest first"] = ", ".join(map(str, model.categories))
         estimated = self.coefficients()[model.predictor.to_params.any(axis=1)]
         tables, notes = {"Coefficients, on the d′ scale": estimated}, self.notes()
+        intervals = f"with {100 * conf_int:g}% likelihood intervals"
+        if model.cells.max() < _MOST_SHOWN:
+            tables[f"d′, {intervals}"] = self._dprimes(conf_int)
         if self._likelihood.to_cuts.shape[2] <= _MOST_SHOWN:
-            title = f"Thresholds, with {100 * conf_int:g}% likelihood intervals"
-            tables[title] = self.thresholds(conf_int)
+            tables[f"Thresholds, {intervals}"] = self.thresholds(conf_int)
         else:
             notes.append("There are too many thresholds to show; see thresholds().")
         return Summary(f"{model.rule.title} model", self._facts(facts, model.counts), tables, notes)
