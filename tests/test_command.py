@@ -14,6 +14,7 @@ from support import data_path
 import thurstone_glm as tg
 from thurstone_glm.cli import main
 from thurstone_glm.cli.parser import EXAMPLES, build_parser
+from thurstone_glm.inference.multiplicity import ADJUSTMENTS
 
 EXAMPLE = Path(__file__).parents[1] / "examples" / "simulated_triangle.csv"
 COUNTS = "product,correct,wrong\nA,22,8\nB,8,22\nC,15,15\n"
@@ -184,6 +185,23 @@ def test_an_assessor_switches_to_a_mixed_model(run, tables):
     assert "not treated as independent" in run("--formula 'response ~ 1 + (1|Judge)'", EXAMPLE)
 
 
+@pytest.mark.parametrize(
+    ("options", "group"),
+    [
+        ("--formula 'k ~ 1 + (1 | site/judge)'", "'site:judge'"),
+        ("--formula 'k ~ 1 + (1 | judge:site)' --assessor judge", "'judge:site'"),
+    ],
+)
+def test_judges_may_be_nested(run, options, group):
+    content = "site,judge,k\n" + "".join(f"{n // 4},{n % 4},{n * 5 % 9 + 1}\n" for n in range(12))
+    assert f"the 12 levels of {group}" in run(f"{options} --total 10 --protocol 2afc", content)
+
+
+@pytest.mark.parametrize("adjust", ADJUSTMENTS)
+def test_every_adjustment_is_described(run, adjust):
+    assert "Contrasts of d′ had" in run(f"--contrast pairwise --adjust {adjust}", COUNTS)
+
+
 def test_the_beta_binomial_model(tables):
     study = pd.read_csv(EXAMPLE)
     fit = tg.betabin("response ~ product", study, "triangle", groups="judge").fit()
@@ -219,6 +237,12 @@ def test_labels_that_differ_in_case_need_a_decision(run, tables):
     assert "'a' in line 6" in run("", content, status=2)
     assert tables("--label-case ignore", content)["dprimes"]["total"].tolist() == [34, 30, 30]
     assert len(tables("--label-case keep", content)["dprimes"]) == 4
+
+
+def test_a_number_is_one_level_however_it_is_typed(run, tables):
+    content = "dose,correct,wrong\n0.5,15,15\n1.0,22,8\n"
+    assert tables("--by dose --control 1", content)["contrasts"].index.tolist() == ["0.5 - 1.0"]
+    assert "'1' in line 4" in run("--by dose", f"{content}1,3,4\n1.0,3,4\n", status=2)
 
 
 def test_the_odour_study(run, tables):
@@ -282,6 +306,7 @@ def test_the_soup_study(tables):
         ("--contrast 'A - 7'", COUNTS, "sum to 0"),
         ("--contrast polynomial", COUNTS, "levels that are numbers"),
         ("--contrast pairwise", "correct,wrong\n3,4", "name it with --by"),
+        ("--contrast helmert", "product,correct,wrong\nA,3,4", "is always 'A'"),
         ("--control D", COUNTS, "Unknown level"),
         ("--reference A", COUNTS, "--control"),
         ("--protocol anota", "correct,wrong\n3,4", "compares two samples"),

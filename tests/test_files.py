@@ -140,6 +140,10 @@ def test_labels_may_hold_another_separator(read):
     assert read("Salt, 2026\nproduct;dose, mg\na;1,5\nb;2,5\n")["dose, mg"].tolist() == [1.5, 2.5]
 
 
+def test_a_quoted_value_may_follow_a_space(read):
+    assert read('n, product\n1, "a, b"\n2, c\n')["product"].tolist() == ["a, b", "c"]
+
+
 def test_rows_can_be_labelled_by_their_lines(read):
     table = read('Title\n\na,b\n"two\nlines",1\n\nx,2\nTotal,3\n', line_numbers=True)
     assert table["b"].to_dict() == {4: 1, 7: 2}

@@ -73,6 +73,8 @@ def jobs():
             if count == 2_400:
                 ours = process(*fit, "--assessor", "judge", "--report", path.with_suffix(".html"))
                 yield Job("fit --assessor --report", "command", f"{count} trials", ours)
+                ours = process(*fit, "--output", path.with_suffix(".xlsx"))
+                yield Job("fit --output", "command", f"{count} trials", ours)
     if (odours := PUBLIC_DATA / "odour_triangles.csv").exists():
         ours = partial(beyond_import, "fit", odours, *triangle, "--formula", "response ~ C(test)")
         yield Job("fit, beyond import", "command", "264 d′", ours, limit=3)

@@ -47,3 +47,9 @@ def jobs():
             if len(study) <= 6_000:
                 study.to_excel(book, index=False)
                 yield job(book, size, pandas_peer(pd.read_excel, book))
+        answers = rng.choice(["correct", "wrong"], (100, 60))
+        sheet = pd.DataFrame(answers).add_prefix("J").assign(product=np.repeat(list("ABCD"), 25))
+        sheet.to_csv(text, index=False)
+        ours = partial(tg.read_table, text, wide="judge")
+        melt = Python("pandas", lambda: lambda: pd.read_csv(text).melt("product"))
+        yield Job("read_table, wide", "arrays", "100 rows × 60 judges", ours, {"pandas": melt})

@@ -31,6 +31,11 @@ def jobs():
         to_pc, to_dprime = partial(link.inverse, d), partial(link, link.inverse(d))
         yield Job(f"{name} pc", "arrays", "1,000,000", to_pc, yardstick, target=1 / 5)
         yield Job(f"{name} d′", "arrays", "1,000,000", to_dprime, yardstick, target=1 / 10)
+    link = tg.Triangle()
+    for method in ("inverse_deriv", "inverse_deriv2", "deriv", "deriv2"):
+        values = d if method.startswith("inverse") else link.inverse(d)
+        ours = partial(getattr(link, method), values)
+        yield Job(f"triangle {method}", "arrays", "1,000,000", ours)
     for size in (10, 100):
         pc = rng.uniform(0.4, 0.95, size)
         peers = {

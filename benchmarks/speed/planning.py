@@ -18,13 +18,12 @@ def jobs():
         yield Job(
             "power", "arrays", f"n = {n}", partial(tg.power, "triangle", n, dprime=0.9), peers
         )
-    peers = {
-        "sensR": R("sensR", "findcr(300, p0 = 1/3)"),
-        "sensPy": senspy_call("find_critical", 300, p0=1 / 3),
-    }
-    yield Job(
-        "critical_count", "arrays", "n = 300", partial(tg.critical_count, "triangle", 300), peers
-    )
+        peers = {
+            "sensR": R("sensR", f"findcr({n}, p0 = 1/3)"),
+            "sensPy": senspy_call("find_critical", n, p0=1 / 3),
+        }
+        ours = partial(tg.critical_count, "triangle", n)
+        yield Job("critical_count", "arrays", f"n = {n}", ours, peers)
 
     n = np.arange(1, 1001)
     curve = 'sapply(1:1000, function(n) d.primePwr(0.9, sample.size = n, method = "triangle"))'

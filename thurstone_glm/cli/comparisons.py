@@ -2,6 +2,7 @@
 
 import re
 from argparse import Namespace
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -17,9 +18,10 @@ _WEIGHT = re.compile(r"\s*(.+?)\s*[=:]\s*([-+]?[0-9]*\.?[0-9]+)(?:/([1-9][0-9]*)
 
 
 def find_level(typed: str, levels: list[Any], factor: str) -> Any:
-    """The level that the user typed, in any letter case if that leaves no doubt."""
-    for fold in (str, str.casefold):
-        found = [level for level in levels if fold(str(level)) == fold(cells.clean(typed))]
+    """The level that the user typed, in any letter case or as any numeral if there is no doubt."""
+    spellings: list[Callable[[str], Any]] = [str, str.casefold, cells.value_of]
+    for spell in spellings:
+        found = [level for level in levels if spell(str(level)) == spell(cells.clean(typed))]
         if len(found) == 1:
             return found[0]
     raise unknown(f"level of {factor!r}:", typed, levels)
@@ -34,6 +36,8 @@ def compare(fit: Any, factor: str | None, options: Namespace) -> pd.DataFrame | 
     if factor is None:
         raise ValueError("Contrasts compare the levels of a factor; name it with --by.")
     levels = fit.model.design.levels[factor]
+    if len(levels) < 2:
+        raise ValueError(f"There is nothing to compare: {factor!r} is always {listing(levels)}.")
     written = [text for text in options.contrast if text.casefold() != "pairwise"]
     tables = []
 

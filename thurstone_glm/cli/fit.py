@@ -94,8 +94,12 @@ def _choose_model(
             raise ValueError(f"--model {options.model} needs --assessor, the column of judges.")
         _note_replicates(study, notes)
         return "independent", formula, None
-    if assessor is None or assessor in study.groups:
-        return "mixed", formula, assessor or (named_as("assessor", study.groups) or study.groups)[0]
+    columns = [name for group in study.groups for name in group]
+    if assessor is None or assessor in columns:
+        # The judges may be nested in something else, as in (1 | panel/judge).
+        judge = assessor or (named_as("assessor", columns) or columns)[0]
+        group = min((group for group in study.groups if judge in group), key=len)
+        return "mixed", formula, ":".join(group)
     judges = study.table[assessor].dropna()
     one_trial_a_row = study.layout.total in (None, 1) and len(study.layout.response) == 1
     if not study.groups and judges.nunique() == 1:

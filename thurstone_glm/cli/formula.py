@@ -22,7 +22,7 @@ class Formula(NamedTuple):
     factors: list[str]  # the predictors in a plain C(), and the groups of random terms
     coded: list[str]  # the predictors in any C()
     computed: list[str]  # those in any other expression, or in a C() with arguments
-    groups: list[str]
+    groups: list[tuple[str, ...]]  # the columns of each random term's group
 
 
 def read_formula(typed: str, sheet: Sheet, made: list[str]) -> Formula:
@@ -40,7 +40,7 @@ def read_formula(typed: str, sheet: Sheet, made: list[str]) -> Formula:
         c for term in random for c in terms.factor_codes(terms.parse(term.effects).rhs_termlist)
     ]
     uses = {code: terms.columns_in(code, known) for code in right}
-    groups = list(dict.fromkeys(name for term in random for name in term.factors))
+    grouping = [name for term in random for name in term.factors]
     # A response that is made from other columns may have any name.
     response = [
         name
@@ -52,8 +52,8 @@ def read_formula(typed: str, sheet: Sheet, made: list[str]) -> Formula:
     return Formula(
         text,
         list(dict.fromkeys(response)),
-        list(dict.fromkeys([*(name for used in uses.values() for name in used), *groups])),
-        [*(uses[code][0] for code in plain), *groups],
+        list(dict.fromkeys([*(name for used in uses.values() for name in used), *grouping])),
+        [*(uses[code][0] for code in plain), *grouping],
         [name for code in coded for name in uses[code]],
         [
             n
@@ -61,7 +61,7 @@ def read_formula(typed: str, sheet: Sheet, made: list[str]) -> Formula:
             if code not in plain and not terms.column_of(code)
             for n in uses[code]
         ],
-        groups,
+        [term.factors for term in random],
     )
 
 

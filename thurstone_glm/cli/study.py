@@ -1,5 +1,6 @@
 """From a file and the options to the table and the formula that a model takes."""
 
+import re
 from argparse import Namespace
 from collections import defaultdict
 from dataclasses import dataclass
@@ -28,7 +29,7 @@ class FileStudy:
     formula: str
     by: list[str]
     assessor: str | None
-    groups: list[str]  # of the formula's own random terms
+    groups: list[tuple[str, ...]]  # of the formula's own random terms
 
 
 def read_study(options: Namespace) -> FileStudy:
@@ -98,10 +99,10 @@ def _predictor(column: Column, factor: bool, formula: Formula, label_case: str |
 
 
 def _settle_case(column: Column, label_case: str | None) -> pd.Categorical:
-    """Labels such as Mint and mint may be one product or two, which only the user knows."""
+    """Mint and mint, or 1 and 1.0, may be one product or two, which only the user knows."""
     labels, alike = column.labels(), defaultdict(list)
     for place, label in enumerate(labels.categories):
-        alike[label.casefold().rstrip(".")].append(place)
+        alike[re.sub(r"\.0*$", "", label.casefold())].append(place)
     clashes = [places for places in alike.values() if len(places) > 1]
     if not clashes or label_case == "keep":
         return labels

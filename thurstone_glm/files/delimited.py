@@ -62,7 +62,9 @@ def _split(content: bytes, separator: str, width: int) -> Array:
             dtype=object,
             na_filter=False,
             skip_blank_lines=False,
-            skipinitialspace=separator != " ",
+            # Slow, and needed only to see a quotation mark that follows a space.
+            skipinitialspace=separator != " " and b'"' in content,
+            low_memory=False,
         ).to_numpy()
     except pd.errors.ParserError as error:
         # pandas counts from 0 in one message and from 1 in the other, and saw the extra row.

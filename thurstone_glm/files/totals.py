@@ -43,7 +43,7 @@ def find_totals(codes: Array, texts: Array, columns: Iterable[Column]) -> Array:
 
 def _total_labels(texts: Array) -> list[int]:
     """The places of the texts that may name a total."""
-    letters = "".join(texts.tolist()).lower()
-    if not any(word in letters for word in _WORDS):
+    letters = "".join(texts.tolist()).encode().translate(None, b"0123456789.").lower()
+    if not any(word.encode() in letters for word in _WORDS):
         return []
     return [at for at, text in enumerate(texts) if _LABEL.fullmatch(text)]

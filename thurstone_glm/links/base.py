@@ -21,7 +21,7 @@ class Task:
     """What a judge is asked to do, as the curve between d′ and pc.
 
     A `ThurstoneLink`, which documents the interface, is a task that statsmodels accepts. Single
-    tests and their plans need only the task, and so start in a quarter of the time.
+    tests and their plans need only the task, and so are spared the loading of statsmodels.
     """
 
     name: str

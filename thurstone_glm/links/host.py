@@ -1,7 +1,8 @@
 """What a link does when statsmodels' own GLM meets the chance floor.
 
 statsmodels has no hooks for these cases, and does not tell a link what it is computing, so
-the link looks at who is calling it.
+the link looks at who is calling it. If a release renames these callers, the link just does
+nothing special, and the tests fail.
 """
 
 import warnings
@@ -61,8 +62,9 @@ def curvature_for_influence(
     statsmodels' leverages weight each row by its observed information, which a guessing rate
     can make negative. They then get the expected information, which R always uses.
     """
-    user = caller and caller.f_back  # through GLM.hessian_factor
-    if caller is None or user is None or user.f_code.co_name not in INFLUENCE_METHODS:
+    if caller is None or caller.f_code.co_name != "hessian_factor":
+        return deriv2
+    if caller.f_back is None or caller.f_back.f_code.co_name not in INFLUENCE_METHODS:
         return deriv2
     first = deriv(pc)
     canonical = first * (2 * pc - 1) / np.maximum(pc * (1 - pc), np.finfo(float).eps)

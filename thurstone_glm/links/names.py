@@ -3,7 +3,7 @@
 import inspect
 import re
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -94,7 +94,7 @@ def task(protocol: Protocol, **options: Any) -> Task:
             f"not a {type(protocol).__name__}."
         )
     if not options and protocol in PROTOCOLS:
-        return PROTOCOLS[protocol]()
+        return _usual(PROTOCOLS[protocol])
     key = re.sub(r"[\s_\-–]", "", protocol).casefold()
     single = key.removeprefix("double")
     known = {name.replace("-", ""): make for name, make in PROTOCOLS.items()} | _OTHER_SPELLINGS
@@ -112,6 +112,12 @@ def task(protocol: Protocol, **options: Any) -> Task:
         names = [name for name in PROTOCOLS if not prefix or name != "anota"]
         raise unknown("protocol", protocol, [prefix + name for name in names])
     return found if single == key else Double(found)
+
+
+@cache
+def _usual(make: Callable[..., Task]) -> Task:
+    """One instance serves every call, and so looks up its table once."""
+    return make()
 
 
 def _make(make: Callable[..., Task], options: dict[str, Any]) -> Task:

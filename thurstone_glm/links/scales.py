@@ -19,7 +19,7 @@ def one_scale(**given: Any) -> tuple[str, Any]:
 def check_effect(curve: Task, name: str, value: Any, missing: bool = False) -> Array:
     """Return `value` as floats if it is possible on the scale that `name` begins with."""
     try:
-        values = np.asarray(value, dtype=float)
+        values: Any = np.asarray(value, dtype=float)[()]
     except (TypeError, ValueError):
         raise ValueError(f"{name} must be a number or an array of them, not {value!r}.") from None
     if name.startswith("dprime"):
@@ -33,11 +33,11 @@ def check_effect(curve: Task, name: str, value: Any, missing: bool = False) -> A
     if missing:
         possible |= np.isnan(values)
     if np.count_nonzero(possible) < values.size:
-        bad = ~possible
-        hint = " Give a proportion, not a percentage." if values[bad][0] > high else ""
+        first = np.extract(~possible, values)[0]
+        hint = " Give a proportion, not a percentage." if first > high else ""
         raise ValueError(
             f"{name} must lie between {low:.4g} and {high:g} for the {curve.name} protocol, "
-            f"not {values[bad][0]:g}.{hint}"
+            f"not {first:g}.{hint}"
         )
     return np.maximum(values, low)
 

@@ -21,6 +21,7 @@ _ADJUSTMENTS = {
     "bonferroni": "p-values and intervals adjusted by Bonferroni's method",
     "sidak": "p-values and intervals adjusted by Šidák's method",
     "fdr": "p-values adjusted for the false discovery rate",
+    "tukey": "p-values and intervals adjusted by the Tukey–Kramer method",
     "single-step": "p-values and intervals adjusted by the single-step method",
     "none": "no adjustment for multiplicity",
 }
