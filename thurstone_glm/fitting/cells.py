@@ -96,6 +96,10 @@ class CellLikelihood(Likelihood):
         """The smaller model in which ``rows @ coefficients == values``."""
         return copy.copy(self).use(self.predictor.constrained(rows, values))
 
+    def pooled(self) -> "CellLikelihood":
+        """A model with the same greatest value, whose cells are pooled if that makes it simpler."""
+        return self
+
     def footprint(self) -> int:
         cells = self.predictor.offset.size
         return (self.lower.size + 8) * max(cells, self.lower.size)

@@ -33,11 +33,14 @@ class Likelihood(ABC):
         maximiser refines from the gradients.
     noise : float
         How far values may disagree with gradients, as when quadrature nodes move.
+    resolution : float
+        A step that promises to gain less than this is not worth an evaluation.
     """
 
     lower: Array
     upper: Array
     exact_curvature: bool = True
+    resolution: float = 0.0
 
     @property
     def noise(self) -> float:

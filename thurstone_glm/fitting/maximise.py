@@ -81,16 +81,16 @@ def runners_up(likelihood: Likelihood, maximum: Maximum) -> Maxima:
     return found.take(np.arange(len(found.values))[:_MOST_RUNNERS_UP])
 
 
-def warn_unless(converged: bool, what: str = "The fit") -> None:
-    """Tell the user when a maximum was not reached."""
+def warn_unless(converged: bool, what: str | None = None) -> None:
+    """Tell the user when a maximum was not reached: the fit's, or that of `what`."""
     if converged:
         return
     frame, level = sys._getframe(), 1
     while frame.f_back and frame.f_globals.get("__name__", "").startswith("thurstone_glm"):
         frame, level = frame.f_back, level + 1
     warnings.warn(
-        f"{what} did not converge, so its figures may be wrong. Simplify the model, "
-        "or raise maxiter.",
+        f"{what or 'The fit'} did not converge, so its figures may be wrong. Simplify the model"
+        + ("." if what else ", or raise maxiter."),
         ConvergenceWarning,
         stacklevel=level,
     )
@@ -207,7 +207,7 @@ def _climb(
         step = newton_step(gradient, curvature, lower - points, upper - points)
         gain = (step * (gradient - (curvature @ step[..., None])[..., 0] / 2)).sum(axis=1)
         length = np.abs(step).max(axis=1)
-        arrived = gain < tolerance + 1e-15 * np.abs(value)
+        arrived = gain < max(tolerance, likelihood.resolution) + 1e-15 * np.abs(value)
         done = arrived | (radius < 1e-11) | (iteration == maxiter)
         # Close to the top, a step that fails is lost in the likelihood's own noise.
         stalled = (gain < 1e-7 + 1e-12 * np.abs(value)) & (radius < 1e-3 * length)

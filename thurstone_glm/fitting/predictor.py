@@ -1,13 +1,15 @@
 """Well-scaled working coordinates for a linear predictor."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
-from scipy.linalg import null_space
+from scipy import sparse
 
 from thurstone_glm._types import Array
 
 _MOST_NUMBERS_IN_A_BATCH = 100_000  # of a basis; a batch holds a copy for each member
+_SPARSE_FROM = 32  # parameters
 
 
 @dataclass
@@ -72,9 +74,31 @@ class Predictor:
         """The chain rule for second derivatives (batch, cells)."""
         if self.basis is None:
             return weights[:, None] * np.eye(self.size)
+        if self._pairs is not None:
+            width = len(self.to_params)
+            normal = (self._pairs @ weights.T).T.reshape(-1, width, width)
+            return self.to_params.T @ np.ascontiguousarray(normal) @ self.to_params
         if len(weights) > 1 and self.basis.size > _MOST_NUMBERS_IN_A_BATCH:
             return np.concatenate([self.curvature(member) for member in weights[:, None]])
         return (self.basis.T * weights[:, None]) @ self.basis
+
+    @cached_property
+    def _pairs(self) -> sparse.csc_array | None:
+        """Each cell's products of two columns, (columns², cells), if few of them are not 0."""
+        if self.columns is None or self.size < _SPARSE_FROM:
+            return None
+        cells, width = self.columns.shape
+        cell, column = np.nonzero(self.columns)
+        counts = np.bincount(cell, minlength=cells)
+        # The columns' own products lose digits if they are nearly collinear.
+        loss = np.linalg.norm(self.columns, axis=0) @ np.abs(self.to_params) / np.sqrt(cells)
+        if counts @ counts > 4 * self.columns.size or loss.max() > 1e3:
+            return None
+        same = sparse.csr_array((np.ones(cell.size), (cell, np.arange(cell.size))))
+        first, second = (same.T @ same).nonzero()
+        values = self.columns[cell, column]
+        places = column[first] * width + column[second], cell[first]
+        return sparse.csc_array((values[first] * values[second], places), (width**2, cells))
 
     def nearest(self, targets: Array, weights: Array, anchor: Array | float = 0.0) -> Array:
         """Weighted least-squares points (batch, size); what is left free stays at `anchor`."""
@@ -95,10 +119,12 @@ class Predictor:
         norms = np.linalg.norm(held, axis=1)
         norms[norms == 0] = 1
         held, wanted = held / norms[:, None], wanted / norms
-        origin = np.linalg.lstsq(held, wanted, rcond=1e-10)[0]
-        if not np.allclose(held @ origin, wanted, atol=1e-8):
+        left, singular, right = np.linalg.svd(held)
+        rank = np.count_nonzero(singular > 1e-10)
+        origin = (wanted @ left[:, :rank] / singular[:rank]) @ right[:rank]
+        if (np.abs(held @ origin - wanted) > 1e-8 + 1e-5 * np.abs(wanted)).any():
             raise ValueError("The constraints contradict each other; remove one of them.")
-        free = null_space(held, rcond=1e-10) * (np.sqrt(self.size) if self.saturated else 1)
+        free = right[rank:].T * (np.sqrt(self.size) if self.saturated else 1)
         to_params = self.to_params @ free
         to_params = _without_noise(to_params, np.abs(self.to_params).max(axis=1, keepdims=True))
         shift = self.to_params @ origin + self.shift

@@ -21,6 +21,7 @@ _HEIGHTS = np.arange(49)
 _RISES = np.arange(-48, 73)  # of a cell above its level's highest wrong answer
 _NUMBERS_A_SCAN = 100_000
 _MOST_DIRECTIONS = 500
+_MOST_FACTORS = 2
 _MOST_STARTS = 8
 
 
@@ -32,11 +33,11 @@ class Ramps(NamedTuple):
     covariates: Array  # (size, count), orthonormal
 
     @classmethod
-    def of(cls, predictor: Predictor) -> "Ramps | None":
-        """None unless the design has a constant and a covariate, and no offset."""
+    def of(cls, predictor: Predictor) -> list["Ramps"]:
+        """One for each of the largest factors; none without a constant, or with an offset."""
         basis, columns = predictor.basis, predictor.columns
         if basis is None or columns is None or np.ptp(predictor.offset):
-            return None
+            return []
 
         def spanned(values: Array) -> Array:
             """Whether the design can give each distinct value of a column a d′ of its own."""
@@ -46,14 +47,18 @@ class Ramps(NamedTuple):
 
         spreads = np.ptp(columns, axis=0)
         columns = columns[:, spreads > 0] / spreads[spreads > 0]
-        columns = columns[:, spanned(columns)]
-        columns = columns[:, spanned(columns + np.pi * columns[:, :1])]
-        key = (columns * np.sqrt(2 + np.pi * np.arange(columns.shape[1]))).sum(axis=1)
-        levels = np.unique(key, return_inverse=True)[1]
-        if levels.max() + 1 >= basis.shape[1] or not spanned(key):
-            return None
-        sums = np.eye(levels.max() + 1)[levels].T @ basis
-        return cls(basis, levels, np.linalg.svd(sums)[2][len(sums) :].T)
+        columns, factors = columns[:, spanned(columns)], []
+        while columns.size or not factors:
+            alike = spanned(columns + np.pi * columns[:, :1]) | (np.arange(columns.shape[1]) == 0)
+            key = (columns[:, alike] * np.sqrt(2 + np.pi * np.arange(alike.sum()))).sum(axis=1)
+            factors.append(np.unique(key, return_inverse=True)[1])
+            columns = columns[:, ~alike]
+        found = []
+        for levels in sorted(factors, key=np.max, reverse=True)[:_MOST_FACTORS]:
+            if (count := levels.max() + 1) < basis.shape[1] and spanned(levels):
+                sums = np.eye(count)[levels].T @ basis
+                found.append(cls(basis, levels, np.linalg.svd(sums)[2][count:].T))
+        return found
 
     @property
     def exhaustive(self) -> bool:
@@ -105,6 +110,8 @@ class Ramps(NamedTuple):
         pool = int(np.clip(_NUMBERS_A_SCAN // self.levels.size, 4, _MOST_DIRECTIONS))
         directions = np.random.default_rng(0).standard_normal((pool, self.covariates.shape[1]))
         own = point @ self.covariates + 1e-9 * directions[0]
+        own /= np.linalg.norm(own)
+        directions[::2] = own + 0.6 * directions[::2] / np.sqrt(own.size)
         directions[:2] = own, -own
         rises = self._rises(directions / np.linalg.norm(directions, axis=1, keepdims=True), wrong)
         count = max(pool // 30, 2)

@@ -5,6 +5,7 @@ import numpy as np
 from thurstone_glm._types import Array
 
 _MOST_BOUND_CHANGES = 16
+_LARGE = 24  # parameters, from which an eigendecomposition costs more than a call of its own
 
 
 def newton_step(gradient: Array, curvature: Array, below: Array, above: Array) -> Array:
@@ -44,6 +45,8 @@ def newton_step(gradient: Array, curvature: Array, below: Array, above: Array) -
 
 def _solve(curvature: Array, gradient: Array, pinned: Array) -> Array:
     """Newton's direction in the free parameters, with negative curvature reflected."""
+    if len(gradient) > 1 and gradient.shape[1] >= _LARGE:
+        return np.vstack(list(map(_solve, curvature[:, None], gradient[:, None], pinned[:, None])))
     identity = np.eye(gradient.shape[1])
     if pinned.any():
         curvature = np.where(pinned[:, :, None] | pinned[:, None, :], identity, curvature)

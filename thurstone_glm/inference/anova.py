@@ -11,12 +11,14 @@ from thurstone_glm._types import Array
 from thurstone_glm.design.groups import group_rows
 from thurstone_glm.design.matrix import Design
 from thurstone_glm.fitting.cells import CellLikelihood
-from thurstone_glm.fitting.maximise import find_maximum, warn_unless
+from thurstone_glm.fitting.maximise import warn_unless
 from thurstone_glm.fitting.predictor import orthonormalise
 from thurstone_glm.fitting.pvalues import ratio_pvalue
 from thurstone_glm.fitting.solution import Solution
-from thurstone_glm.inference.linear import choose_method, joint, wald_test
+from thurstone_glm.inference.linear import choose_method, frame, joint, wald_test
 from thurstone_glm.inference.solutions import own_results, solution_of
+
+_COLUMNS = ("statistic", "df", "pvalue")
 
 
 def anova(fit: Any, *larger: Any, method: str | None = None) -> pd.DataFrame:
@@ -85,7 +87,8 @@ def _by_term(solution: Solution, method: str) -> pd.DataFrame:
             label = term.name() if len(solution.parts) == 1 else f"{parameter}: {term.name()}"
             tests[label] = _test_term(solution, outer, inner, method)
     tests = {label: test for label, test in tests.items() if test["df"]}
-    return pd.DataFrame(list(tests.values()), list(tests), ["statistic", "df", "pvalue"])
+    columns = {name: np.array([test[name] for test in tests.values()]) for name in _COLUMNS}
+    return frame(columns, list(tests))
 
 
 def _absence(design: Design, terms: list[Any]) -> Array:
@@ -94,11 +97,13 @@ def _absence(design: Design, terms: list[Any]) -> Array:
     A constant that they span is kept, so that ``0 + a`` tests what ``a`` does.
     """
     dropped = np.zeros(len(design.columns), dtype=bool)
+    if not terms:
+        return np.empty((0, dropped.size))
     for term in terms:
         dropped[design.info.term_slices[term]] = True
     basis = design.cells @ orthonormalise(design.cells)[0]
     kept, ones = design.cells[:, ~dropped], np.ones(len(basis))
-    if np.allclose(basis @ (ones @ basis), ones):
+    if np.abs(basis @ (ones @ basis) - 1).max() < 1e-7:
         kept = np.column_stack([kept, ones])
     lost = null_space((kept @ orthonormalise(kept)[0]).T @ basis, 1e-8) if kept.any() else None
     return (basis if lost is None else basis @ lost).T @ design.cells
@@ -106,8 +111,8 @@ def _absence(design: Design, terms: list[Any]) -> Array:
 
 def _test_term(solution: Solution, outer: Array, inner: Array, method: str) -> dict[str, Any]:
     """The test that `inner` is 0, given that `outer` is."""
-    if np.isnan(solution.standard_errors(inner)).any() and solution.likelihood is not None:
-        method = "likelihood"
+    if method != "likelihood" and solution.likelihood is not None:
+        method = "likelihood" if np.isnan(solution.standard_errors(inner)).any() else method
     (outer_cost, outer_rank), (inner_cost, inner_rank) = (
         _cost(solution, rows, method) for rows in (outer, inner)
     )
@@ -138,7 +143,7 @@ def _cost(solution: Solution, rows: Array, method: str) -> tuple[float, int]:
     # Without a term, cells that had a d′ each may share coefficients that take some below the
     # floor, so the smaller model is fitted afresh rather than profiled.
     smaller = likelihood.constrained(rows[:, : len(likelihood.predictor.shift)], nulls)
-    maximum = find_maximum(smaller)
+    maximum = smaller.pooled().fit()[0]
     warn_unless(maximum.converged, "A fit without a term")
     lost = 2 * (solution.maximum.value - maximum.value) / solution.dispersion
     return lost, likelihood.lower.size - smaller.lower.size

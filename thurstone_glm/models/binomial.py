@@ -16,6 +16,7 @@ from thurstone_glm.fitting.ramps import Ramps
 from thurstone_glm.fitting.rivals import CellGuesses
 from thurstone_glm.links import ThurstoneLink
 
+_FEW_CELLS = 24
 _FEW_TRIALS = 3  # a cell, below which the cells' own d′ are no guide to the maxima
 
 
@@ -90,15 +91,19 @@ class BinomialLikelihood(CellLikelihood):
         return (worth > 1e-12) & (worth < best.sum() - value + 0.1)
 
     def ramp_rivals(self, point: Array, least: float) -> tuple[Array, bool]:
-        predictor = self.predictor
-        ramps = Ramps.of(predictor) if (self.correct + self.wrong).mean() < _FEW_TRIALS else None
-        if ramps is None:
+        predictor, counts = self.predictor, (self.correct, self.wrong)
+        plain = (
+            self.correct.size <= _FEW_CELLS and (self.correct + self.wrong).mean() >= _FEW_TRIALS
+        )
+        if plain or not (scans := Ramps.of(predictor)):
             return super().ramp_rivals(point, least)
         # Barely above chance, the maxima are too slight for the usual steps.
         steps = [1 / 8] if least > self._cell_maxima[0].sum() + 0.1 else [1 / 8, 1 / 64]
-        counts = self.correct, self.wrong
-        etas = np.vstack([ramps.starts(self.link, *counts, point, least, s) for s in steps])
-        return predictor.gradient(etas - predictor.offset) / etas.shape[1], ramps.exhaustive
+        etas = np.vstack(
+            [scan.starts(self.link, *counts, point, least, s) for scan in scans for s in steps]
+        )
+        whole = scans[0].exhaustive and (self.correct + self.wrong).mean() < _FEW_TRIALS
+        return predictor.gradient(etas - predictor.offset) / etas.shape[1], whole
 
     def fit(
         self, start: Array | None = None, *, maxiter: int = MAX_ITERATIONS
@@ -108,6 +113,16 @@ class BinomialLikelihood(CellLikelihood):
         point = np.clip(self.link.dprime(self.correct, self.correct + self.wrong), *self.extremes)
         logs = self.link.log_probabilities(point, 0)[0]
         return self.settle(Maximum(point, float(logs[0] @ self.correct + logs[1] @ self.wrong)))
+
+    def pooled(self) -> CellLikelihood:
+        # Without a term, the cells that differed only in it may pool into a closed form.
+        predictor = self.predictor
+        key = predictor.eta(np.sin(1 + np.arange(predictor.size) ** 2)).round(9)
+        distinct, cells = np.unique(key, return_inverse=True)
+        if len(distinct) > predictor.size or np.ptp(predictor.offset):
+            return self
+        pooled = (np.bincount(cells, counts) for counts in (self.correct, self.wrong))
+        return BinomialLikelihood(self.link, Predictor.identity(predictor.size), *pooled)
 
     def take(self, members: Array) -> Likelihood:
         if self.correct.ndim == 1:
