@@ -22,6 +22,8 @@ DESIGNS = {
     "three effects": ("(product | judge)", 3, 1),
     "nested": ("(1 | judge/session)", 2, 3),
     "crossed": ("(1 | judge) + (1 | session)", 2, 4),
+    "four effects": ("(product | judge)", 4, 1),
+    "crossed and nested": ("(1 | judge) + (1 | session) + (1 | judge:product)", 2, 3),
 }
 INFLATION = 1.4  # of the proposals' standard deviations
 
@@ -30,15 +32,18 @@ def simulate(rng, design, protocol):
     random, products, sessions = DESIGNS[design]
     judges, trials = rng.choice([12, 20, 40]), rng.choice([3, 6, 12])
     judge, product, session = np.indices((judges, products, sessions)).reshape(3, -1)
-    other = {"nested": judge * sessions + session, "crossed": session}.get(
-        design, range(judge.size)
-    )
+    other = {
+        "nested": judge * sessions + session,
+        "crossed": session,
+        "crossed and nested": judge * products + product,
+    }.get(design, range(judge.size))
     eta = (
         rng.uniform(0.8, 2.2)
         + 0.3 * product
         + rng.uniform(0.4, 1.3) * rng.normal(size=judges)[judge]
     )
     eta += rng.uniform(0.2, 0.7) * rng.normal(size=judge.size)[other]
+    eta += (design == "crossed and nested") * 0.3 * rng.normal(size=sessions)[session]
     panel = {"judge": judge, "product": product.astype(str), "session": session}
     panel["correct"] = rng.binomial(trials, tg.link(protocol).inverse(eta))
     return tg.glmm(f"correct ~ 0 + product + {random}", panel, protocol, total=trials)
@@ -55,19 +60,23 @@ def draws(rng, count, mean, sd):
 def sampled(rng, panel, point, crossed):
     """The log-likelihood and its gradient: judge by judge, given any crossed effects."""
     judge, effects = panel.codes[0], panel.owner.size
-    # Each row's effects, numbered within its judge.
+    # Each row's effects, numbered within its judge. The crossed one, the second, comes last.
     within = [codes - codes[np.searchsorted(judge, judge)] for codes in panel.codes]
-    places = pd.factorize(np.ravel([within[g] * effects + e for e, g in enumerate(panel.owner)]))[0]
-    places = places.reshape(effects, -1).T
-    own = places.max() + 1
-    inner, inner_logs = draws(rng, 2**15, np.zeros(own), np.full(own, 0.8))
-    outer, outer_logs = np.empty((1, 0)), np.zeros(1)
-    if crossed:
+    keys = [
+        within[g] * effects + e + 1000 * (crossed and e == 1) for e, g in enumerate(panel.owner)
+    ]
+    places = np.unique(keys, return_inverse=True)[1].reshape(effects, -1).T
+    own = places[:, 1].min() if crossed else places.max() + 1
+    inner, inner_logs = draws(rng, 2**10 if crossed else 2**15, np.zeros(own), np.full(own, 0.8))
+    if own == 1:
         inner = np.linspace(-5, 5, 101)[:, None]
         inner_logs = log_softmax(-(inner[:, 0] ** 2) / 2)
+    outer, outer_logs = np.empty((1, 0)), np.zeros(1)
+    if crossed:
         mean, covariance = MatchedMoments(panel).moments(point)
         rows = np.unique(places[:, 1], return_index=True)[1]
-        outer, outer_logs = draws(rng, 1024, mean[rows, 1], np.sqrt(covariance[rows, 1, 1]))
+        count = 1024 if own == 1 else 256
+        outer, outer_logs = draws(rng, count, mean[rows, 1], np.sqrt(covariance[rows, 1, 1]))
 
     fixed, loadings = panel.predictor.eta(point)[panel.cell], panel.loadings(point)
     firsts, gradients = np.unique(judge, return_index=True)[1], []
@@ -98,7 +107,7 @@ def errors(rng, design, protocol):
         return []
     point = default.maximum.point
     covariance = np.linalg.inv(default.likelihood.information(point))
-    value, gradient = sampled(rng, panel, point, design == "crossed")
+    value, gradient = sampled(rng, panel, point, "crossed" in design)
     step = covariance @ gradient
     truth, top = estimates(panel, point + step), value + gradient @ step / 2
     found = {"default": default.maximum[:2], "corrected": model.fit("laplace").solution.maximum[:2]}
@@ -115,9 +124,15 @@ def errors(rng, design, protocol):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--panels", type=int, default=15, help="for each design")
-    panels, rng = parser.parse_args().panels, np.random.default_rng(0)
-    protocols = cycle(["triangle", "duotrio", "tetrad"])
-    studies = (errors(rng, design, next(protocols)) for design in DESIGNS for _ in range(panels))
+    parser.add_argument("--only", default="", help="run the designs that contain this text")
+    arguments = parser.parse_args()
+    designs = [design for design in DESIGNS if arguments.only in design]
+    protocols = list(zip(range(arguments.panels), cycle(["triangle", "duotrio", "tetrad"])))
+    studies = (
+        errors(np.random.default_rng([number, *design.encode()]), design, protocol)
+        for design in designs
+        for number, protocol in protocols
+    )
     columns = ["design", "method", "shift", "llf"]
     table = pd.DataFrame([row for study in studies for row in study], columns=columns)
     summary = table.groupby(["design", "method"], sort=False).agg(

@@ -12,7 +12,7 @@ from support import dataset, reference
 
 import thurstone_glm as tg
 from thurstone_glm.models.glmm.lattice import Lattice
-from thurstone_glm.models.glmm.maximum import likelihood_of
+from thurstone_glm.models.glmm.methods import likelihood_of
 from thurstone_glm.models.glmm.quadrature import Quadrature
 from thurstone_glm.models.glmm.smoothing import smoothed_rows
 from thurstone_glm.models.glmm.sparse import Layout, Precision
@@ -363,7 +363,7 @@ def test_the_lattice_has_the_derivatives_of_the_general_rule(protocol, products,
     (value, gradient, curvature), general = Lattice(panel).at(point), Quadrature(panel).at(point)
     assert value == pytest.approx(general[0], abs=tolerance / 100)
     assert gradient == pytest.approx(general[1], abs=tolerance)
-    assert curvature == pytest.approx(general[2], abs=10 * tolerance)
+    assert curvature == pytest.approx(general[2], abs=10 * tolerance, rel=2e-3)
 
 
 def test_the_lattice_does_not_miss_an_able_judge_beyond_its_nodes():

@@ -6,60 +6,72 @@ matched moments, with all other effects at their posterior means. The difference
 to the likelihood, which makes it exact when only one grouping varies.
 """
 
+from collections.abc import Iterator
 from dataclasses import replace
+from itertools import permutations
 
 import numpy as np
 
 from thurstone_glm._types import Array
+from thurstone_glm.fitting.maximise import Maximum
 from thurstone_glm.fitting.predictor import Predictor
-from thurstone_glm.models.glmm.integral import shape_of
-from thurstone_glm.models.glmm.laplace import MatchedMoments, Normal
+from thurstone_glm.models.glmm.laplace import RESTLESS, MatchedMoments, Normal
 from thurstone_glm.models.glmm.marginal import MarginalLikelihood
-from thurstone_glm.models.glmm.panel import SMALL_SD, Panel, dots
-from thurstone_glm.models.glmm.quadrature import checked_quadrature
+from thurstone_glm.models.glmm.panel import FIRST_SD, SMALL_SD, Panel, dots, parents
+from thurstone_glm.models.glmm.quadrature import Quadrature
+from thurstone_glm.models.glmm.rows import shape_of
 
-_MAIN_EFFECTS = 2  # principal components of a grouping's effects
+_WORTH_A_THIRD = 0.2  # two principal components of the effects are corrected, or three above this
+_WORTH_RENEWING = 0.03  # the gain of a move by a quarter of a standard error
 # An error is nearly linear across the likelihood if its shift times the widest SE is below this.
 _SLIGHT = 0.045
 _SHARP = 200.0  # information, from which a level's likelihood is as good as normal
 _FAINT = 0.05  # effects whose prior the data bend by less than this have no error
+_CAUTIOUS = 0.3  # the most that an error is taken to change, if it cannot be followed
 _STEP = 0.01
 _REACH = 5.0  # standard errors beyond its shift, at which a tangent levels off
 
 
 class _Error:
-    """Quadrature less matched moments, for the main effects of one grouping alone."""
+    """Quadrature less matched moments, for the main effects of one grouping or a nested pair."""
 
-    def __init__(self, rough: MatchedMoments, near: Array, normal: Normal, grouping: int) -> None:
+    def __init__(
+        self, rough: MatchedMoments, near: Array, normal: Normal, groupings: list[int]
+    ) -> None:
         self._panel = panel = rough.panel
-        own, (lines, columns) = np.flatnonzero(panel.owner == grouping), panel.free
+        own, (lines, columns) = np.flatnonzero(np.isin(panel.owner, groupings)), panel.free
         _, sds, directions = np.linalg.svd(panel.root(near)[own], full_matrices=False)
-        self.sd, main = sds[0], directions[:_MAIN_EFFECTS]
+        main = directions[: 2 + (sds[2:3] > _WORTH_A_THIRD).sum()]
+        line, column = np.indices((own.size, len(main))).reshape(2, -1)
+        owner = np.zeros(len(main), dtype=int)
+        if len(groupings) > 1:
+            main, line = np.eye(panel.owner.size)[own], np.arange(2)
+            column = owner = line
+        self.sd = sds[0]
         self.drift: Array | float = 0.0  # of the effects' means, beyond their `mean_slopes`
         self._others = np.eye(panel.owner.size) - main.T @ main
-        line, column = np.indices((own.size, len(main))).reshape(2, -1)
         to_root = (lines == own[line, None]) * main[np.ix_(column, columns)]
         self._to_root = np.pad(to_root, [(0, 0), (panel.predictor.size, 0)])
         squares = (panel.correct + panel.wrong) * (panel.effects[:, own] ** 2).sum(axis=1)
-        self._sharpest = (
-            shape_of(panel.link).bend * np.bincount(panel.codes[grouping], squares).max()
-        )
+        most = max(np.bincount(panel.codes[grouping], squares).max() for grouping in groupings)
+        self._sharpest = shape_of(panel.link).bend * most
         self._predictor = Predictor.identity(near.size)
         alone = replace(
             panel,
             predictor=self._predictor,
             cell=np.arange(panel.cell.size),
             effects=panel.effects[:, own],
-            codes=(panel.codes[grouping],),
-            owner=np.zeros(len(main), dtype=int),
+            codes=tuple(panel.codes[grouping] for grouping in groupings),
+            owner=owner,
             free=(line, column),
         )
-        self._exact = checked_quadrature(alone, self._move_to(near, normal), most_rules=3)
         self._matched = MatchedMoments(alone, rough.curves)
+        point = self._move_to(near, normal)
+        self.exact = Quadrature(alone, guide=self._matched).checked(point, most_rules=3)
 
     @property
     def noise(self) -> float:
-        return max(self._exact.noise, self._matched.noise)
+        return max(self.exact.noise, self._matched.noise)
 
     def _move_to(self, point: Array, normal: Normal) -> Array:
         """Put the other effects at their means, and return the point for the main ones alone.
@@ -80,11 +92,9 @@ class _Error:
         if self._sharpest * np.sum((self._to_root @ point) ** 2) < _FAINT:
             return 0.0, np.zeros(point.size)
         alone = self._move_to(point, normal)
-        right, wrong = self._exact.at(alone), self._matched.at(alone)
-        value, gradient = (
-            right[0] - wrong[0] if wrong[0] > -np.inf else -np.inf,
-            right[1] - wrong[1],
-        )
+        right, wrong = self.exact.slope(alone), self._matched.at(alone)
+        settled = wrong[0] > -np.inf and self._matched.noise < RESTLESS
+        value, gradient = right[0] - wrong[0] if settled else -np.inf, right[1] - wrong[1]
         return value, gradient[: point.size] + gradient[point.size :] @ self._to_root
 
 
@@ -94,10 +104,9 @@ class _Tangent:
     noise = 0.0
 
     def __init__(
-        self, panel: Panel, near: Array, value: float, gradient: Array, moved: float
+        self, panel: Panel, near: Array, value: float, gradient: Array, most_change: float
     ) -> None:
-        self._panel, self._value = panel, value
-        self._most_change = (moved + 0.1) * (_REACH + 3 * moved)
+        self._panel, self._value, self._most_change = panel, value, most_change
         self._origin, rates = self._features(near)
         self._slopes = np.linalg.lstsq(rates.T, gradient, rcond=SMALL_SD)[0]
 
@@ -116,33 +125,44 @@ class _Tangent:
 
 
 class Corrected(MarginalLikelihood):
-    """`rough` with its error put back, as it is around the point `near`."""
+    """`rough` with its error put back, as it is around the point `near`.
+
+    Unless `follow`, every error is continued along its tangent, which cannot fail.
+    """
 
     exact_curvature = False
 
-    def __init__(self, rough: MatchedMoments, near: Array) -> None:
+    def __init__(self, rough: MatchedMoments, near: Array, follow: bool = True) -> None:
         super().__init__(panel := rough.panel)
         self._rough, self._errors = rough, list[_Error | _Tangent]()
         normal = rough.posterior_at(near)
-        self.value_near, _, curvature = rough.figures(normal)
+        self._near, (self._value_near, _, curvature) = near, rough.figures(normal)
         covariance = np.linalg.inv(curvature)
         widest = np.sqrt(np.diag(covariance).max())
-        for grouping, codes in enumerate(panel.codes):
-            squares = (panel.effects[:, panel.owner == grouping] ** 2).T * normal.precision.weights
-            if min(np.bincount(codes, each).min() for each in squares) > _SHARP:
-                continue
-            error = _Error(rough, near, normal, grouping)
+        for error in _errors(rough, near, normal):
             value, gradient = error.at(near, normal)
-            self.value_near += value
+            if value == -np.inf and not follow:
+                continue
+            self._value_near += value
             moved = shift(gradient, covariance)
             # An error that is flat at a variance of 0 may not stay so along a profile.
             slight = error.sd > SMALL_SD and moved * widest < _SLIGHT
-            self._errors.append(_Tangent(panel, near, value, gradient, moved) if slight else error)
+            most = (moved + 0.1) * (_REACH + 3 * moved) if slight else _CAUTIOUS
+            tangent = slight or not follow
+            self._errors.append(_Tangent(panel, near, value, gradient, most) if tangent else error)
         live = [each for each in self._errors if isinstance(each, _Error) and each.sd > SMALL_SD]
         if live and panel.owner.size > 1:
             drift = _drift(rough, near, normal)
             for error in live:
                 error.drift = drift
+
+    def reaches(self, maximum: Maximum) -> bool:
+        """Whether the correction still holds at this maximum."""
+        # Along a flat ridge, a long way brings little gain.
+        if np.abs(maximum.point - self._near).max() > FIRST_SD:
+            return False
+        slight = all(isinstance(error, _Tangent) for error in self._errors)
+        return slight or not maximum.value > self._value_near + _WORTH_RENEWING
 
     def at(self, point: Array) -> tuple[float, Array, Array]:
         normal = self._rough.posterior_at(point)
@@ -153,6 +173,25 @@ class Corrected(MarginalLikelihood):
             value, gradient = value + change, gradient + slopes
             self.noise = max(self.noise, error.noise)
         return value, gradient, curvature
+
+
+def _errors(rough: MatchedMoments, near: Array, normal: Normal) -> Iterator[_Error]:
+    """The errors that may matter. Two nested groupings that both vary are taken together."""
+    panel, waiting = rough.panel, []
+    for grouping, codes in enumerate(panel.codes):
+        squares = (panel.effects[:, panel.owner == grouping] ** 2).T * normal.precision.weights
+        if not min(np.bincount(codes, each).min() for each in squares) > _SHARP:
+            waiting.append(grouping)
+    sds = np.bincount(panel.owner, np.abs(near[panel.diagonal]))
+    single = [g for g in waiting if (panel.owner == g).sum() == 1 and sds[g] > _WORTH_A_THIRD]
+    for pair in sorted(permutations(single, 2), key=lambda pair: -sds[list(pair)].prod()):
+        if set(pair) <= set(waiting) and parents(*(panel.codes[g] for g in pair)) is not None:
+            together = sorted(pair, key=list(panel.owner).index)
+            if (error := _Error(rough, near, normal, together)).exact.trusted:
+                waiting = [grouping for grouping in waiting if grouping not in pair]
+                yield error
+    for grouping in waiting:
+        yield _Error(rough, near, normal, [grouping])
 
 
 def _drift(rough: MatchedMoments, near: Array, normal: Normal) -> Array:

@@ -6,7 +6,6 @@ pieces are split until a bound on the curvature shows each to be either negligib
 narrow enough for a short Gauss–Legendre rule.
 """
 
-from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -14,15 +13,11 @@ from scipy.special import xlogy
 
 from thurstone_glm._types import Array
 from thurstone_glm.links import ThurstoneLink
-from thurstone_glm.models.binomial import has_kink, link_extremes
+from thurstone_glm.models.glmm.rows import row_terms, shape_of
 
 STEEPEST = 16.0  # the most that the log integrand may fall along the top piece
 MOST_SPLITS = 6
 ROWS_AT_ONCE = 2048
-# Among more rows than this, each kink is too slight to need its own cut. A step in the
-# curvature, as the unsigned protocols have, matters far less than a step in the slope.
-MOST_KINKS = 8
-MOST_SHARP_KINKS = 96
 
 _ROOTS, _WEIGHTS = np.polynomial.legendre.leggauss(8)
 FRACTIONS = (_ROOTS + 1) / 2
@@ -38,35 +33,6 @@ class Mesh(NamedTuple):
 
 FINE = Mesh(17.0, 4.0)
 COARSE = Mesh(12.0, 6.0)  # enough inside a Gauss–Hermite rule, whose own error is greater
-
-
-class Shape(NamedTuple):
-    """Bounds on how a link's log-probabilities bend."""
-
-    concavity: Array  # the greatest −d²/dη² of log pc and of log(1 − pc)
-    bend: float  # the greatest |d²/dη²| of either
-    bottom: float  # wrong answers tell nothing below this η
-    top: float  # correct answers tell nothing above it
-    jump: Array  # the steps in the two slopes at η = 0
-    most_kinks: int
-
-
-@cache
-def shape_of(link: ThurstoneLink) -> Shape:
-    bottom, top = link_extremes(link)
-    second = link.log_probabilities(np.linspace(bottom, top, 200))[2]
-    sharp = has_kink(link)
-    jump = link.log_probabilities(np.zeros(1), 1)[1, :, 0] if sharp else np.zeros(2)
-    most_kinks = MOST_SHARP_KINKS if sharp else MOST_KINKS
-    return Shape(-second.min(axis=1), np.abs(second).max(), bottom + 1e-9, top, jump, most_kinks)
-
-
-def row_terms(link: ThurstoneLink, eta: Array, correct: Array, wrong: Array, order: int) -> Array:
-    """Each row's log-likelihood and its first `order` derivatives, along a new first axis."""
-    logs = link.log_probabilities(eta, order)
-    terms = logs[:, 0] * correct
-    terms += logs[:, 1] * wrong
-    return terms
 
 
 class Integrands(NamedTuple):
@@ -162,17 +128,23 @@ class Posterior:
         found = self.left[piece] + self.width[piece] * (position + 1) / 2
         return found.reshape(-1, self._first.size)
 
-    def derivatives(self, level: Array, slope: Array, weights: Array) -> tuple[Array, Array]:
-        """Each log integral's gradient, and the sum of their Hessians times `weights`.
+    def gradients(self, level: Array, slope: Array) -> Array:
+        """Each log integral's gradient.
 
         The derivative of η in the parameters is `level` + t·`slope`. Both are shaped
         (integrals, rows, parameters), but `slope` covers only the last few parameters.
         """
-        size, last = level.shape[2], slice(level.shape[2] - slope.shape[2], None)
+        means = self.total(self.terms[1] @ np.stack([self.weight, self.weight * self.t], axis=2))
+        gradients = np.einsum("ir,irp->ip", means[:, :, 0], level)
+        gradients[:, -slope.shape[2] :] += np.einsum("ir,irp->ip", means[:, :, 1], slope)
+        return gradients
+
+    def hessian(self, level: Array, slope: Array, gradients: Array, weights: Array) -> Array:
+        """The sum of the log integrals' Hessians times `weights`."""
+        size, last = level.shape[2], slice(-slope.shape[2], None)
         first = self.terms[1].transpose(0, 2, 1)
         scores = first @ level[self.owner]
         scores[:, :, last] += first @ slope[self.owner] * self.t[:, :, None]
-        gradients = self.total((self.weight[:, None, :] @ scores)[:, 0])
         scores -= gradients[self.owner, None, :]
         scores *= np.sqrt(self.weight * weights[self.owner, None])[:, :, None]
         hessian = scores.reshape(-1, size).T @ scores.reshape(-1, size)
@@ -188,7 +160,7 @@ class Posterior:
         hessian[:, last] += mixed
         hessian[last] += mixed.T
         hessian[last, last] += slope.T @ (slope * moments[:, 2:])
-        return gradients, hessian
+        return hessian
 
     def _kink_moments(self) -> Array:
         """What a step in a row's slope adds to the means of its second derivative × (1, t, t²)."""

@@ -8,22 +8,24 @@ the posterior mean and variance of η (expectation propagation).
 
 from abc import abstractmethod
 from collections import deque
+from itertools import count
 from typing import NamedTuple
 
 import numpy as np
 
 from thurstone_glm._types import Array
-from thurstone_glm.models.glmm.integral import row_terms
-from thurstone_glm.models.glmm.marginal import MarginalLikelihood
+from thurstone_glm.models.glmm.marginal import MarginalLikelihood, positive
 from thurstone_glm.models.glmm.panel import Panel, dots
 from thurstone_glm.models.glmm.smoothing import smoothed_rows
 from thurstone_glm.models.glmm.sparse import Layout, Precision
 
 MOST_STEPS = 60
+MOST_HALVINGS = 12  # more, and the curves are pinned against a bound
 MOST_VISITED = 16  # points whose curves are kept as starts
 VISITED_ROWS = 500_000
 TOLERANCE = 1e-5  # of the change in matched moments
 ROUGH_TOLERANCE = 2e-3  # where they only supply a start, or place nodes
+RESTLESS = 0.02  # the noise where the curves have not quite settled
 WIDEST = 4.0  # no variance is allowed past this multiple of the prior's
 FARTHEST = 50.0  # nor any effect past this many of its standard deviations
 
@@ -98,8 +100,7 @@ class NormalApproximation(MarginalLikelihood):
         moves = np.sqrt(2) * panel.effects[:, lines] * normal.mean[:, columns]
         fixed = panel.predictor.matrix[panel.cell]
         information = normal.precision.information(np.hstack([fixed, moves]))
-        roots, vectors = np.linalg.eigh(information)
-        return normal.value, gradient, (vectors * np.maximum(np.abs(roots), 0.05)) @ vectors.T
+        return normal.value, gradient, positive(information, 0.05)
 
 
 class Laplace(NormalApproximation):
@@ -115,7 +116,8 @@ class Laplace(NormalApproximation):
         step, height, settled = np.zeros(mode.shape), -np.inf, False
         for _ in range(MOST_STEPS):
             shift = dots(loadings, mode + step)
-            terms = row_terms(panel.link, fixed + shift, panel.correct, panel.wrong, 3)
+            logs = panel.link.log_probabilities(fixed + shift, 3)
+            terms = logs[:, 0] * panel.correct + logs[:, 1] * panel.wrong
             reached = terms[0].sum() - self.layout.squared_length(mode + step) / 2
             if reached < height - 1e-9 * abs(height):
                 step /= 2
@@ -195,7 +197,7 @@ class MatchedMoments(NormalApproximation):
         curves, step = np.zeros(self.curves.shape), self.curves
         mixer = _Mixer()
         for _ in range(MOST_STEPS):
-            curves, normal = self._advance(fixed, loadings, curves, step)
+            curves, normal, halvings = self._advance(fixed, loadings, curves, step)
             eta = fixed + dots(loadings, normal.mean)
             variance = dots(loadings, normal.with_eta()) + 1e-14
             # Each row's η as the other rows alone would have it.
@@ -209,23 +211,23 @@ class MatchedMoments(NormalApproximation):
             scale = np.sqrt(variance + 1e-3)
             error = np.append(step[1] * scale**2, (step[0] - step[1] * eta) * scale)
             change = np.abs(error).max()
-            if not self.tolerance < change < np.inf:
+            if not self.tolerance < change < np.inf or halvings > MOST_HALVINGS:
                 break
             step = mixer.step(curves, step, error)
         if not change < 1e-2:
             return normal._replace(value=-np.inf)
         # The gradient assumes that the curves are at rest and that no variance was cut down.
         restless = change > 10 * self.tolerance or (others > 0.999 * widest).any()
-        self.noise = 0.02 if restless else 10 * self.tolerance
+        self.noise = RESTLESS if restless else 10 * self.tolerance
         self.curves = curves if restless else curves + step
         rows = logs + (others * normal.slope**2 + np.log(others / variance)) / 2
         return normal._replace(value=normal.value + rows.sum())
 
     def _advance(
         self, fixed: Array, loadings: Array, curves: Array, step: Array
-    ) -> tuple[Array, Normal]:
-        """The next curves and their posterior, stopping short of where it would blow up."""
-        while True:
+    ) -> tuple[Array, Normal, int]:
+        """The next curves, their posterior, and how often the step was halved lest it blow up."""
+        for halvings in count():  # noqa: B007
             shift, weight = reached = curves + step
             step = step / 2
             try:
@@ -237,7 +239,7 @@ class MatchedMoments(NormalApproximation):
                 break
         value = -(self.layout.squared_length(mean) + precision.log_determinant) / 2
         slope = shift - weight * (fixed + dots(loadings, mean))
-        return reached, Normal(value, precision, mean, covariance, slope)
+        return reached, Normal(value, precision, mean, covariance, slope), halvings
 
 
 def normal_approximation(panel: Panel, tolerance: float = TOLERANCE) -> NormalApproximation:

@@ -5,9 +5,10 @@ from scipy.special import log_ndtr, xlogy
 
 from thurstone_glm._types import Array
 from thurstone_glm.models.binomial import has_kink
-from thurstone_glm.models.glmm.integral import FINE, FRACTIONS, LOG_WEIGHTS, shape_of
+from thurstone_glm.models.glmm.integral import FINE, FRACTIONS, LOG_WEIGHTS
 from thurstone_glm.models.glmm.panel import Panel
 from thurstone_glm.models.glmm.quadrature import Quadrature
+from thurstone_glm.models.glmm.rows import shape_of
 
 _FEW_CELLS = 12  # whose kinks each get a cut
 _REACH = 6.5

@@ -11,12 +11,22 @@ from thurstone_glm.models.binomial import has_kink
 from thurstone_glm.models.glmm.panel import FIRST_SD, LARGEST_SD, SMALL_SD, Panel
 from thurstone_glm.models.glmm.rivals import floor_rivals
 
+_RESOLUTION = 2e-5  # the gain of a move by a 160th of a standard error
 _KINK_WIDTHS = (3e-2, 1e-3, 3e-5, 1e-6)
+
+
+def positive(curvature: Array, least: float = 0.0) -> Array:
+    """The curvature with its eigenvalues made positive, and at least `least`."""
+    values, vectors = np.linalg.eigh(curvature)
+    if values[0] > least:
+        return curvature
+    return (vectors * np.maximum(np.abs(values), least)) @ vectors.T
 
 
 class MarginalLikelihood(Likelihood):
     """A likelihood with the random effects integrated out, less the binomial coefficients."""
 
+    method = "laplace"
     noise = 0.0  # a plain attribute, so that instances can set it
 
     def __init__(self, panel: Panel) -> None:
@@ -24,7 +34,8 @@ class MarginalLikelihood(Likelihood):
         self.upper = np.full(panel.predictor.size + panel.free[0].size, LARGEST_SD)
         self.upper[: panel.predictor.size] = np.inf
         self.lower = -self.upper
-        self._latest: dict[bytes, tuple[float, Array, Array]] = {}
+        self.resolution = _RESOLUTION if panel.owner.size > 1 and not panel.link.signed else 0.0
+        self._latest: tuple[Array, tuple[float, Array, Array]] | None = None
 
     @abstractmethod
     def at(self, point: Array) -> tuple[float, Array, Array]:
@@ -33,22 +44,22 @@ class MarginalLikelihood(Likelihood):
     def evaluate(self, points: Array) -> Evaluation:
         return Evaluation(*map(np.array, zip(*map(self.recall, points), strict=True)))
 
-    def recall(self, point: Array) -> tuple[float, Array, Array]:
+    def recall(self, point: Array, within: float = 0.0) -> tuple[float, Array, Array]:
         """`at`, remembering the last point, since each step of a fit starts where one ended."""
-        if (key := point.tobytes()) not in self._latest:
-            self._latest = {key: self.at(point)}
-        return self._latest[key]
+        if self._latest is None or not np.abs(point - self._latest[0]).max() <= within:
+            self._latest = point.copy(), self.at(point)
+        return self._latest[1]
 
     def information(self, point: Array) -> Array:
-        _, gradient, curvature = self.recall(point)
+        # The maximiser's last, tiny step is not worth a new curvature.
+        _, gradient, curvature = self.recall(point, self.noise / 10 * self.exact_curvature)
         if not self.exact_curvature:
             # Steps of a fiftieth of a standard error stand well clear of the inner iteration's.
             steps = 0.02 / np.sqrt(np.diag(curvature))
             slopes = (gradient - self.evaluate(point + np.diag(steps)).gradient) / steps[:, None]
             curvature = (slopes + slopes.T) / 2
         # An approximation's error can tip a nearly flat direction the wrong way.
-        values, vectors = np.linalg.eigh(curvature)
-        return curvature if values[0] > 0 else (vectors * np.abs(values)) @ vectors.T
+        return positive(curvature)
 
     def stages(self) -> Sequence[Likelihood]:
         if not has_kink(self.panel.link):
@@ -70,7 +81,7 @@ class MarginalLikelihood(Likelihood):
         start[small] = FIRST_SD / 2
         starts = [start] if small.size else []
         if thorough and not self.panel.link.signed:
-            starts += floor_rivals(self.panel, point, self.recall(point)[0])
+            starts += floor_rivals(self.panel, point, self.recall(point, 1e-3)[0])
         return np.reshape(starts, (-1, point.size))
 
 
@@ -80,7 +91,7 @@ class _Blurred(Likelihood):
     def __init__(self, sharp: MarginalLikelihood, width: float) -> None:
         self._sharp, self._width = sharp, width
         self.lower, self.upper = sharp.lower, sharp.upper
-        self.exact_curvature = sharp.exact_curvature
+        self.exact_curvature, self.resolution = sharp.exact_curvature, sharp.resolution
 
     @property
     def noise(self) -> float:

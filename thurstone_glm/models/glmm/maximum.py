@@ -1,126 +1,188 @@
 """Choosing how to integrate, and finding a mixed model's maximum."""
 
-from dataclasses import replace
+from collections.abc import Iterator
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import block_diag
 
 from thurstone_glm._types import Array
-from thurstone_glm.fitting.boundary import Boundary, settle
+from thurstone_glm.fitting.boundary import Boundary
 from thurstone_glm.fitting.maximise import MAX_ITERATIONS, Maximum, find_maximum, maximise
-from thurstone_glm.models.binomial import link_extremes
 from thurstone_glm.models.glmm.correction import Corrected, shift
-from thurstone_glm.models.glmm.laplace import (
-    ROUGH_TOLERANCE,
-    Laplace,
-    MatchedMoments,
-    normal_approximation,
-)
+from thurstone_glm.models.glmm.laplace import ROUGH_TOLERANCE, Laplace, MatchedMoments
 from thurstone_glm.models.glmm.lattice import one_effect
 from thurstone_glm.models.glmm.marginal import MarginalLikelihood
-from thurstone_glm.models.glmm.panel import FIRST_SD, SMALL_SD, Panel
-from thurstone_glm.models.glmm.quadrature import (
-    OUTER_ERROR,
-    Quadrature,
-    checked_quadrature,
-    is_affordable,
-    nesting,
-)
+from thurstone_glm.models.glmm.methods import Reducible
+from thurstone_glm.models.glmm.panel import FIRST_SD, SMALL_SD, Panel, parents
+from thurstone_glm.models.glmm.quadrature import Quadrature, nesting
+from thurstone_glm.models.glmm.rivals import MANY_GROUPS
+from thurstone_glm.models.glmm.settle import TIE, settle
 
-TIE = 1e-6  # in log-likelihood; the quadrature's own error is smaller
-HARMLESS_SHIFT = 0.1  # in standard errors
-MOST_FLOOR_TRIALS = 6
-MOST_RENEWALS = 3
-WORTH_RENEWING = 0.03  # the gain of a move by a quarter of a standard error
-ROUGH_GAIN = 1e-3  # a fit that is only a start ends when a step promises less
-WIDEST_START = 5.0
-NEAR_CHANCE = 1.0  # a median d′
+_HARMLESS_SHIFT = 0.1  # in standard errors
+_MOST_RENEWALS = 3
+_ROUGH_GAIN = 1e-3  # a fit that is only a start ends when a step promises less
+_GAIN = 1e-4
+_WIDEST_START = 5.0
+_NEAR_CHANCE = 1.0  # a median d′
+_PROMISING = 1.0  # how far a single effect may lie below the maximum, and yet lead to a higher one
+_MOST_RIVALS = 2
 
 
-class MixedMaximum(NamedTuple):
-    method: str
+class _Fit(NamedTuple):
     likelihood: MarginalLikelihood
     maximum: Maximum
-    boundary: Boundary
 
 
-def likelihood_of(panel: Panel, method: str, near: Array) -> MarginalLikelihood:
-    """The likelihood by "quadrature" or "laplace", for use around the point `near`."""
-    if method == "quadrature":
-        return one_effect(panel) if panel.owner.size == 1 else checked_quadrature(panel, near)
-    return Laplace(panel) if panel.link.signed else Corrected(MatchedMoments(panel), near)
-
-
-def fit_panel(panel: Panel, method: str, maxiter: int = MAX_ITERATIONS) -> MixedMaximum:
+def fit_panel(
+    panel: Panel, method: str, maxiter: int = MAX_ITERATIONS
+) -> tuple[MarginalLikelihood, Maximum, Boundary]:
     """Maximise by "quadrature", "laplace" or, for "auto", whichever the panel calls for."""
-    if method == "quadrature" and nesting(panel) is None:
-        raise ValueError(
-            "Quadrature integrates up to three effects of one group, or of a group and a single "
-            'effect nested in it. Use method="auto" or "laplace" for this model.'
-        )
-    likelihood: MarginalLikelihood
+    if nesting(panel) is None:
+        if method == "quadrature":
+            raise ValueError(
+                "Quadrature integrates up to three effects of one group, or of a group and a "
+                'single effect nested in it. Use method="auto" or "laplace" for this model.'
+            )
+        method = "laplace"
     if panel.owner.size == 1 and (method != "laplace" or not panel.link.signed):
-        # For one effect, corrected moments are the quadrature itself.
-        method, likelihood = "quadrature", one_effect(panel)
-        maximum = _search(likelihood, maxiter)
+        fit = _fit_one_effect(panel, maxiter)
     else:
-        method, likelihood, maximum = _from_rough_fit(panel, method, maxiter)
-    return MixedMaximum(method, likelihood, *_settle(likelihood, maximum))
+        fit = (_fit_signed if panel.link.signed else _fit_floored)(panel, method, maxiter)
+    return fit.likelihood, *settle(*fit)
 
 
-def _search(likelihood: Quadrature, maxiter: int = MAX_ITERATIONS) -> Maximum:
-    """The global maximum for one effect."""
-    maximum, pooled = find_maximum(likelihood, maxiter=maxiter), likelihood.panel.pooled[0]
+def _fit_one_effect(panel: Panel, maxiter: int = MAX_ITERATIONS) -> _Fit:
+    likelihood, pooled = one_effect(panel), panel.pooled[0]
+    maximum = find_maximum(likelihood, maxiter=maxiter)
     if maximum.converged and maximum.value < pooled.value - TIE:
         # The pooled fit is higher, and may have a rival that is higher still.
-        return find_maximum(likelihood, pooled.point, maxiter=maxiter)
-    return maximum
+        maximum = find_maximum(likelihood, pooled.point, maxiter=maxiter)
+    return _Fit(likelihood, maximum)
 
 
-def _from_rough_fit(
-    panel: Panel, method: str, maxiter: int
-) -> tuple[str, MarginalLikelihood, Maximum]:
-    """Search with a normal approximation, then climb the better likelihood, if any."""
-    rough = normal_approximation(panel, ROUGH_TOLERANCE)
-    if panel.link.signed:
-        maximum = find_maximum(rough, maxiter=maxiter)
-    else:
-        scouted = _scout(panel)
-        first = scouted if np.isfinite(rough.recall(scouted)[0]) else rough.starts()[0]
-        maximum = _climb(rough, first, maxiter, ROUGH_GAIN)
-    start, better = maximum.point, None
-    if method == "quadrature" or (method == "auto" and is_affordable(panel)):
+def _fit_signed(panel: Panel, method: str, maxiter: int) -> _Fit:
+    """Laplace's maximum, and from there quadrature's if that is asked for or matters."""
+    laplace = Laplace(panel)
+    maximum = find_maximum(laplace, maxiter=maxiter)
+    if method != "laplace":
+        rule = Quadrature(panel, guide=laplace).checked(maximum.point)
+        if method == "quadrature" or _distance_to_top(rule, maximum.point) > _HARMLESS_SHIFT:
+            return _climb_quadrature(rule, maximum.point, maxiter)
+    return _Fit(laplace, maximum)
+
+
+def _fit_floored(panel: Panel, method: str, maxiter: int) -> _Fit:
+    """Climb from the fits with a single effect, which are exact and cheap to search."""
+    singles = sorted(_single_effects(panel), key=lambda single: -single.value)
+    best = _refine(panel, method, _blend(panel, singles), maxiter)
+    for single in islice((s for s in singles if _is_rival(s, best)), _MOST_RIVALS):
+        rival = _refine(panel, method, _off_zero(panel, single.point), maxiter, rough_fit=False)
+        best = max(best, rival, key=_height)
+    if singles[0].value > best.maximum.value:
+        return _Fit(best.likelihood, singles[0]._replace(converged=best.maximum.converged))
+    return best
+
+
+def _is_rival(single: Maximum, best: _Fit) -> bool:
+    """Whether a fit with one effect is higher than the best, or nearly so and far from it."""
+    point, value, converged, _ = best.maximum
+    own, other = (np.abs(best.likelihood.panel.root(each)) for each in (point, single.point))
+    far = np.linalg.norm(own - other) > 0.7 * np.linalg.norm(own) + FIRST_SD / 2
+    return single.value > value - (_PROMISING if far or not converged else -best.likelihood.noise)
+
+
+def _height(fit: _Fit) -> float:
+    """The value by which fits are compared: near ties go to one that converged."""
+    return fit.maximum.value - (0 if fit.maximum.converged else _PROMISING / 2)
+
+
+def _single_effects(panel: Panel) -> Iterator[Maximum]:
+    """The maxima with one effect, as points of the whole model: each grouping's first, and more."""
+
+    def alone(direction: Array, column: int) -> Maximum:
+        maximum = _fit_one_effect(panel.along(direction)).maximum
+        root = np.outer(direction * abs(maximum.point[-1]), units[column])
+        return maximum._replace(point=np.append(maximum.point[:-1], root[panel.free]))
+
+    units, firsts = np.eye(panel.owner.size), np.unique(panel.owner, return_index=True)[1]
+    maxima = [alone(units[first], first) for first in firsts]
+    yield from maxima
+    weak = np.median(panel.predictor.eta(maxima[0].point)) < _NEAR_CHANCE
+    if not (weak or (np.mean(panel.wrong == 0) > 0.1 and panel.codes[0].max() < MANY_GROUPS)):
+        return
+    # A slope, or the effect in one condition, may then explain a few groups' successes.
+    lines, columns = panel.free
+    for effect in np.setdiff1d(np.arange(panel.owner.size), firsts):
+        yield alone(units[effect], effect)
+    for first in np.setdiff1d(columns[lines > columns], lines[lines > columns]):
+        own = units[lines[columns == first]]
+        conditions = np.unique((panel.effects @ own.T).round(9), axis=0)
+        if len(conditions) > len(own):
+            conditions = conditions[np.linspace(0, len(conditions) - 1, len(own)).astype(int)]
+        for direction in np.linalg.pinv(conditions).T @ own:
+            yield alone(direction / np.linalg.norm(direction), first)
+
+
+def _blend(panel: Panel, singles: list[Maximum]) -> Array:
+    """A start that is the best of the `singles`, with a moderate sd for each other effect."""
+    start = singles[0].point.copy()
+    roots = np.array([panel.root(single.point) for single in singles])
+    sds = np.abs(np.einsum("sii->si", roots)).max(axis=0)
+    leading = start[panel.diagonal] != 0
+    sds = np.where(leading, np.abs(start[panel.diagonal]), np.minimum(sds, FIRST_SD))
+    if len(panel.codes) == panel.owner.size == 2:
+        inner = int(panel.codes[1].max() > panel.codes[0].max())
+        if parents(panel.codes[inner], panel.codes[1 - inner]) is not None:
+            # Alone, a nested effect takes on the outer one's variance too.
+            sds[inner] = np.sqrt(max(sds[inner] ** 2 - sds[1 - inner] ** 2, 0))
+    start[panel.diagonal] = np.copysign(
+        np.where(sds < 0.15, FIRST_SD / 2, sds), start[panel.diagonal]
+    )
+    return start / max(1, np.abs(start[panel.predictor.size :]).max() / _WIDEST_START)
+
+
+def _refine(panel: Panel, method: str, start: Array, maxiter: int, rough_fit: bool = True) -> _Fit:
+    """Climb by matched moments, and then by quadrature or with their error corrected."""
+    rough = MatchedMoments(panel, tolerance=ROUGH_TOLERANCE)
+    if rough_fit:
+        start = start if np.isfinite(rough.recall(start)[0]) else rough.starts()[0]
+        start = _climb(rough, start, maxiter, _ROUGH_GAIN).point
+    if method != "laplace":
         # Kinks that spoil the outer rule are no trouble to the corrected approximation.
-        optional = method == "auto" and not panel.link.signed
-        better = checked_quadrature(panel, start, 3 if optional else None, rough)
-        if optional and better.noise > 2 * OUTER_ERROR:
-            better = None
-    if better is None and isinstance(rough, MatchedMoments):
-        return "laplace", *_climb_corrected(MatchedMoments(panel, rough.curves), start, maxiter)
-    if better is None or (
-        method == "auto" and panel.link.signed and _distance_to_top(better, start) < HARMLESS_SHIFT
-    ):
-        return "laplace", rough, maximum
-    return "quadrature", better, _climb(better, _off_zero(panel, start), maxiter, 1e-4)
+        rule = Quadrature(panel, guide=rough).checked(start, 3 if method == "auto" else None)
+        if rule.trusted or method == "quadrature":
+            return _climb_quadrature(rule, start, maxiter)
+    return _climb_corrected(MatchedMoments(panel, rough.curves), start, maxiter)
 
 
-def _climb_corrected(rough: MatchedMoments, near: Array, maxiter: int) -> tuple[Corrected, Maximum]:
+def _climb_quadrature(rule: Quadrature, start: Array, maxiter: int) -> _Fit:
+    maximum = _climb(rule, _off_zero(rule.panel, start), maxiter)
+    if not maximum.converged:
+        # Two rules can agree by accident, at one point.
+        rule = rule.checked(maximum.point)
+        maximum = _climb(rule, maximum.point, maxiter)
+    return _Fit(Reducible(rule), maximum)
+
+
+def _climb_corrected(rough: MatchedMoments, near: Array, maxiter: int) -> _Fit:
     """Climb, and renew the correction until it is made close to the maximum."""
     corrected = Corrected(rough, near)
     maximum = _climb(corrected, _off_zero(rough.panel, near), maxiter)
-    for _ in range(MOST_RENEWALS):
-        # Along a flat ridge, a long way brings little gain.
-        far = np.abs(maximum.point - near).max() > FIRST_SD
-        if not (far or maximum.value > corrected.value_near + WORTH_RENEWING):
+    for _ in range(_MOST_RENEWALS):
+        if corrected.reaches(maximum):
             break
-        near = maximum.point
-        renewed = Corrected(rough, near)
-        higher = _climb(renewed, _off_zero(rough.panel, near), maxiter)
+        renewed = Corrected(rough, maximum.point)
+        higher = _climb(renewed, _off_zero(rough.panel, maximum.point), maxiter)
         if maximum.converged and not higher.converged:
             break
         corrected, maximum = renewed, higher
-    return corrected, maximum
+    if not maximum.converged:
+        # One grouping alone can be too skewed for matched moments, though all together are not.
+        steady = Corrected(rough, near, follow=False)
+        if (found := _climb(steady, _off_zero(rough.panel, near), maxiter)).converged:
+            corrected, maximum = steady, found
+    return _Fit(Reducible(corrected), maximum)
 
 
 def _off_zero(panel: Panel, point: Array) -> Array:
@@ -130,30 +192,9 @@ def _off_zero(panel: Panel, point: Array) -> Array:
     return start
 
 
-def _scout(panel: Panel) -> Array:
-    """A start from each grouping's first effect alone, where a global search is cheap."""
-
-    def alone(effects: Array) -> list[Maximum]:
-        return [_search(one_effect(panel.keeping(effect))) for effect in effects[:, None]]
-
-    tried = np.unique(panel.owner, return_index=True)[1]
-    maxima = alone(tried)
-    if np.median(panel.predictor.eta(maxima[0].point)) < NEAR_CHANCE:
-        # A slope alone may then explain a few groups' successes among guesses.
-        slopes = np.setdiff1d(np.arange(panel.owner.size), tried)
-        tried, maxima = np.append(tried, slopes), maxima + alone(slopes)
-    best = int(np.argmax([maximum.value for maximum in maxima]))
-    sds = np.abs([maximum.point[-1] for maximum in maxima])
-    start = np.pad(maxima[best].point[:-1], (0, panel.free[0].size))
-    start[panel.diagonal] = FIRST_SD / 2
-    start[panel.diagonal[tried]] = np.clip(sds, FIRST_SD / 2, FIRST_SD)
-    start[panel.diagonal[tried[best]]] = max(sds[best], FIRST_SD / 2)
-    return start / max(1, start[panel.diagonal].max() / WIDEST_START)
-
-
 def _distance_to_top(likelihood: MarginalLikelihood, point: Array) -> float:
     """How many standard errors the parameters lie from this likelihood's maximum, at most."""
-    _, gradient, curvature = likelihood.at(point)
+    _, gradient, curvature = likelihood.recall(point)
     values, vectors = np.linalg.eigh(curvature)
     if values[0] < -1e-3:
         return np.inf
@@ -161,69 +202,6 @@ def _distance_to_top(likelihood: MarginalLikelihood, point: Array) -> float:
 
 
 def _climb(
-    likelihood: MarginalLikelihood,
-    start: Array,
-    maxiter: int = MAX_ITERATIONS,
-    tolerance: float = 1e-5,
+    likelihood: MarginalLikelihood, start: Array, maxiter: int, tolerance: float = _GAIN
 ) -> Maximum:
-    point, value, converged, iterations = maximise(
-        likelihood, start[None], maxiter=maxiter, tolerance=tolerance
-    )
-    return Maximum(point[0], float(value[0]), bool(converged[0]), int(iterations[0]))
-
-
-def _settle(likelihood: MarginalLikelihood, maximum: Maximum) -> tuple[Maximum, Boundary]:
-    """Apply the conventions for variances of 0, and for results at chance or at 100%."""
-    panel = likelihood.panel
-    pooled, boundary = panel.pooled
-    if maximum.value < pooled.value + TIE + min(likelihood.noise, OUTER_ERROR):
-        arrived = maximum.converged or maximum.value > pooled.value - 1e-4
-        maximum = Maximum(
-            pooled.point, pooled.value, pooled.converged and arrived, maximum.iterations
-        )
-    else:
-        maximum, boundary = _settle_cells(likelihood, _snap_variances(likelihood, maximum))
-    absent = np.abs(panel.root(maximum.point)).max(axis=0)[panel.free[1]] == 0
-    directions = block_diag(boundary.directions, np.eye(absent.size)[:, absent])
-    cone = np.zeros((len(boundary.cone), directions.shape[1]))
-    cone[:, : boundary.cone.shape[1]] = boundary.cone
-    return maximum, Boundary(directions, cone, boundary.diverging)
-
-
-def _snap_variances(likelihood: MarginalLikelihood, maximum: Maximum) -> Maximum:
-    """Set each small column of Λ to 0, if the likelihood agrees."""
-    panel = likelihood.panel
-    for column in np.flatnonzero(np.abs(panel.root(maximum.point)).max(axis=0) < SMALL_SD):
-        point = maximum.point.copy()
-        point[panel.predictor.size :][panel.free[1] == column] = 0
-        value = likelihood.at(point)[0]
-        if value > maximum.value - TIE - likelihood.noise:
-            maximum = maximum._replace(point=point, value=value)
-    return maximum
-
-
-def _settle_cells(likelihood: MarginalLikelihood, maximum: Maximum) -> tuple[Maximum, Boundary]:
-    """Send off the cells in which every group is perfect, or every group guesses."""
-    panel, predictor = likelihood.panel, likelihood.panel.predictor
-    eta = predictor.eta(maximum.point)
-    reach = 7 * np.linalg.norm(panel.loadings(maximum.point), axis=1).max()
-    low, high = link_extremes(panel.link)
-    rising = panel.by_cell(panel.wrong) == 0
-
-    def sent_off(falling: Array) -> tuple[Array, Boundary]:
-        # `settle` moves only cells that are already far out, so these are made to look it.
-        head_start = 3.0 * falling
-        shifted = replace(predictor, basis=predictor.matrix, offset=predictor.offset - head_start)
-        extremes = low - reach - 3, high + reach
-        return settle(shifted, maximum.point, rising, falling, False, extremes)
-
-    if not panel.link.signed:
-        # Whether a cell below 0 is best at −inf depends on the groups, so it is put to the test.
-        below = np.unique(eta[eta < 0])
-        for cut in below[:: -1 - below.size // MOST_FLOOR_TRIALS]:
-            point, boundary = sent_off(eta <= cut)
-            moved = (predictor.eta(point) < eta - 1e-9) | (eta < -reach)
-            if moved.any() and likelihood.at(point)[0] > maximum.value - TIE - likelihood.noise:
-                return _climb(likelihood, point, tolerance=likelihood.noise / 1e4), boundary
-    point, boundary = sent_off((panel.by_cell(panel.correct) == 0) & panel.link.signed)
-    return maximum._replace(point=point), boundary
+    return maximise(likelihood, start[None], maxiter=maxiter, tolerance=tolerance).first()

@@ -63,8 +63,11 @@ class ThurstoneGLMM(Sampling):
         offset: Any = None,
     ) -> None:
         groupings, slopes = _columns(groups, "group"), _columns(exog_re, "z")
-        if not groupings:
-            raise ValueError("groups must give each row's group, such as its judge.")
+        if not groupings or np.isscalar(groups):
+            raise ValueError(
+                "groups must give each row's group, such as data['judge']. To name columns, "
+                "use tg.glmm."
+            )
         extras = {f"groups[{name!r}]": values for name, values in groupings.items()}
         extras |= {f"exog_re[{name!r}]": values for name, values in slopes.items()}
         rows = Rows.from_arrays(

@@ -1,6 +1,6 @@
 """A mixed model's data in working form."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -65,6 +65,13 @@ class Panel:
             owner,
             (lines, columns),
         )
+
+    def along(self, direction: Array) -> "Panel":
+        """The panel with one effect, which is this combination of one grouping's effects."""
+        first = np.flatnonzero(direction)[:1]
+        effects = np.zeros(self.effects.shape)
+        effects[:, first[0]] = self.effects @ direction
+        return replace(self, effects=effects).keeping(first)
 
     def by_cell(self, values: Array) -> Array:
         return np.bincount(self.cell, values)

@@ -14,14 +14,7 @@ import numpy as np
 
 from thurstone_glm._types import Array
 from thurstone_glm.models.glmm.blocks import Block, distinct, in_parts, padded
-from thurstone_glm.models.glmm.integral import (
-    COARSE,
-    FINE,
-    ROWS_AT_ONCE,
-    Integrands,
-    Posterior,
-    shape_of,
-)
+from thurstone_glm.models.glmm.integral import COARSE, FINE, ROWS_AT_ONCE, Integrands, Posterior
 from thurstone_glm.models.glmm.laplace import (
     ROUGH_TOLERANCE,
     NormalApproximation,
@@ -29,9 +22,10 @@ from thurstone_glm.models.glmm.laplace import (
 )
 from thurstone_glm.models.glmm.marginal import MarginalLikelihood
 from thurstone_glm.models.glmm.panel import Panel, parents
+from thurstone_glm.models.glmm.rows import shape_of
 
 OUTER_ERROR = 2e-3  # in log-likelihood, that the outer rule is held to
-AFFORDABLE_ROWS = 20_000  # rows × outer nodes
+_USUAL_CLUSTERS = 30
 # Ever finer Gauss–Hermite rules along each outer effect, by the number of those.
 OUTER_NODES = {1: (5, 9, 17, 35, 71), 2: (5, 7, 11, 21)}
 
@@ -49,17 +43,11 @@ def nesting(panel: Panel) -> tuple[int, int] | None:
     return None
 
 
-def is_affordable(panel: Panel) -> bool:
-    """Whether quadrature of several effects is possible, and quick enough for profiling."""
-    count = panel.owner.size - 1
-    if nesting(panel) is None:
-        return False
-    if count == 1 and len(panel.codes) == 1 and not panel.link.signed:
-        return True  # correcting the approximation would take this very quadrature
-    return panel.cell.size * OUTER_NODES[count][1] ** count <= AFFORDABLE_ROWS
-
-
 class Quadrature(MarginalLikelihood):
+    """`nodes` are those of the Gauss–Hermite rule along each outer effect."""
+
+    method = "quadrature"
+
     def __init__(
         self, panel: Panel, nodes: int = 1, guide: NormalApproximation | None = None
     ) -> None:
@@ -67,7 +55,7 @@ class Quadrature(MarginalLikelihood):
         groupings = nesting(panel)
         assert groupings is not None
         inner, outer = groupings
-        self._inner = panel.owner == inner
+        self._inner, self.nodes = panel.owner == inner, nodes
         count = panel.owner.size - 1
         roots, weights = np.polynomial.hermite_e.hermegauss(nodes)
         grid = np.array(list(product(range(roots.size), repeat=count)), dtype=int)
@@ -77,6 +65,28 @@ class Quadrature(MarginalLikelihood):
         crowded = np.bincount(panel.codes[inner]).max() > shape_of(panel.link).most_kinks
         self.noise = OUTER_ERROR if count else 1e-4 if crowded and not panel.link.signed else 1e-6
         self._codes = panel.codes[inner], panel.codes[outer]
+        # An error moves the estimates, in standard errors, by its size over √clusters.
+        self._allowed = OUTER_ERROR * np.sqrt(max(1, panel.codes[outer].max() / _USUAL_CLUSTERS))
+
+    @property
+    def trusted(self) -> bool:
+        """Whether the outer rule passed its check, or nearly."""
+        return self.noise <= 2 * self._allowed
+
+    def checked(self, near: Array, most_rules: int | None = None) -> "Quadrature":
+        """The first finer rule that is accurate at `near`; or the last, with its error as noise."""
+        counts = OUTER_NODES.get(self.panel.owner.size - 1, ())[:most_rules]
+        rule, value = self, np.nan
+        for nodes in [count for count in counts if count > self.nodes]:
+            # An even rule's nodes lie between those of the odd ones on either side of it.
+            even = Quadrature(self.panel, nodes - 1, self._guide).value(near)
+            if not abs(even - value) <= self._allowed / 2:
+                rule = Quadrature(self.panel, nodes, self._guide)
+                value = rule.recall(near)[0]
+            rule.noise = max(self._allowed, abs(even - value))
+            if rule.noise <= self._allowed:
+                break
+        return rule
 
     @cached_property
     def _blocks(self) -> list[Block]:
@@ -88,6 +98,11 @@ class Quadrature(MarginalLikelihood):
         for parts in self._by_block(point, order=2):
             value, gradient, hessian = value + parts[0], gradient + parts[1], hessian + parts[2]
         return value, gradient, -hessian
+
+    def slope(self, point: Array) -> tuple[float, Array]:
+        """The value and gradient alone."""
+        values, gradients = zip(*self._by_block(point, order=1), strict=True)
+        return sum(values), np.sum(gradients, axis=0)
 
     def value(self, point: Array) -> float:
         """The log-likelihood alone."""
@@ -125,7 +140,7 @@ class Quadrature(MarginalLikelihood):
         normal: tuple[Array, Array] | None,
         order: int,
     ) -> tuple[Any, ...]:
-        """The block's value; and its gradient and Hessian, unless `order` is 0."""
+        """The block's value, and its derivatives up to `order`."""
         panel = self.panel
         direction, nodes, log_weights = self._axes(block, loadings, normal)
         shape = (*log_weights.shape, *block.rows.shape[1:])
@@ -154,35 +169,18 @@ class Quadrature(MarginalLikelihood):
 
         effects = panel.effects[block.rows][:, None, :, :, lines]
         level = [panel.predictor.matrix[cells], effects * nodes[:, :, None, None, columns]]
-        gradients, hessian = posterior.derivatives(
+        moves = (
             np.concatenate([by_integral(part) for part in level], axis=2),
             by_integral(effects * direction[:, None, None, None, columns]),
-            np.repeat(counted.ravel(), shape[2]),
         )
-        gradients = gradients.reshape(*shape[:3], -1).sum(axis=2)
-        means = weights[:, None, :] @ gradients
-        spread = ((gradients - means) * np.sqrt(counted)[:, :, None]).reshape(-1, len(hessian))
+        gradients = posterior.gradients(*moves)
+        by_node = gradients.reshape(*shape[:3], -1).sum(axis=2)
+        means = weights[:, None, :] @ by_node
+        if order == 1:
+            return block.copies @ values, block.copies @ means[:, 0]
+        hessian = posterior.hessian(*moves, gradients, np.repeat(counted.ravel(), shape[2]))
+        spread = ((by_node - means) * np.sqrt(counted)[:, :, None]).reshape(-1, len(hessian))
         return block.copies @ values, block.copies @ means[:, 0], hessian + spread.T @ spread
-
-
-def checked_quadrature(
-    panel: Panel,
-    near: Array,
-    most_rules: int | None = None,
-    guide: NormalApproximation | None = None,
-) -> Quadrature:
-    """Quadrature with enough outer nodes at `near`, or else with its error as its `noise`."""
-    if panel.owner.size == 1:
-        return Quadrature(panel)
-    guide = guide or normal_approximation(panel, ROUGH_TOLERANCE)
-    for nodes in OUTER_NODES[panel.owner.size - 1][:most_rules]:
-        quadrature = Quadrature(panel, nodes, guide)
-        # An even rule's nodes lie between those of an odd one.
-        error = abs(quadrature.recall(near)[0] - Quadrature(panel, nodes - 1, guide).value(near))
-        quadrature.noise = max(OUTER_ERROR, error)
-        if quadrature.noise <= OUTER_ERROR:
-            break
-    return quadrature
 
 
 def _axes_along_the_data(loadings: Array, trials: Array) -> Array:

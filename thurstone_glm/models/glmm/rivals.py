@@ -14,7 +14,7 @@ from thurstone_glm._types import Array
 from thurstone_glm.design.groups import group_rows
 from thurstone_glm.models.glmm.panel import FIRST_SD, Panel
 
-_MANY_GROUPS = 200  # these leave room for a second maximum only very near chance
+MANY_GROUPS = 200  # these leave room for a second maximum only very near chance
 _MOST_CELLS = 6  # that are tried one by one
 _MOST_NUMBERS = 2_000_000
 _PROMISING = 2.0  # how far a start may lie below the maximum
@@ -37,7 +37,7 @@ def floor_rivals(panel: Panel, point: Array, value: float) -> list[Array]:
             starts.append(point.copy())
             starts[-1][cell] = 0.5 if eta[cell] < -sd else -3 * sd
     mean = np.average(eta[panel.cell], weights=panel.correct + panel.wrong)
-    if eta.min() < 2 * sd if panel.codes[0].max() < _MANY_GROUPS else mean < 0.75 * sd:
+    if eta.min() < 1.5 * sd if panel.codes[0].max() < MANY_GROUPS else mean < 0.75 * sd:
         starts += scan(panel, point, value - _PROMISING)
     return starts
 

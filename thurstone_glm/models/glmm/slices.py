@@ -14,8 +14,7 @@ from scipy.linalg import orth
 from thurstone_glm._types import Array
 from thurstone_glm.fitting.predictor import Predictor
 from thurstone_glm.models.glmm.marginal import MarginalLikelihood
-from thurstone_glm.models.glmm.maximum import likelihood_of
-from thurstone_glm.models.glmm.quadrature import Quadrature
+from thurstone_glm.models.glmm.methods import likelihood_of
 
 MANY_COEFFICIENTS = 30
 _MOST_OWN_CELLS = 4
@@ -40,5 +39,8 @@ def slice_through(
         offset=panel.predictor.eta(point[:size] - basis @ within),
     )
     panel, point = replace(panel, predictor=predictor), np.append(within, point[size:])
-    method = "quadrature" if isinstance(likelihood, Quadrature) else "laplace"
-    return likelihood_of(panel, method, point), point, np.append(row[:size] @ basis, row[size:])
+    return (
+        likelihood_of(panel, likelihood.method, point),
+        point,
+        np.append(row[:size] @ basis, row[size:]),
+    )

@@ -8,13 +8,8 @@ from scipy.special import ndtr
 
 from thurstone_glm._types import Array
 from thurstone_glm.links import ThurstoneLink
-from thurstone_glm.models.glmm.integral import (
-    ROWS_AT_ONCE,
-    Integrands,
-    Posterior,
-    row_terms,
-    shape_of,
-)
+from thurstone_glm.models.glmm.integral import ROWS_AT_ONCE, Integrands, Posterior
+from thurstone_glm.models.glmm.rows import row_terms, shape_of
 
 _REACH = 8.0
 # Gauss rules: their nodes, and the most that a row may bend and shift the standard normal curve.
@@ -63,7 +58,8 @@ def _by_one_rule(
     floor = -mean / sd
     rule = np.ascontiguousarray(_truncated_rule(nodes)(np.clip(floor, -_REACH, _REACH)).T)
     t, log_weights = rule[:nodes], rule[nodes:]
-    heights, slopes = row_terms(link, mean + sd * t, correct, wrong, 1)
+    counts = (np.broadcast_to(count, t.shape) for count in (correct, wrong))
+    heights, slopes = row_terms(link, mean + sd * t, *counts, order=1)
     floored = np.where(floor > -_REACH, ndtr(floor), 0)
     at_chance = correct * np.log(link.chance) + wrong * np.log1p(-link.chance)
     flat = np.where(floored > 0, at_chance, -np.inf)

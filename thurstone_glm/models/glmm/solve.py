@@ -35,9 +35,8 @@ def solve(model: Any, method: str, maxiter: int) -> Solved:
         facts |= {"known_covariance": quasi.covariance, "default_method": "wald"}
         solution = Solution(*names, quasi.maximum, **facts)
     else:
-        method, likelihood, maximum, boundary = fit_panel(
-            panel, "auto" if method == "pql" else method, maxiter
-        )
+        likelihood, maximum, boundary = fit_panel(panel, method.replace("pql", "auto"), maxiter)
+        method = likelihood.method
         own_dprimes = facts["floored"] and panel.predictor.saturated and not shift.any()
         kind = FlooredSolution if own_dprimes else MixedSolution
         solution = kind(*names, maximum, likelihood, boundary, **facts)

@@ -10,8 +10,10 @@ from thurstone_glm.fitting import profile
 from thurstone_glm.fitting.maximise import Maximum, warn_unless
 from thurstone_glm.fitting.pvalues import ratio_pvalue
 from thurstone_glm.fitting.restriction import Linear
-from thurstone_glm.models.glmm.maximum import TIE, fit_panel, likelihood_of
+from thurstone_glm.models.glmm.maximum import fit_panel
+from thurstone_glm.models.glmm.methods import likelihood_of
 from thurstone_glm.models.glmm.panel import LARGEST_SD, Panel, dots
+from thurstone_glm.models.glmm.settle import TIE
 from thurstone_glm.models.glmm.structure import Structure
 
 
@@ -76,7 +78,7 @@ def variance_test(
     if panel.owner.size > 1:
         # Both models are fitted by the same method, so that its error largely cancels.
         others = np.delete(np.arange(panel.owner.size), leading)
-        smaller = fit_panel(panel.keeping(others), method).maximum
+        smaller = fit_panel(panel.keeping(others), method)[1]
     warn_unless(smaller.converged, "The fit without a variance")
     df = int((panel.free[1] == leading).sum())
     statistic = 2 * (maximum.value - smaller.value)

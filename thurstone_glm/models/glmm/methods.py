@@ -1,0 +1,66 @@
+"""The likelihood that each method of integration gives."""
+
+import numpy as np
+
+from thurstone_glm._types import Array
+from thurstone_glm.models.glmm.correction import Corrected
+from thurstone_glm.models.glmm.laplace import Laplace, MatchedMoments
+from thurstone_glm.models.glmm.lattice import one_effect
+from thurstone_glm.models.glmm.marginal import MarginalLikelihood, positive
+from thurstone_glm.models.glmm.panel import Panel
+from thurstone_glm.models.glmm.quadrature import Quadrature
+
+
+def likelihood_of(panel: Panel, method: str, near: Array) -> MarginalLikelihood:
+    """The likelihood by "quadrature" or "laplace", for use around the point `near`."""
+    if method == "laplace" and panel.link.signed:
+        return Laplace(panel)
+    if panel.owner.size == 1:
+        return one_effect(panel)  # which is what corrected moments come to
+    if method == "quadrature":
+        return Reducible(Quadrature(panel).checked(near))
+    return Reducible(Corrected(MatchedMoments(panel), near))
+
+
+class Reducible(MarginalLikelihood):
+    """A likelihood of several effects that is exact, and quick, wherever only one varies.
+
+    Variances of 0 are common, and have no gradient, so they stay at 0 along most of a profile.
+    """
+
+    def __init__(self, full: MarginalLikelihood) -> None:
+        super().__init__(full.panel)
+        self._full, self._alone = full, dict[int, Quadrature]()
+        self.method, self.exact_curvature, self.noise = (
+            full.method,
+            full.exact_curvature,
+            full.noise,
+        )
+
+    def _lone_effect(self, point: Array) -> int | None:
+        """The only effect that varies, if no other may be correlated with it."""
+        lines, columns = self.panel.free
+        live = columns[np.flatnonzero(point[self.panel.predictor.size :])]
+        if live.size != 1 or np.count_nonzero((columns == live) | (lines == live)) > 1:
+            return None
+        return int(live[0])
+
+    def at(self, point: Array) -> tuple[float, Array, Array]:
+        panel, effect = self.panel, self._lone_effect(point)
+        if effect is None:
+            figures = self._full.recall(point)
+            self.noise = self._full.noise
+            return figures
+        if effect not in self._alone:
+            self._alone[effect] = one_effect(panel.keeping(np.array([effect])))
+        kept = np.append(np.arange(panel.predictor.size), panel.diagonal[effect])
+        gradient, curvature = np.zeros(point.size), np.eye(point.size)
+        value, gradient[kept], curvature[np.ix_(kept, kept)] = self._alone[effect].at(point[kept])
+        if not self.exact_curvature:
+            curvature = positive(curvature, 1e-3)
+        return value, gradient, curvature
+
+    def information(self, point: Array) -> Array:
+        if self._lone_effect(point) is None:
+            return self._full.information(point)
+        return positive(self.recall(point)[2])
