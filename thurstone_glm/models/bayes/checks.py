@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.special import gammaln, logsumexp
+from scipy.special import gammaln
 
 from thurstone_glm._types import Array
 from thurstone_glm.design.groups import Groups, group_rows
@@ -15,6 +15,7 @@ from thurstone_glm.models.bayes.hierarchy import Draws, Hierarchy
 
 _NUMBERS_A_BATCH = 1_000_000
 _LARGE_WEIGHT = 20  # times the mean
+_LARGE_SHARE = 0.005
 
 
 def batches(items: Array, numbers_each: int) -> list[Array]:
@@ -102,34 +103,37 @@ def leave_out(hierarchy: Hierarchy, draws: Draws, chains: int, unit: str) -> Lef
 
 def _judged(logs: Array, chains: int) -> Array:
     """Each column's log predictive density when left out and when not, and whether in doubt."""
-    elpd, shapes = _smoothed(logs, chains)
-    # The shape of the weights' tail is no concern where none of them is large.
-    uneven = logsumexp(-logs, axis=0, b=1 / len(logs)) + logs.min(axis=0) < -np.log(_LARGE_WEIGHT)
-    doubtful = uneven & (shapes > min(1 - 1 / np.log10(len(logs)), 0.7))
-    return np.array([elpd, logsumexp(logs, axis=0, b=1 / len(logs)), doubtful])
-
-
-def _smoothed(logs: Array, chains: int) -> tuple[Array, Array]:
-    """Each column's log predictive density when left out, and the Pareto shape of its weights."""
-    elpd, shapes = -logsumexp(-logs, axis=0, b=1 / len(logs)), np.zeros(logs.shape[1])
-    # Weights whose largest value is often reached, as on the chance floor, have no tail.
-    tailed = (logs <= logs.min(axis=0) + 1e-9).sum(axis=0) < 5
+    least = logs.min(axis=0)
+    weights = np.exp(least - logs)
+    mean = weights.mean(axis=0)
+    elpd, doubtful = least - np.log(mean), np.zeros(least.size)
+    # Weights need no smoothing if none has much of their sum, or if the largest is often reached,
+    # as it is on the chance floor.
+    large = mean < 1 / _LARGE_WEIGHT
+    tailed = large | (mean * len(logs) < 1 / _LARGE_SHARE)
+    tailed &= (weights > 1 - 1e-9).sum(axis=0) < 5
     if tailed.any():
-        values = logs[:, tailed].reshape(chains, -1, tailed.sum())
-        data = to_arviz(
-            {
-                "posterior": {"unused": (("chain", "draw"), values[..., 0])},
-                "log_likelihood": {"answers": (("chain", "draw", "unit"), values)},
-            },
-            {},
-        )
-        with warnings.catch_warnings(), np.errstate(all="ignore"):
-            # The caller reports poor shapes, counted over the observations that they stand for.
-            warnings.simplefilter("ignore", UserWarning)
-            found = library("arviz").loo(data, pointwise=True, reff=1.0)
-        elpd[tailed] = found.elpd_i if hasattr(found, "elpd_i") else found.loo_i
-        shapes[tailed] = found.pareto_k
-    return elpd, shapes
+        elpd[tailed], shapes = _smoothed(logs[:, tailed].reshape(chains, -1, tailed.sum()))
+        doubtful[tailed] = shapes > min(1 - 1 / np.log10(len(logs)), 0.7)
+    most = logs.max(axis=0)
+    return np.array([elpd, most + np.log(np.exp(logs - most).mean(axis=0)), doubtful * large])
+
+
+def _smoothed(logs: Array) -> tuple[Array, Array]:
+    """Each unit's log predictive density when left out, and the Pareto shape of its weights."""
+    data = to_arviz(
+        {
+            "posterior": {"unused": (("chain", "draw"), logs[..., 0])},
+            "log_likelihood": {"answers": (("chain", "draw", "unit"), logs)},
+        },
+        {},
+    )
+    with warnings.catch_warnings(), np.errstate(all="ignore"):
+        # The caller reports poor shapes, counted over the observations that they stand for.
+        warnings.simplefilter("ignore", UserWarning)
+        found = library("arviz").loo(data, pointwise=True, reff=1.0)
+    elpd = found.elpd_i if hasattr(found, "elpd_i") else found.loo_i
+    return np.asarray(elpd), np.asarray(found.pareto_k)
 
 
 def to_arviz(groups: Mapping[str, Mapping[str, Any]], labels: Mapping[str, pd.Index]) -> Any:

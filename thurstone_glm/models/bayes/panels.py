@@ -12,7 +12,7 @@ from thurstone_glm.design.random_design import number_levels
 from thurstone_glm.models.bayes import checks
 from thurstone_glm.models.bayes.results import PosteriorResults
 from thurstone_glm.models.bayes.table import limits
-from thurstone_glm.models.glmm.individuals import _against
+from thurstone_glm.models.glmm.individuals import with_reference
 from thurstone_glm.models.glmm.panel import parents
 
 
@@ -60,7 +60,7 @@ class PosteriorPanel(PosteriorResults):
         trials, cells = hierarchy.observations.trials, hierarchy.observations.cells.codes
         means = sparse.csr_array((trials / np.bincount(codes, trials)[codes], (codes, cells)))
         if reference is not None:
-            kept, base = _against(labels, judge.levels.nlevels, reference)
+            kept, base = with_reference(labels, judge.levels.nlevels, reference)
             labels, means = labels[kept], means[kept] - means[base]
 
         # A judge keeps the effects of the groups that he or she is nested in, and no others.
