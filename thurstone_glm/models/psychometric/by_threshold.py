@@ -10,11 +10,13 @@ from thurstone_glm.fitting.likelihood import Evaluation, Likelihood
 from thurstone_glm.models.psychometric.focus import Focus
 from thurstone_glm.models.psychometric.linked import MANY_PARAMETERS, Linked, worth_climbing
 from thurstone_glm.models.psychometric.quantities import Crossing
-from thurstone_glm.models.psychometric.rows import LOCATION, SLOPE
+from thurstone_glm.models.psychometric.rows import GUESS, LOCATION, SLOPE
+from thurstone_glm.models.psychometric.scatter import is_sparse, most_likely
 from thurstone_glm.models.psychometric.search import kicks
 from thurstone_glm.models.psychometric.solo import Solo, kicked
 
 _LADDER = np.array([2, 6, 18, 60, 3000])  # slopes, per spread of the levels
+_SHORT_PENALTY = 1e7
 
 
 @dataclass
@@ -36,16 +38,21 @@ class ByThreshold(Likelihood):
         if isinstance(base, Linked) and base.sigmoid.logarithmic:
             self._ratios[base.layout.blocks[LOCATION]] = True
 
-    def placed(self, points: Array, values: Array) -> Array:
-        """The points nearest to these in which the members' curves have these four values."""
-        rows, now = self.focus.rows, self.focus.values(points)
+    def encode(self, points: Array) -> Array:
+        """The base's points, a member each, in these coordinates."""
+        values, axis = self.focus.values(points), self.focus.base.sigmoid
+        if isinstance(self.focus.base, Solo):
+            position = self.crossing.given_intercept(values)
+        else:
+            position = axis.to_axis(values[:, LOCATION]) + self.crossing.step(values)[0]
+        return self.with_threshold(points, axis.from_axis(position))
+
+    def with_threshold(self, points: Array, thresholds: Array) -> Array:
+        """The points moved so that the first values of the members' curves are these."""
+        now = self.focus.values(points)[:, LOCATION]
         if self._ratios.any():
-            points = points * np.where(self._ratios, (values / now)[:, :1], 1)
-            now[:, LOCATION] = values[:, LOCATION]
-        norms = np.maximum(np.linalg.norm(rows, axis=2), 1e-300)
-        inverse = np.linalg.pinv(rows / norms[..., None])
-        changes = np.where(rows.any(axis=2), values - now, 0) / norms
-        return points + (inverse @ changes[..., None])[..., 0]
+            return points * np.where(self._ratios, (thresholds / now)[:, None], 1)
+        return points + self._direction * (thresholds - now)[:, None]
 
     def _to_base(self, points: Array) -> tuple[Array, Array, Array, Array]:
         """The direction of the move and its length, with two derivatives in the curve's values."""
@@ -82,7 +89,15 @@ class ByThreshold(Likelihood):
         right = np.concatenate(
             [column[:, None], change[:, None], -pull[..., None] * bend @ rows], axis=1
         )
-        return Evaluation(value, gradient + pull * change, curvature + left.swapaxes(1, 2) @ right)
+        gradient, curvature = gradient + pull * change, curvature + left.swapaxes(1, 2) @ right
+        # A curve that falls short of the level has no threshold, however steep it is.
+        level, rates = self.crossing.level, rows[:, GUESS:]
+        excess = np.maximum(self.focus.values(points)[:, GUESS:] - [level, 1 - level], 0)
+        if not self.crossing.relative and excess.any():
+            value = value - _SHORT_PENALTY * (excess**2).sum(axis=1) / 2
+            gradient -= _SHORT_PENALTY * (excess[:, None] @ rates)[:, 0]
+            curvature += _SHORT_PENALTY * rates.swapaxes(1, 2) * (excess > 0)[:, None] @ rates
+        return Evaluation(value, gradient, curvature)
 
     def starts(self) -> Array:
         return self.focus.base.starts()
@@ -90,12 +105,19 @@ class ByThreshold(Likelihood):
     def rivals(self, point: Array, thorough: bool) -> Array:
         base = self.focus.base
         if isinstance(base, Solo):
-            if base.concave:
+            values = self.focus.values(point[None])[0]
+            if base.is_only_maximum(values):
                 return super().rivals(point, thorough)
-            return base.points(kicked(self.focus.values(point[None])[0], 1.0, base.free, base.tied))
+            return base.points(kicked(values, 1.0, base.free, base.tied))
         direction, length, _, _ = self._to_base(point[None])
-        starts = kicks(base, point[None], base.strained(point + direction[0] * length))[0]
-        return worth_climbing(self, point, np.vstack([starts, self._turned(base, point)]))
+        strained = base.strained(base.pull(point + direction[0] * length))
+        starts = np.vstack([kicks(base, point[None], strained)[0], self._turned(base, point)])
+        if not is_sparse(base.layout, point):
+            return worth_climbing(self, point, starts)
+        strays = self.with_threshold(
+            base.strays(point), self.focus.values(point[None])[:, LOCATION]
+        )
+        return np.vstack([starts, most_likely(self, strays)])
 
     def _turned(self, base: Linked, point: Array) -> Array:
         """Starts in which the member's curve has the threshold of `point`, but other slopes.
@@ -105,16 +127,15 @@ class ByThreshold(Likelihood):
         focus, to_axis = self.focus, base.sigmoid.to_axis
         now, fitted = focus.values(np.stack([point, focus.points[0]]))
         row = focus.rows[0, SLOPE]
-        shifted = self.placed(focus.points, np.array([[now[LOCATION], *fitted[SLOPE:]]]))[0]
+        shifted = self.with_threshold(focus.points, now[:1])[0]
         ladder = np.sign(fitted[SLOPE]) * _LADDER / base.levels.standard[1].mean()
         with np.errstate(all="ignore"):
             pivot = self.crossing.z(fitted) / (to_axis(now[LOCATION]) - to_axis(fitted[LOCATION]))
             changes = np.outer(np.append(pivot, ladder) - fitted[SLOPE], row / (row @ row))
         starts = shifted + changes
         if point.size < MANY_PARAMETERS:
-            starts = np.vstack(
-                [starts, base.near_rivals(starts[0], 0), base.near_rivals(shifted, 0)]
-            )
+            every = np.ones((1, len(base.layout.design)), dtype=bool)
+            starts = np.vstack([starts, *kicks(base, np.array([starts[0], shifted]), every)])
         return starts[np.isfinite(starts).all(axis=1)]
 
     def stages(self) -> Sequence[Likelihood]:

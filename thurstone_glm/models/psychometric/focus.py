@@ -6,12 +6,16 @@ import numpy as np
 
 from thurstone_glm._types import Array
 from thurstone_glm.fitting.likelihood import Likelihood
+from thurstone_glm.fitting.maximise import Maxima, Maximum, maximise, runners_up, search
+from thurstone_glm.fitting.restriction import Linear, Restriction
 from thurstone_glm.models.psychometric.among import Among, can_tabulate
 from thurstone_glm.models.psychometric.linked import Linked
 from thurstone_glm.models.psychometric.recoded import ByWidth, on_axis
 from thurstone_glm.models.psychometric.rows import LOCATION, SLOPE
 from thurstone_glm.models.psychometric.search import as_solo
 from thurstone_glm.models.psychometric.solo import Solo
+
+_OUT_OF_REACH = 10.0  # a search gains less than this
 
 
 @dataclass
@@ -99,6 +103,25 @@ class Focus:
         values *= stretch
         values[:, LOCATION] += self.centre
         return values, rows * stretch[..., None]
+
+    def hold(
+        self, rows: Array, targets: Array, floor: Array, starts: Array | None = None
+    ) -> Maxima:
+        """The maxima with ``rows @ point == targets``; only rough where far below `floor`."""
+        base, held = self.base, Restriction(Linear(rows), targets, np.full(len(rows), 1e9))
+        starts = self.points if starts is None else starts
+        maxima = maximise(base, starts, held, tolerance=1e-6, to_beat=floor)
+        close = np.flatnonzero(maxima.values > floor - _OUT_OF_REACH)
+        if close.size:
+            found = search(base.take(close), maxima.take(close), held.take(close))
+            maxima.points[close], maxima.values[close] = found.points, found.values
+        return maxima
+
+    def runners_up(self) -> Maxima | None:
+        """The lesser maxima that all the members share, if they share their likelihood."""
+        if isinstance(self.base, Solo):
+            return None
+        return runners_up(self.base, Maximum(self.points[0], self.top[0]))
 
     def by_width(self, likelihood: Likelihood) -> ByWidth:
         """A likelihood over the base's parameters, with widths in place of steep slopes."""

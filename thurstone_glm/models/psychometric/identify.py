@@ -22,7 +22,7 @@ from thurstone_glm.models.psychometric.rows import (
 
 _REMOTE = 1e3  # spreads of the levels; a location so far off belongs to a flat curve
 _REMOTE_LOG = 25.0
-_SHEER = 1e4  # a slope, per spread of the levels
+SHEER = 1e4  # a slope, per spread of the levels
 
 
 class Diagnosis(NamedTuple):
@@ -93,9 +93,7 @@ def diagnose(linked: Linked, point: Array) -> Diagnosis:
     known = np.vstack([location[pinned], slope[pinned], _unit_rows(blend[blended])])
     loose = _unseen(known, np.vstack([location, slope]))
     # Or a location that other curves pin is drawn onto a level, as the slope grows without end.
-    sheer = (np.abs(values[:, SLOPE]) * unit > _SHEER) & _loads(
-        slope, _unseen(slope[pinned], slope)
-    )
+    sheer = (np.abs(values[:, SLOPE]) * unit > SHEER) & _loads(slope, _unseen(slope[pinned], slope))
     steps = (_loads(slope, loose) | sheer) & (on_top + on_floor > 0) & ~flat
 
     slope_directions = _unseen(slope[~steps], slope)

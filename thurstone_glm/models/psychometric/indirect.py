@@ -63,9 +63,23 @@ def anchored_limits(
     focus, both = Focus.of(linked, point, curves, roots.max()), np.repeat(np.arange(len(curves)), 2)
     floor, upper = (focus.top - roots**2 / 2)[both], np.outer(values[:, SLOPE], [-1, 1]).ravel() > 0
     known = asymptote_may_reach(focus.take(both), crossing, floor, upper).reshape(-1, 2)
+    if linked.layout.free[SLOPE] and not crossing.relative:
+        known[_may_lie_along(focus, crossing, floor[::2])] = True
     found = _limits(focus, measure, roots, 2 / np.sqrt(30 + linked.layout.weights[curves]), known)
     location = linked.sigmoid.to_axis(values[:, LOCATION, None])
     return linked.sigmoid.from_axis(location + width[:, None] * found)
+
+
+def _may_lie_along(focus: Focus, crossing: Crossing, floor: Array) -> Array:
+    """Whether a flat line at the level itself, which has every threshold, is above `floor`."""
+    share = crossing.sigmoid(np.zeros(1))[0]
+    slope_and_height = np.array([[0, 1, 0, 0], [0, 0, 1 - share, -share]])
+    rows, offsets = slope_and_height @ focus.rows, focus.offset @ slope_and_height.T
+    norms = np.linalg.norm(rows, axis=2)
+    if not norms.all():
+        return np.zeros(len(floor), dtype=bool)
+    targets = np.array([0, crossing.level - share]) - offsets
+    return focus.hold(rows / norms[..., None], targets / norms, floor).values > floor
 
 
 def _limits(focus: Focus, measure: Measure, roots: Array, scales: Array, endless: Array) -> Array:
@@ -74,8 +88,7 @@ def _limits(focus: Focus, measure: Measure, roots: Array, scales: Array, endless
     places, sides = np.nonzero(~endless)
     if not places.size:
         return found
-    part = focus.take(places)
-    by_width = part.by_width(part.base)
+    by_width = focus.by_width(focus.base)
 
     def function(points: Array, places: Array) -> tuple[Array, Array]:
         points, stretch, _ = by_width.decode(points)
@@ -87,7 +100,7 @@ def _limits(focus: Focus, measure: Measure, roots: Array, scales: Array, endless
             usable = np.abs(value) + np.abs(gradient).sum(axis=1) < 1e12
         return np.where(usable, value, 1e12), np.where(usable[:, None], gradient, 0)
 
-    peak = profile.Peak(by_width, by_width.encode(part.points), part.top)
+    peak = by_width.peak(places, focus.points, focus.top, focus.runners_up())
     signed = roots[places] * (2 * sides - 1)
     found[~endless] = profile.limits(peak, Smooth(function, places), signed, scales[places])
     return found

@@ -7,7 +7,7 @@ import numpy as np
 
 from thurstone_glm._types import Array
 from thurstone_glm.fitting.likelihood import Evaluation, Likelihood
-from thurstone_glm.models.psychometric import search
+from thurstone_glm.models.psychometric import scatter, search
 from thurstone_glm.models.psychometric.layout import Layout
 from thurstone_glm.models.psychometric.levels import Levels
 from thurstone_glm.models.psychometric.rows import (
@@ -113,20 +113,43 @@ class Linked(Likelihood):
     def rivals(self, point: Array, thorough: bool) -> Array:
         if thorough:
             return search.rivals(self, point[None])[0]
-        return worth_climbing(self, point, self._kicks(point, self.strained(point)))
+        pull = self.pull(point)
+        starts = worth_climbing(self, point, self._kicks(point, self.strained(pull)))
+        if not scatter.is_sparse(self.layout, point):
+            return starts
+        # A profile pulls at right angles to the points at which its quantity is the same.
+        strays, normal = self.strays(point), pull / (np.linalg.norm(pull) or 1)
+        strays -= np.outer((strays - point) @ normal, normal)
+        return np.vstack([starts, scatter.most_likely(self, strays)])
+
+    def strays(self, point: Array, packs: int = 1) -> Array:
+        """Many points around this one."""
+        locations = self.sigmoid.to_axis(self.layout.values(point)[:, LOCATION])
+        values = scatter.strays(self, point, locations, packs)
+        values[..., LOCATION] = self.sigmoid.from_axis(values[..., LOCATION])
+        return self.layout.through(values)
+
+    def with_slope(self, points: Array, column: int, slope: float) -> Array:
+        """The points with this working slope, and the same locations."""
+        return np.where(np.arange(points.shape[1]) == column, slope, points)
 
     def near_rivals(self, point: Array, margin: float) -> Array:
-        return self._kicks(point, np.ones((1, len(self.layout.design)), dtype=bool))
+        curves = len(self.layout.design)
+        each = np.eye(curves, dtype=bool)[: curves * (1 < curves <= scatter.MOST_GROUPS)]
+        return self._kicks(point, np.vstack([np.ones(curves, dtype=bool), each]))
 
     def _kicks(self, point: Array, masks: Array) -> Array:
         return search.kicks(self, point[None], masks)[0]
 
-    def strained(self, point: Array) -> Array:
-        """Masks of the curves that a profile has pulled away from their maximum."""
+    def pull(self, point: Array) -> Array:
+        """The gradient that a profile holds in check, and not a bound."""
         with np.errstate(all="ignore"):
-            pull = np.abs(self.evaluate(point[None]).gradient[0])
-        pulled = (pull > 1e-3) & (point > self.lower) & (point < self.upper)
-        curves = np.count_nonzero(self.layout.design[:, :, pulled], axis=(1, 2)) > 0
+            pull = self.evaluate(point[None]).gradient[0]
+        return pull * ((np.abs(pull) > 1e-3) & (point > self.lower) & (point < self.upper))
+
+    def strained(self, pull: Array) -> Array:
+        """Masks of the curves that this pull has taken away from their maximum."""
+        curves = self.layout.design[:, :, pull != 0].any(axis=(1, 2))
         if 1 < curves.sum() <= 4:
             return np.vstack([curves, np.arange(curves.size) == np.flatnonzero(curves)[:, None]])
         return curves[None]

@@ -82,6 +82,10 @@ class Crossing:
         hessian[:, :, SLOPE] -= gradient / slope
         return z / values[:, SLOPE], gradient, hessian
 
+    def given_intercept(self, values: Array) -> Array:
+        """The threshold's position, for curves whose first value is the intercept of z."""
+        return (self.z_derivatives(values)[0] - values[:, LOCATION]) / values[:, SLOPE]
+
     def intercept(self, values: Array) -> tuple[Array, Array, Array]:
         """The intercept of z, given the threshold's position; with two derivatives."""
         z, gradient, hessian = self.z_derivatives(values)

@@ -10,9 +10,12 @@ import numpy as np
 
 from thurstone_glm._types import Array
 from thurstone_glm.fitting.likelihood import Evaluation, Likelihood
+from thurstone_glm.fitting.maximise import Maxima
+from thurstone_glm.fitting.profile import Peak
 from thurstone_glm.models.psychometric.layout import Layout
 from thurstone_glm.models.psychometric.linked import Linked
 from thurstone_glm.models.psychometric.rows import GUESS, LAPSE, LOCATION, SLOPE
+from thurstone_glm.models.psychometric.scatter import strays
 from thurstone_glm.models.psychometric.solo import SHIFTS
 
 # Slopes are per spread of the levels.
@@ -79,12 +82,28 @@ class ByIntercept(Linked):
     def _from_intercept(self, values: Array, gradient: Array, curvature: Array) -> None:
         """The intercept is the parameter here."""
 
+    def strays(self, point: Array, packs: int = 1) -> Array:
+        intercepts, slopes = self.layout.values(point)[:, :GUESS].T
+        locations = self.centre - intercepts / np.where(slopes == 0, 1, slopes)
+        values = strays(self, point, locations, packs)
+        values[..., LOCATION] = values[..., SLOPE] * (self.centre - values[..., LOCATION])
+        return self.layout.through(values)
+
+    def with_slope(self, points: Array, column: int, slope: float) -> Array:
+        old, new = map(self.layout.values, (points, super().with_slope(points, column, slope)))
+        return self.layout.through(_same_locations(old, new))
+
     def _kicks(self, point: Array, masks: Array) -> Array:
         old, new = map(self.layout.values, (point, super()._kicks(point, masks)))
-        new[..., LOCATION] *= new[..., SLOPE] / np.where(old[:, SLOPE] == 0, 1, old[:, SLOPE])
         shifted = np.repeat(old[None], len(masks) * len(SHIFTS), axis=0)
         shifted[..., LOCATION] += np.kron(masks, SHIFTS[:, None])
-        return self.layout.nearest(np.concatenate([new, shifted]))
+        return self.layout.nearest(np.concatenate([_same_locations(old, new), shifted]))
+
+
+def _same_locations(old: Array, new: Array) -> Array:
+    """The `new` curves, with intercepts that keep the locations of the `old` ones."""
+    new[..., LOCATION] *= new[..., SLOPE] / np.where(old[..., SLOPE] == 0, 1, old[..., SLOPE])
+    return new
 
 
 @dataclass
@@ -137,6 +156,11 @@ class ByWidth(Likelihood):
         """The base's values of the slopes, which are infinite at the steepest."""
         ends = np.abs(points[..., self.columns]) > _END * (1 - _KNEE / _STEEPEST)
         return self.decode(points)[0][..., self.columns] * np.where(ends, np.inf, 1)
+
+    def peak(self, members: Array, points: Array, values: Array, others: Maxima | None) -> Peak:
+        """These members' maxima, given in the base's coordinates."""
+        others = others and others._replace(points=self.encode(others.points))
+        return Peak(self.take(members), self.encode(points[members]), values[members], others)
 
     def evaluate(self, points: Array) -> Evaluation:
         decoded, first, second = self.decode(points)

@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from thurstone_glm._types import Array
+from thurstone_glm.fitting.likelihood import Likelihood
 from thurstone_glm.fitting.maximise import maximise
+from thurstone_glm.models.psychometric.layout import Layout
 from thurstone_glm.models.psychometric.rows import GUESS, LAPSE, LOCATION, SLOPE, binomial, chances
 
 if TYPE_CHECKING:
@@ -17,6 +19,52 @@ if TYPE_CHECKING:
 _CURVES = 96
 _STEPS = 1500
 _KEPT = 5
+_PACK = 240  # strays
+_SPARSE = 40  # effective trials a parameter
+MOST_GROUPS = 12
+
+
+def is_sparse(layout: Layout, points: Array) -> bool:
+    """Whether there are few curves, with so few trials that maxima can lie anywhere."""
+    guess = layout.values(points)[..., GUESS].mean()
+    worth = layout.weights.sum() * (1 - guess) / (1 + guess)
+    return worth < _SPARSE * layout.lower.size and len(layout.design) <= MOST_GROUPS
+
+
+def strays(linked: "Linked", point: Array, locations: Array, packs: int) -> Array:
+    """Sets of curves (count, curves, 4) near those at `point`, whose `locations` are on the axis.
+
+    Some of each set have moved, and all may be steeper.
+    """
+    rng, (centre, unit) = np.random.default_rng(0), linked.levels.standard
+    count = packs * _PACK
+    shape = count, len(unit)
+    values = np.repeat(linked.layout.values(point)[None], count, axis=0)
+    near = np.clip(locations, centre - 2 * unit, centre + 2 * unit)
+    near = np.where(
+        rng.random((count, 1)) < 0.3, centre + unit * rng.normal(0, 1.3, (count, 1)), near
+    )
+    moves = rng.normal(0, 1, shape) * rng.choice([0.15, 0.5, 1.5], (count, 1))
+    values[..., LOCATION] = np.where(rng.random(shape) < 0.6, near + unit * moves, locations)
+    ladder = rng.choice([np.nan, np.nan, 1.5, 5, 20, 300], (count, 1)) / unit
+    if linked.layout.free[SLOPE]:
+        slopes, changed = values[..., SLOPE], ~np.isnan(ladder)
+        if linked.layout.own[SLOPE]:
+            changed = changed & (rng.random(shape) < 0.7)
+        slopes[changed] = np.copysign(ladder, slopes)[changed]
+    span = 1 - values[..., GUESS:].sum(axis=2, keepdims=True)
+    values[..., GUESS:] *= rng.choice([1, 1, 0.4], (count, 1, 2))
+    values[..., GUESS:] += span * rng.choice([0.005, 0.05, 0.2], (count, 1, 2))
+    return values
+
+
+def most_likely(likelihood: Likelihood, starts: Array) -> Array:
+    """The best few of many starts, for a likelihood of one member."""
+    starts = np.clip(starts, likelihood.lower, likelihood.upper)
+    with np.errstate(all="ignore"):
+        values = likelihood.take(np.zeros(len(starts), dtype=int)).evaluate(starts).value
+    # Steps between the same levels fit alike.
+    return starts[np.unique(-values.round(3), return_index=True)[1][:_KEPT]]
 
 
 def scattered(linked: "Linked", points: Array) -> Array:

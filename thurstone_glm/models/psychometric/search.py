@@ -10,7 +10,7 @@ from thurstone_glm.fitting.maximise import MAX_ITERATIONS, Maxima, maximise
 from thurstone_glm.models.psychometric.candidates import Steps, grid_candidates
 from thurstone_glm.models.psychometric.levels import Levels
 from thurstone_glm.models.psychometric.rows import GUESS, LAPSE, LOCATION, SLOPE
-from thurstone_glm.models.psychometric.scatter import scattered
+from thurstone_glm.models.psychometric.scatter import MOST_GROUPS, is_sparse, scattered
 from thurstone_glm.models.psychometric.solo import Solo, kicked
 
 if TYPE_CHECKING:
@@ -18,9 +18,7 @@ if TYPE_CHECKING:
 
 _GRID_STARTS = 5
 _NEAR_STEPS = 3
-_SPARSE = 40  # effective trials a parameter, below which maxima can lie anywhere
 _MOST_ROUNDS = 8
-_MOST_GROUPS = 12
 _GAIN = 1e-7
 _FARTHEST_LOG = 30.0
 
@@ -36,9 +34,7 @@ def highest_maxima(linked: "Linked", maxiter: int = MAX_ITERATIONS) -> Maxima:
 
     best = _climb_all(linked, starts(linked), maxiter)
     members = np.arange(count)
-    guess = layout.values(best.points)[..., GUESS].mean()
-    worth = layout.weights.sum() * (1 - guess) / (1 + guess)
-    sparse = worth < _SPARSE * layout.lower.size and len(layout.design) <= _MOST_GROUPS
+    sparse = is_sparse(layout, best.points)
     for attempt in range(_MOST_ROUNDS):
         some = linked.take(members)
         others = rivals(some, best.points[members])
@@ -237,7 +233,7 @@ def rivals(linked: "Linked", points: Array) -> Array:
         if (
             kind in layout.cells
             and not layout.own[kind]
-            and 0 < layout.cells[kind].max() < _MOST_GROUPS
+            and 0 < layout.cells[kind].max() < MOST_GROUPS
         ):
             masks.append(layout.cells[kind] == np.unique(layout.cells[kind])[:, None])
     found = kicks(linked, points, np.unique(np.vstack(masks), axis=0))
@@ -251,7 +247,7 @@ def rivals(linked: "Linked", points: Array) -> Array:
     # With many curves, what they share is well determined, and only their own part is in doubt.
     bases = (
         np.concatenate([points[:, None], found], axis=1)
-        if curves <= _MOST_GROUPS
+        if curves <= MOST_GROUPS
         else points[:, None]
     )
     if layout.own[SLOPE] and layout.free[LOCATION] and not layout.own[LOCATION]:

@@ -4,14 +4,15 @@ import numpy as np
 
 from thurstone_glm._types import Array
 from thurstone_glm.fitting import profile
-from thurstone_glm.fitting.maximise import Maximum, maximise, runners_up, search
-from thurstone_glm.fitting.restriction import Linear, Restriction
+from thurstone_glm.fitting.restriction import Linear
 from thurstone_glm.models.psychometric.candidates import Steps
 from thurstone_glm.models.psychometric.focus import Focus
+from thurstone_glm.models.psychometric.identify import SHEER
 from thurstone_glm.models.psychometric.layout import GENTLEST
 from thurstone_glm.models.psychometric.linked import Linked
 from thurstone_glm.models.psychometric.recoded import ByIntercept
 from thurstone_glm.models.psychometric.rows import LOCATION, SLOPE, ZERO_POSITION
+from thurstone_glm.models.psychometric.scatter import is_sparse, most_likely
 from thurstone_glm.models.psychometric.solo import Solo
 
 
@@ -33,26 +34,29 @@ def slope_limits(linked: Linked, point: Array, curves: Array, roots: Array) -> A
     trials = np.bincount(layout.cells[SLOPE], layout.weights)[layout.cells[SLOPE][curves]]
     spread = 3 / np.sqrt(200 + trials)
     scales = spread * np.maximum(np.abs(slopes), 0.5)
-    others = None
-    if isinstance(base, Linked):
-        others = runners_up(base, Maximum(focus.points[0], focus.top[0]))
+    others = focus.runners_up()
 
-    steep = profile.limits(profile.Peak(base, focus.points, focus.top, others), rows, roots, scales)
-    gentle = np.empty_like(steep)
-    level = Restriction(rows, GENTLEST * np.sign(roots)[:, None], np.full(len(roots), 1e9))
-    flat = maximise(base, focus.points * (1 - axes), level, tolerance=1e-6, to_beat=floor)
-    close = np.flatnonzero(flat.values > floor - 10)
-    if close.size:
-        found = search(base.take(close), flat.take(close), level.take(close))
-        flat.points[close], flat.values[close] = found.points, found.values
+    # The working slope from which a curve is as good as a step.
+    sheer = np.sign(roots) * SHEER * focus.unit / factors / linked.levels.standard[1][curves]
+    steep, walks = sheer * np.inf, np.flatnonzero(slopes / sheer < 1)
+    if walks.size:
+        peak = profile.Peak(base.take(walks), focus.points[walks], focus.top[walks], others)
+        steep[walks] = profile.limits(peak, rows.take(walks), roots[walks], scales[walks])
+    steep[np.abs(steep) > 0.999 * np.maximum(base.upper, -base.lower)[axes.argmax(axis=1)]] *= (
+        np.inf
+    )
+    walks = np.flatnonzero(np.isfinite(steep))
+    if walks.size and isinstance(base, Linked) and is_sparse(layout, point):
+        steep[walks[_step_fits(focus.take(walks), sheer[walks] / 30, floor[walks])]] *= np.inf
+
+    gentle, level = np.empty_like(steep), GENTLEST * np.sign(roots)[:, None]
+    flat = focus.hold(rows.rows, level, floor, focus.points * (1 - axes))
     turns, stays = np.flatnonzero(flat.values > floor), np.flatnonzero(flat.values <= floor)
     if turns.size:
         peak = profile.Peak(base.take(turns), flat.points[turns], focus.top[turns], others)
         gentle[turns] = profile.limits(peak, rows.take(turns), -roots[turns], spread[turns])
     if stays.size:
-        others = others and others._replace(points=by_width.encode(others.points))
-        points = by_width.encode(focus.points[stays])
-        peak = profile.Peak(by_width.take(stays), points, focus.top[stays], others)
+        peak = by_width.peak(stays, focus.points, focus.top, others)
         scales = 3 * spread / np.clip(np.abs(slopes), 1, 4)
         bent = profile.limits(peak, rows.take(stays), -roots[stays], scales[stays])
         gentle[stays] = by_width.slopes(bent[:, None] * axes[stays]).sum(axis=1)
@@ -64,3 +68,13 @@ def slope_limits(linked: Linked, point: Array, curves: Array, roots: Array) -> A
             fits = steps.fit[:, steps.direction == sign].max(axis=1) > floor
             limits[fits & (sign * limits[:, side] > 0), side] = sign * np.inf
     return limits * (factors / focus.unit)[:, None]
+
+
+def _step_fits(focus: Focus, slopes: Array, floor: Array) -> Array:
+    """Whether sparse linked curves have a likelihood above `floor` with these working slopes."""
+    base, axes = focus.base, 1.0 * (focus.rows[:, SLOPE] != 0)
+    assert isinstance(base, Linked)
+    strays, starts = base.strays(focus.points[0], 5), []
+    for column, slope in zip(axes.argmax(axis=1), slopes, strict=True):
+        starts.append(most_likely(base, base.with_slope(strays, column, slope))[0])
+    return focus.hold(axes[:, None], slopes[:, None], floor, np.array(starts)).values > floor

@@ -144,10 +144,14 @@ class Solo(Likelihood):
         plain = self.free == (True, True, False, False) and not self.fixed.any()
         return plain and self.position.min() > -1e6  # log 0 has no place on a flat line
 
+    def is_only_maximum(self, values: Array) -> bool:
+        """Whether no search is needed. Even if `concave`, a climb can be stranded on a step."""
+        return abs(values[SLOPE]) < 5 and self.concave
+
     def rivals(self, point: Array, thorough: bool) -> Array:
-        if self.concave:
-            return super().rivals(point, thorough)
         values = self.values(point[None])[0]
+        if self.is_only_maximum(values):
+            return super().rivals(point, thorough)
         changed = kicked(values, 1.0, self.free, self.tied)
         changed[:, LOCATION] *= changed[:, SLOPE] / (values[SLOPE] or 1)
         shifted = values + np.outer(SHIFTS, np.arange(4) == LOCATION)

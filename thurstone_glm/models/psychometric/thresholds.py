@@ -4,14 +4,15 @@ import numpy as np
 
 from thurstone_glm._types import Array
 from thurstone_glm.fitting import profile
-from thurstone_glm.fitting.maximise import maximise, search
+from thurstone_glm.fitting.maximise import Maximum, maximise, runners_up
 from thurstone_glm.fitting.restriction import Linear, Restriction
 from thurstone_glm.models.psychometric.by_threshold import ByThreshold
 from thurstone_glm.models.psychometric.candidates import Steps
 from thurstone_glm.models.psychometric.focus import Focus
-from thurstone_glm.models.psychometric.linked import Linked
+from thurstone_glm.models.psychometric.linked import MANY_PARAMETERS, Linked
 from thurstone_glm.models.psychometric.quantities import Crossing
 from thurstone_glm.models.psychometric.rows import GUESS, LAPSE, LOCATION, SLOPE
+from thurstone_glm.models.psychometric.scatter import is_sparse, most_likely
 from thurstone_glm.models.psychometric.solo import Solo
 
 _MOST_STRETCHES = 4
@@ -22,7 +23,11 @@ _STEP_SLACK = 3.0  # how much better than a step a steep curve beside it may fit
 def threshold_limits(
     linked: Linked, point: Array, crossing: Crossing, curves: Array, errors: Array, roots: Array
 ) -> Array:
-    """Limits (curves, 2), given rough standard errors, which may be NaN, and critical roots."""
+    """Limits (curves, 2), given rough standard errors, which may be NaN, and critical roots.
+
+    The profile of sparse data is a saw, with a tooth wherever a steep curve fits. So each limit
+    is followed by a search beyond it, and the profile goes on from any good curve there.
+    """
     values = linked.layout.values(point)[curves]
     crossing = crossing.extended(values)
     if linked.sigmoid.logarithmic:
@@ -34,20 +39,18 @@ def threshold_limits(
     floor, (centre, unit) = focus.top - roots**2 / 2, (focus.centre, focus.unit)
     problem, axis = ByThreshold(focus, crossing), focus.base.sigmoid
 
-    fitted = focus.values(focus.points)
-    position = linked.sigmoid.to_axis(values[:, LOCATION]) + crossing.step(values)[0]
-    fitted[:, LOCATION] = axis.from_axis((position - centre) / unit)
+    starts = problem.encode(focus.points)
     # Near a step the standard error says little about how far off the limits are.
     spread = linked.levels.standard[1][curves]
     least = spread / np.sqrt(1e4 + linked.layout.weights[curves])
     scales = np.maximum(np.fmin(errors, 0.3 * spread), least) / unit
     if axis.logarithmic:
-        scales *= fitted[:, LOCATION]
+        scales *= focus.values(starts)[:, LOCATION]
 
     limits = sides * np.inf
     endless = asymptote_may_reach(focus, crossing, floor, sides * values[:, SLOPE] > 0)
     members = np.flatnonzero(~endless)
-    starts = problem.placed(focus.points, fitted)[members]
+    starts, others = starts[members], _other_curves(focus)
     for _ in range(_MOST_STRETCHES):
         if not members.size:
             break
@@ -60,30 +63,34 @@ def threshold_limits(
         members = members[np.isfinite(found)]
         if not members.size or (isinstance(focus.base, Solo) and focus.base.concave):
             break
-        alone = Focus.alone(linked, point).take(curves[members])
-        figures = (array[members] for array in (limits, sides, floor, scales))
-        farther, starts = _good_curves_beyond(problem.take(members), alone, *figures)
-        members = members[farther]
+        rest, alone = problem.take(members), Focus.alone(linked, point).take(curves[members])
+        side, limit = sides[members], limits[members]
+        tries = (
+            _beside_steps(rest, alone, side, limit, floor[members]),
+            _among(others, rest, side, limit),
+        )
+        owners, starts = map(np.concatenate, zip(*tries, strict=True))
+        owners = members[owners]
+        figures = (array[owners] for array in (sides, limits, floor, scales))
+        beyond, starts = _climb_beyond(problem.take(owners), starts, *figures)
+        order = np.argsort(-beyond)[: np.count_nonzero(beyond)]
+        members, first = np.unique(owners[order], return_index=True)
+        starts = starts[order[first]]
 
     if axis.logarithmic:
         return np.maximum(limits, 0).reshape(-1, 2)
     return linked.sigmoid.from_axis(centre + unit * limits).reshape(-1, 2)
 
 
-def _good_curves_beyond(
-    problem: ByThreshold, alone: Focus, limits: Array, sides: Array, floor: Array, scales: Array
+def _beside_steps(
+    problem: ByThreshold, alone: Focus, sides: Array, limits: Array, floor: Array
 ) -> tuple[Array, Array]:
-    """The members with a likelihood above `floor` beyond their limit, and the farthest points.
-
-    The profile of sparse data is a saw, with a tooth wherever a steep curve fits. So the climbs
-    start beside the best steps: freely, and with the threshold held just outside the limit.
-    """
+    """Starts at and near the best steps beyond the limits, and the members that own them."""
     focus, solo, axis = problem.focus, alone.base, problem.focus.base.sigmoid
     assert isinstance(solo, Solo)
-    edge = focus.centre + focus.unit * axis.to_axis(
-        np.maximum(limits, 0) if axis.logarithmic else limits
-    )
-    edge, steps = ((edge - alone.centre) / alone.unit)[:, None], Steps(solo)
+    edge = axis.to_axis(np.maximum(limits, 0) if axis.logarithmic else limits)
+    edge = ((focus.centre + focus.unit * edge - alone.centre) / alone.unit)[:, None]
+    steps = Steps(solo)
     before, after = steps.neighbours
     among = np.where(sides[:, None] > 0, after > edge, before < edge)
     among &= steps.direction * alone.values(alone.points)[:, SLOPE, None] > 0
@@ -92,33 +99,77 @@ def _good_curves_beyond(
     owners, ranks = np.nonzero(np.take_along_axis(among, chosen, axis=1))
     if not owners.size:
         return owners, focus.points[owners]
-
     values = np.concatenate([curves[owners, ranks] for curves in steps.curves(chosen)])
     owners = np.tile(owners, 2)
-    position = (problem.crossing.z_derivatives(values)[0] - values[:, LOCATION]) / values[:, SLOPE]
+    position = problem.crossing.given_intercept(values)
     position = alone.centre[owners] + alone.unit[owners] * np.clip(position, -10, 10)
     values[:, LOCATION] = axis.from_axis((position - focus.centre[owners]) / focus.unit[owners])
     values[:, SLOPE] *= (focus.unit / alone.unit)[owners]
-    outside = limits + 1e-2 * sides * scales
-    held = values.copy()
-    held[:, LOCATION] = outside[owners]
-    strength = np.append(np.zeros(owners.size), Linear.stiffness / scales[owners] ** 2)
-    values, owners = np.vstack([values, held]), np.tile(owners, 2)
+    # The least change that gives the curve this slope and these rates.
+    part = problem.take(owners)
+    rows, changes = (
+        part.focus.rows[:, SLOPE:],
+        (values - part.focus.values(part.focus.points))[:, SLOPE:],
+    )
+    norms = np.maximum(np.linalg.norm(rows, axis=2, keepdims=True), 1e-100)
+    moves = (np.linalg.pinv(rows / norms) @ (changes[..., None] / norms * (norms > 1e-100)))[..., 0]
+    return owners, part.with_threshold(part.focus.points + moves, values[:, LOCATION])
 
-    tried = problem.take(owners)
-    by_width, part = focus.by_width(tried), tried.focus
-    targets = (outside[owners] - part.offset[:, LOCATION])[:, None]
-    restriction = Restriction(Linear(part.rows[:, :1]), targets, strength)
-    starts = by_width.encode(tried.placed(part.points, values))
-    found = maximise(by_width, starts, restriction, tolerance=1e-6, to_beat=floor[owners])
-    points = by_width.decode(found.points)[0]
-    reached = part.values(points)
-    beyond = sides[owners] * (reached[:, LOCATION] - limits[owners]) / scales[owners]
-    good = (found.values > floor[owners]) & (beyond > 5e-3)
-    good = np.flatnonzero(good & (reached[:, SLOPE] * values[:, SLOPE] > 0))
-    good = good[np.argsort(-beyond[good])]
-    members, first = np.unique(owners[good], return_index=True)
-    return members, points[good[first]]
+
+def _other_curves(focus: Focus) -> Array:
+    """Points of a few linked curves that may fit well: lesser maxima, and if sparse, strays."""
+    base, point = focus.base, focus.points[0]
+    if isinstance(base, Solo) or point.size >= MANY_PARAMETERS:
+        return np.empty((0, point.size))
+    lesser = runners_up(base, Maximum(point, focus.top[0])).points[1:]
+    return np.vstack([lesser, base.strays(point, 5)]) if is_sparse(base.layout, point) else lesser
+
+
+def _among(points: Array, problem: ByThreshold, sides: Array, limits: Array) -> tuple[Array, Array]:
+    """The best of the base's points that lie beyond each limit, and the members that own them."""
+    owners, starts = [np.zeros(0, dtype=int)], [points[:0]]
+    for member in range(len(limits) if len(points) else 0):
+        each = problem.take(np.full(len(points), member))
+        with np.errstate(all="ignore"):
+            encoded = each.encode(points)
+            beyond = sides[member] * (each.focus.values(encoded)[:, LOCATION] - limits[member]) > 0
+        beyond &= np.isfinite(encoded).all(axis=1)
+        if beyond.any():
+            starts.append(most_likely(each, encoded[beyond]))
+            owners.append(np.full(len(starts[-1]), member))
+    return np.concatenate(owners), np.concatenate(starts)
+
+
+def _climb_beyond(
+    problem: ByThreshold, starts: Array, sides: Array, limits: Array, floor: Array, scales: Array
+) -> tuple[Array, Array]:
+    """How far beyond its limit each start finds a likelihood above `floor`, or 0; and where.
+
+    Each climbs freely, and with its threshold held just outside the limit.
+    """
+    count = len(starts)
+    if not count:
+        return np.zeros(0), starts
+    outside = limits + 1e-2 * sides * scales
+    if problem.focus.base.sigmoid.logarithmic:
+        outside = np.maximum(outside, 1e-3 * scales)
+    starts = np.vstack([starts, problem.with_threshold(starts, outside)])
+    twice = np.tile(np.arange(count), 2)
+    focus = problem.focus.take(twice)
+    strength = np.append(np.zeros(count), Linear.stiffness / scales**2)
+    held = Restriction(
+        Linear(focus.rows[:, :1]), outside[twice, None] - focus.offset[:, :1], strength
+    )
+    by_width = focus.by_width(problem.take(twice))
+    found = maximise(
+        by_width, by_width.encode(starts), held, maxiter=40, tolerance=1e-6, to_beat=floor[twice]
+    )
+    points = by_width.decode(found.points)[0].reshape(2, count, -1)
+    reached, fitted = map(problem.focus.values, (points, problem.focus.points))
+    beyond = sides * (reached[..., LOCATION] - limits) / scales
+    good = (found.values.reshape(2, -1) > floor) & (reached[..., SLOPE] * fitted[:, SLOPE] > 0)
+    beyond = np.where(good & (beyond > 5e-3), beyond, 0)
+    return beyond.max(axis=0), points[beyond.argmax(axis=0), np.arange(count)]
 
 
 def asymptote_may_reach(focus: Focus, crossing: Crossing, floor: Array, upper: Array) -> Array:
@@ -138,12 +189,6 @@ def asymptote_may_reach(focus: Focus, crossing: Crossing, floor: Array, upper: A
         questions = np.column_stack([rows, targets])[members]
         _, first, same = np.unique(questions, axis=0, return_index=True, return_inverse=True)
         members = members[first]
-    quantity = Linear(rows[members, None])
-    held = Restriction(quantity, targets[members, None], np.full(members.size, 1e9))
-    base = focus.base.take(members)
-    maxima = maximise(base, focus.points[members], held, tolerance=1e-6, to_beat=floor[members])
-    close = np.flatnonzero(maxima.values > floor[members] - 10)
-    if close.size:
-        maxima.values[close] = search(base.take(close), maxima.take(close), held.take(close)).values
+    maxima = focus.take(members).hold(rows[members, None], targets[members, None], floor[members])
     possible[possible] = maxima.values[same.ravel()] > floor[possible]
     return possible
