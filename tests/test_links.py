@@ -2,6 +2,7 @@
 
 import pickle
 from fractions import Fraction
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -272,3 +273,10 @@ def test_a_protocol_gets_a_name_from_one_entry(monkeypatch):
     assert isinstance(tg.link("double Folded"), tg.Double)
     fit = tg.glm("k ~ 1", {"k": [9]}, "folded", total=10).fit()
     assert_allclose([fit.params.iloc[0], tg.discrim(9, 10, "folded").dprime], 2 * np.log(5) ** 0.5)
+
+
+def test_links_pickled_by_the_first_release_are_still_links():
+    stored = pickle.loads((Path(__file__).parent / "data" / "links_0.1.0.pickle").read_bytes())
+    names = ["triangle", tg.MAFC(5, signed=False), "double-duotrio", "twofivef"]
+    assert stored == [tg.link(name) for name in names]
+    assert all(isinstance(link, tg.ThurstoneLink) for link in stored)

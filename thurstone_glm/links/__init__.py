@@ -1,6 +1,6 @@
 """Links between d′ and the probability of a correct answer, one for each protocol.
 
-The names in ``__init__.pyi`` load on first use, since only `classes` and `host` need statsmodels.
+The names in ``__init__.pyi`` load on first use, since the tasks need no statsmodels.
 """
 
 import lazy_loader

@@ -7,7 +7,7 @@ import pandas
 
 from thurstone_glm._types import Array
 from thurstone_glm.links.base import Task
-from thurstone_glm.links.names import Protocol, task
+from thurstone_glm.links.lookup import Protocol, task
 from thurstone_glm.links.scales import check_effect, one_scale, to_pc
 
 

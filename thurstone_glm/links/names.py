@@ -1,128 +1,36 @@
-"""Protocols by name, and the double of any protocol."""
+"""The link that a name stands for, and the double of any link."""
 
-import inspect
-import re
-from collections.abc import Callable
-from functools import cache, partial
-from typing import Any, TypeAlias
+from typing import Any
 
-import numpy as np
+from thurstone_glm.links import lookup
+from thurstone_glm.links.lookup import Protocol
+from thurstone_glm.links.protocols import ThurstoneLink, link_class
 
-from thurstone_glm._checks import unknown
-from thurstone_glm._types import Array
-from thurstone_glm.links import protocols
-from thurstone_glm.links.base import Task
-
-Protocol: TypeAlias = str | Task | type[Task]
-
-PROTOCOLS: dict[str, Callable[..., Task]] = {
-    "triangle": protocols.Triangle,
-    "duotrio": protocols.DuoTrio,
-    "tetrad": protocols.Tetrad,
-    "specified-tetrad": protocols.SpecifiedTetrad,
-    "2afc": protocols.TwoAFC,
-    "3afc": protocols.ThreeAFC,
-    "4afc": partial(protocols.MAFC, 4),
-    "hexad": protocols.Hexad,
-    "twofive": protocols.TwoOutOfFive,
-    "twofivef": partial(protocols.TwoOutOfFive, True),
-    "anota": protocols.ANotA,
-}
-_OTHER_SPELLINGS: dict[str, Callable[..., Task]] = {
-    "twoafc": protocols.TwoAFC,
-    "threeafc": protocols.ThreeAFC,
-    "fourafc": PROTOCOLS["4afc"],
-    "mafc": protocols.MAFC,
-    "unspecifiedtetrad": protocols.Tetrad,
-    "twooutoffive": protocols.TwoOutOfFive,
-    "2outof5": protocols.TwoOutOfFive,
-}
+Double = link_class(lookup.Double, __name__)
 
 
-class Double(Task):
-    """A test taken twice, which counts as correct only if both answers are: pc is squared.
+def link(protocol: Protocol, **options: Any) -> ThurstoneLink:
+    """The link for a protocol.
 
     Parameters
     ----------
-    link : str or ThurstoneLink
-        The single test.
-    signed : bool, optional
-        By default, as the single test.
+    protocol : str or ThurstoneLink
+        A link, or a name such as ``"triangle"``, ``"3-AFC"`` or ``"double duo-trio"``. Case,
+        spaces, hyphens and underscores are ignored.
+    **options
+        Arguments of the link's class, such as ``signed=False``. None leaves one as it is.
+
+    Returns
+    -------
+    ThurstoneLink
 
     Examples
     --------
     >>> import thurstone_glm as tg
-    >>> tg.Double(tg.DuoTrio()).chance
-    0.25
+    >>> tg.link("threeAFC", signed=False)
+    ThreeAFC(signed=False)
     """
-
-    def __init__(self, link: Protocol, *, signed: bool | None = None) -> None:
-        self.single = task(link, signed=signed)
-        if self.single.needs_reference:
-            raise ValueError("A-not-A has no double form, since no single answer is correct.")
-        self.name = f"double-{self.single.name}"
-        self.guessing = self.single.guessing**2
-        self.directional, self.reach = self.single.directional, self.single.reach
-        super().__init__(signed=self.single.signed)
-
-    def define_log_correct(self, d: Array) -> Array:
-        return 2 * self.single.define_log_correct(d)
-
-    def define_log_miss(self, d: Array) -> Array:
-        log_miss = self.single.define_log_miss(d)
-        return log_miss + np.log1p(-np.expm1(log_miss))
-
-    def _options(self) -> dict[str, Any]:
-        return {"link": self.single}
-
-    def _identity(self) -> tuple[Any, ...]:
-        return *super()._identity(), self.single
-
-
-def task(protocol: Protocol, **options: Any) -> Task:
-    """The task of a protocol, given as to `link`."""
-    options = {name: value for name, value in options.items() if value is not None}
-    if isinstance(protocol, type):
-        if not issubclass(protocol, Task):
-            raise ValueError(f"protocol must be a Thurstonian link, not {protocol.__name__}.")
-        return _make(protocol, options)
-    if isinstance(protocol, Task):
-        return _make(type(protocol), protocol._options() | options) if options else protocol
-    if not isinstance(protocol, str):
-        raise ValueError(
-            f"protocol must be a name such as 'triangle' or a link such as tg.Triangle(), "
-            f"not a {type(protocol).__name__}."
-        )
-    if not options and protocol in PROTOCOLS:
-        return _usual(PROTOCOLS[protocol])
-    key = re.sub(r"[\s_\-–]", "", protocol).casefold()
-    single = key.removeprefix("double")
-    known = {name.replace("-", ""): make for name, make in PROTOCOLS.items()} | _OTHER_SPELLINGS
-    if single in known:
-        found = _make(known[single], options)
-    elif match := re.fullmatch(r"(\d+)afc", single):
-        found = _make(partial(protocols.MAFC, int(match[1])), options)
-    elif single in ("samediff", "samedifferent", "twoac", "2ac", "dod"):
-        raise ValueError(
-            f"The protocol {protocol!r} has a criterion, so it is not a link. Analyse it in "
-            "Python with tg.samediff, tg.twoac or tg.dod, and plan it with tg.criterion_power."
-        )
-    else:
-        prefix = "" if single == key else "double-"
-        names = [name for name in PROTOCOLS if not prefix or name != "anota"]
-        raise unknown("protocol", protocol, [prefix + name for name in names])
-    return found if single == key else Double(found)
-
-
-@cache
-def _usual(make: Callable[..., Task]) -> Task:
-    """One instance serves every call, and so looks up its table once."""
-    return make()
-
-
-def _make(make: Callable[..., Task], options: dict[str, Any]) -> Task:
-    try:
-        return make(**options)
-    except TypeError as error:
-        accepted = ", ".join(inspect.signature(make).parameters)
-        raise ValueError(f"This protocol's options are {accepted}: {error}.") from None
+    found: Any = lookup.task(protocol, **options)
+    if not isinstance(found, ThurstoneLink):
+        found = link_class(type(found))(**found._options())
+    return found

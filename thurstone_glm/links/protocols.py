@@ -1,173 +1,99 @@
-"""The protocols. Percepts are normal with variance 1, and the two products' means differ by d′."""
+"""Each protocol as a statsmodels link."""
 
-from fractions import Fraction
-from typing import Any
+import sys
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import numpy as np
-from scipy.special import log_ndtr
+import pandas as pd
+from numpy.typing import ArrayLike
+from statsmodels.genmod.families.links import CDFLink
 
-from thurstone_glm._checks import check_integer
 from thurstone_glm._types import Array
-from thurstone_glm.links import integrals
+from thurstone_glm.links import tasks
 from thurstone_glm.links.base import Task
+from thurstone_glm.links.host import curvature_for_influence, watch_irls
+
+T = TypeVar("T", bound=Task)
 
 
-class MAFC(Task):
-    """The m-alternative forced choice: pick the strongest of m samples.
+class ThurstoneLink(Task, CDFLink):
+    """The link between d′ and the probability of a correct answer, pc.
 
-    pc = ∫ φ(z − d′) Φ(z)^(m−1) dz.
+    It is a statsmodels link: ``link(pc)`` is d′, and ``link.inverse(dprime)`` is pc. Methods
+    take scalars, arrays and pandas objects. Links compare by value.
+
+    A protocol is a subclass that gives `name`, `guessing`, `directional` and
+    `define_log_miss`. The definition is evaluated once, on a few hundred points, and
+    everything else is derived from it.
 
     Parameters
     ----------
-    m : int
-        The number of alternatives, 2 or more.
-    signed : bool, default True
-        If false, d′ is floored at 0.
+    signed : bool, optional
+        Whether d′ may go below 0. The default is true for the directional protocols, in
+        which a wrong answer says something; the others cannot be signed.
+
+    Attributes
+    ----------
+    name : str
+        The protocol's name, as `link` takes it.
+    chance : float
+        The probability of a correct answer at d′ = 0.
+    signed : bool
+        If false, d′ = max(0, η) for a linear predictor η.
+    needs_reference : bool
+        Whether d′ is a difference between two samples' η, as in A-not-A.
 
     Examples
     --------
     >>> import thurstone_glm as tg
-    >>> print(f"{tg.MAFC(4).inverse(1):.4f}")
-    0.5520
+    >>> triangle = tg.Triangle()
+    >>> print(f"{triangle(10 / 15):.4f} {triangle.inverse(1):.4f}")
+    2.3214 0.4180
     """
 
-    directional = True
-    _m_is_fixed = False
+    def inverse(self, z: ArrayLike) -> Any:
+        """The probability of a correct answer at d′ = `z`."""
+        pc = super().inverse(z)
+        if not self.signed:
+            watch_irls(sys._getframe().f_back, pc, self.chance)
+        return pc
 
-    def __init__(self, m: int, *, signed: bool | None = None) -> None:
-        self.m = check_integer("m, the number of alternatives,", m, least=2)
-        self.name = f"{self.m}afc"
-        self.guessing = Fraction(1, self.m)
-        super().__init__(signed=signed)
+    def deriv2(self, p: ArrayLike) -> Any:
+        """The second derivative of d′ in pc; 0 at or below the chance floor."""
+        return curvature_for_influence(sys._getframe().f_back, p, self.deriv, super().deriv2(p))
 
-    def define_log_correct(self, d: Array) -> Array:
-        return integrals.log_separated(self.m - 1, 1, d)
-
-    def define_log_miss(self, d: Array) -> Array:
-        return integrals.log_overlapping(self.m - 1, 1, d)
-
-    def _options(self) -> dict[str, Any]:
-        return ({} if self._m_is_fixed else {"m": self.m}) | super()._options()
-
-
-class TwoAFC(MAFC):
-    """The 2-AFC, or directional paired comparison: pc = Φ(d′/√2)."""
-
-    _m_is_fixed = True
-
-    def __init__(self, *, signed: bool | None = None) -> None:
-        super().__init__(2, signed=signed)
+    def _elementwise(self, function: Callable[[Array], Array], values: Any) -> Any:
+        if np.iscomplexobj(values):
+            # On this error, statsmodels turns from complex steps to finite differences.
+            raise TypeError("A link takes real numbers, not complex ones.")
+        if not isinstance(values, pd.Series | pd.DataFrame):
+            return super()._elementwise(function, values)
+        result = super()._elementwise(function, values.to_numpy(dtype=float, na_value=np.nan))
+        if isinstance(values, pd.Series):
+            return pd.Series(result, index=values.index, name=values.name)
+        return pd.DataFrame(result, index=values.index, columns=values.columns)
 
 
-class ThreeAFC(MAFC):
-    """The 3-AFC: pick the strongest of three samples."""
-
-    _m_is_fixed = True
-
-    def __init__(self, *, signed: bool | None = None) -> None:
-        super().__init__(3, signed=signed)
+_LINK_CLASSES: dict[type, Any] = {Task: ThurstoneLink}
 
 
-class SpecifiedTetrad(Task):
-    """The specified tetrad: pick the two stronger of four samples."""
-
-    name = "specified-tetrad"
-    guessing = Fraction(1, 6)
-    directional = True
-
-    def define_log_correct(self, d: Array) -> Array:
-        return integrals.log_separated(2, 2, d)
-
-    def define_log_miss(self, d: Array) -> Array:
-        return integrals.log_overlapping(2, 2, d)
+def link_class(kind: type[T], module: str = __name__) -> type[T]:
+    """The subclass of a task that is a `ThurstoneLink`, and of its parent's such class."""
+    if kind not in _LINK_CLASSES:
+        bases: tuple[type, ...] = kind, link_class(kind.__bases__[0])
+        about = {"__doc__": kind.__doc__, "__module__": module}
+        _LINK_CLASSES[kind] = type(kind.__name__, bases, about)
+    return _LINK_CLASSES[kind]
 
 
-class ANotA(Task):
-    """A-not-A: Φ(η) is the probability of one answer, and d′ is a difference in η."""
-
-    name = "anota"
-    guessing = Fraction(1, 2)
-    directional = True
-    needs_reference = True
-
-    def define_log_correct(self, d: Array) -> Array:
-        return log_ndtr(d)
-
-    def define_log_miss(self, d: Array) -> Array:
-        return log_ndtr(-d)
-
-
-class Triangle(Task):
-    """The triangle test: pick the odd one of three. pc = 1 − 4T(d′/√6, √3), with Owen's T."""
-
-    name = "triangle"
-    guessing = Fraction(1, 3)
-    reach = 96.0
-
-    def define_log_miss(self, d: Array) -> Array:
-        def owen(x: Array) -> Array:
-            return -(d**2) * (1 + x**2) / 12 - np.log1p(x**2)
-
-        low, high = np.zeros_like(d), np.full_like(d, np.sqrt(3))
-        return np.log(2 / np.pi) + integrals.log_integral(owen, low, high)
-
-
-class DuoTrio(Task):
-    """The duo-trio test: pick which of two samples matches a reference."""
-
-    name = "duotrio"
-    guessing = Fraction(1, 2)
-    reach = 96.0
-
-    def define_log_miss(self, d: Array) -> Array:
-        a, b = d / np.sqrt(2), d / np.sqrt(6)
-        return np.logaddexp(log_ndtr(a) + log_ndtr(-b), log_ndtr(-a) + log_ndtr(b))
-
-
-class Tetrad(Task):
-    """The unspecified tetrad: sort four samples into two pairs."""
-
-    name = "tetrad"
-    guessing = Fraction(1, 3)
-
-    def define_log_miss(self, d: Array) -> Array:
-        return integrals.log_mixed_groups(2, d)
-
-
-class Hexad(Task):
-    """The unspecified hexad: sort six samples into two groups of three."""
-
-    name = "hexad"
-    guessing = Fraction(1, 10)
-
-    def define_log_miss(self, d: Array) -> Array:
-        return integrals.log_mixed_groups(3, d)
-
-
-class TwoOutOfFive(Task):
-    """The two-out-of-five test: set apart the two samples that differ from the other three.
-
-    The percepts are sorted and split at the wider of the second and third gaps.
-
-    Parameters
-    ----------
-    forgiveness : bool, default False
-        Whether any two samples of the same product count as correct.
-    """
-
-    reach = 22.0
-
-    def __init__(self, forgiveness: bool = False, *, signed: bool | None = None) -> None:
-        if forgiveness not in (True, False):
-            raise ValueError(f"forgiveness must be True or False, not {forgiveness!r}.")
-        self.forgiveness = bool(forgiveness)
-        self.name = "twofivef" if forgiveness else "twofive"
-        self.guessing = Fraction(4 if forgiveness else 1, 10)
-        super().__init__(signed=signed)
-
-    def define_log_miss(self, d: Array) -> Array:
-        unlike, wrong_pair = integrals.two_of_five_errors(d)
-        return np.log(unlike if self.forgiveness else unlike + wrong_pair)
-
-    def _options(self) -> dict[str, Any]:
-        return {"forgiveness": True} if self.forgiveness else {}
+ANotA = link_class(tasks.ANotA)
+DuoTrio = link_class(tasks.DuoTrio)
+Hexad = link_class(tasks.Hexad)
+MAFC = link_class(tasks.MAFC)
+SpecifiedTetrad = link_class(tasks.SpecifiedTetrad)
+Tetrad = link_class(tasks.Tetrad)
+ThreeAFC = link_class(tasks.ThreeAFC)
+Triangle = link_class(tasks.Triangle)
+TwoAFC = link_class(tasks.TwoAFC)
+TwoOutOfFive = link_class(tasks.TwoOutOfFive)
