@@ -365,3 +365,9 @@ def test_a_maximum_just_across_a_kink():
     fit = tg.glm("correct ~ gender + conc", table, link, total=4).fit()
     rival = 0.0244 + 0.795 * (table["gender"] == "m") - 0.0122 * table["conc"]
     assert fit.llf >= binom.logpmf(table["correct"], 4, link.inverse(rival)).sum()
+
+
+def test_the_summary_has_the_likelihoods_figures_where_wald_has_none():
+    fit = tg.glm("correct + wrong ~ product", products([22, 8]), "triangle").fit()
+    row = fit.summary().tables[1].data[2]
+    assert [float(cell) for cell in row[4:]] == [0.0, -3.688, -1.119]

@@ -428,3 +428,12 @@ def test_the_bootstrap_gives_an_infinite_estimate_no_finite_limit():
     fit = tg.glm("correct + wrong ~ 0 + product", products([30, 20]), "triangle").fit()
     table = tg.bootstrap(fit, n_boot=20, rng=0).table
     assert table["lower"].isna().tolist() == [True, False]
+
+
+def test_other_models_have_statsmodels_pvalues_and_intervals():
+    table = pd.concat([products(counts, 10) for counts in ([9, 4], [6, 7], [10, 3], [7, 5])])
+    fit = tg.betabin("correct + wrong ~ product", table, "triangle").fit()
+    expected = tg.estimable(fit, np.eye(2), conf_int=0.9)
+    assert_allclose(fit.pvalues, expected["pvalue"])
+    assert_allclose(fit.conf_int(0.1), expected[["lower", "upper"]])
+    assert_allclose(fit.fittedvalues, fit.predict())

@@ -12,7 +12,7 @@ from scipy.stats import binom, norm
 
 import thurstone_glm as tg
 from benchmarks.scenarios import PROTOCOLS, Scenario
-from thurstone_glm.inference.linear import Functions
+from thurstone_glm.fitting.functions import Functions
 
 DPRIMES = (0, 0.5, 1, 1.5, 2, 2.5, 3)
 TOTALS = (24, 50, 100, 200)

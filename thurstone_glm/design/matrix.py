@@ -66,7 +66,7 @@ class Design:
         alike = Groups(np.arange(count), np.arange(count))
         self._rowwise = all(terms.is_rowwise(code, self.variables) for code in codes)
         if self._rowwise:
-            alike = group_rows((frame[name] for name in self.variables), count)
+            alike = group_rows(self._columns.values(), count)
         self._examples = alike.first
         if info is not None:
             self.info = info
@@ -79,10 +79,14 @@ class Design:
         self.groups = Groups(same.codes[alike.codes], alike.first[same.first])
 
     @cached_property
+    def _columns(self) -> dict[str, pd.Series]:
+        return {name: self.table[name] for name in self.variables}
+
+    @cached_property
     def _sample(self) -> dict[str, pd.Series]:
-        whole = len(self._examples) == len(self.table)
-        table = self.table if whole else self.table.iloc[self._examples]
-        return {name: table[name] for name in self.variables}
+        if len(self._examples) == len(self.table):
+            return self._columns
+        return {name: column.take(self._examples) for name, column in self._columns.items()}
 
     @cached_property
     def info(self) -> patsy.DesignInfo:
@@ -166,11 +170,21 @@ class Design:
             raise unknown(f"level of {name!r}:", column.iloc[codes.argmin()], fitted.categories)
         return pd.Series(pd.Categorical.from_codes(codes, dtype=fitted), column.index)
 
-    def _for_patsy(self, columns: Mapping[str, pd.Series]) -> dict[str, pd.Series]:
-        worked = {
-            name for code in self.uses if not terms.is_plain(code) for name in self.uses[code]
+    def _for_patsy(self, columns: Mapping[str, pd.Series]) -> dict[str, Any]:
+        """Text for expressions to work on, and arrays, which patsy reads faster, for bare names."""
+        given: dict[str, Any] = {
+            name: column.values
+            if column.dtype.kind in "iuf" or column.dtype == "category"
+            else column
+            for name, column in columns.items()
         }
-        return {name: as_text(one) if name in worked else one for name, one in columns.items()}
+        for code, used in self.uses.items():
+            if terms.column_of(code) is None:
+                given |= {name: columns[name] for name in used}
+        worked = (
+            name for code in self.uses if not terms.is_plain(code) for name in self.uses[code]
+        )
+        return given | {name: as_text(columns[name]) for name in worked}
 
     def _build(self, columns: Mapping[str, pd.Series], rows: pd.Index) -> Array:
         if not self.variables:
@@ -200,7 +214,7 @@ class Design:
             name: _Module(value.__name__) if isinstance(value, ModuleType) else value
             for name, value in self._names.items()
         }
-        rebuilt = ("info", "_sample")
+        rebuilt = ("info", "_columns", "_sample")
         return {key: value for key, value in vars(self).items() if key not in rebuilt} | {
             "_names": names
         }

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from thurstone_glm._types import Array
-from thurstone_glm.design.columns import encode, plain, with_spellings
+from thurstone_glm.design.columns import encode, plain
 from thurstone_glm.design.groups import Groups, group_rows
 from thurstone_glm.design.matrix import Design
 from thurstone_glm.design.response import Column, no_trials, response_counts
@@ -32,14 +32,6 @@ class Rows(NamedTuple):
     @property
     def exog(self) -> Array:
         return self.groups.expand(self.cells)
-
-    def offset_in(self, table: pd.DataFrame) -> Array | None:
-        """The offset of new rows, if the fitted one was given as a column's name."""
-        if (name := self.offset_column) is None:
-            return None
-        if name not in (table := with_spellings(table, [name])):
-            raise ValueError(f"The new data need the column {name!r}, or pass offset=.")
-        return table[name].to_numpy(dtype=float)
 
     @classmethod
     def from_formula(

@@ -9,10 +9,10 @@ import pandas as pd
 
 from thurstone_glm._checks import check_choice, check_probability
 from thurstone_glm._types import Array
+from thurstone_glm.fitting.functions import Functions
 from thurstone_glm.fitting.pvalues import upper_tail
 from thurstone_glm.fitting.solution import Solution
 from thurstone_glm.inference.linear import (
-    Functions,
     choose_method,
     frame,
     require_estimable,

@@ -12,9 +12,10 @@ from scipy.optimize import brentq
 from thurstone_glm._checks import check_probability
 from thurstone_glm._types import Array
 from thurstone_glm.design import margins
+from thurstone_glm.fitting.functions import Functions
 from thurstone_glm.fitting.pvalues import upper_tail
 from thurstone_glm.fitting.solution import Solution
-from thurstone_glm.inference.linear import Functions, choose_method, require_estimable
+from thurstone_glm.inference.linear import choose_method, require_estimable
 from thurstone_glm.inference.solutions import part_of, solution_of
 
 _SPANS_BEYOND = 2.0 ** np.arange(-3, 11)

@@ -12,8 +12,9 @@ from thurstone_glm.design import margins
 from thurstone_glm.design.groups import group_rows
 from thurstone_glm.design.matrix import Design
 from thurstone_glm.fitting.boundary import AT_FLOOR
+from thurstone_glm.fitting.functions import Functions
 from thurstone_glm.fitting.solution import Solution
-from thurstone_glm.inference.linear import Functions, choose_method, frame, require_estimable
+from thurstone_glm.inference.linear import choose_method, frame, require_estimable
 from thurstone_glm.inference.solutions import solution_of
 
 _MOST_COVARIATE_VALUES = 50

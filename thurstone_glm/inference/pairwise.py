@@ -11,10 +11,11 @@ from thurstone_glm._checks import check_probability
 from thurstone_glm._types import Array
 from thurstone_glm.design import margins
 from thurstone_glm.design.groups import group_rows
+from thurstone_glm.fitting.functions import Functions
 from thurstone_glm.fitting.solution import Solution
 from thurstone_glm.inference.contrast_table import Analysis
 from thurstone_glm.inference.letters import compact_letters
-from thurstone_glm.inference.linear import Functions, choose_method, frame, require_estimable
+from thurstone_glm.inference.linear import choose_method, frame, require_estimable
 from thurstone_glm.inference.solutions import part_of, solution_of
 from thurstone_glm.inference.weights import level_text
 

@@ -9,6 +9,7 @@ import pandas as pd
 from thurstone_glm._checks import check_integer, check_probability
 from thurstone_glm._types import Array, Seed
 from thurstone_glm.design.study import describe_dropped
+from thurstone_glm.fitting.functions import Functions
 from thurstone_glm.fitting.solution import Solution
 from thurstone_glm.models.summary import Summarised
 
@@ -93,18 +94,33 @@ class Fitted:
         DataFrame
             Columns ``lower`` and ``upper``. A limit that does not exist is infinite.
         """
-        solution = self.solution.linear
-        if solution.likelihood is None:
+        if self.solution.linear.likelihood is None:
             raise ValueError(
                 "This fit has no likelihood to profile; tg.estimable gives its intervals."
             )
         if alpha is not None:
             conf_int = 1 - check_probability("alpha", alpha)
+        return self._parameter_limits("likelihood", check_probability("conf_int", conf_int))
+
+    def _parameters(self, method: str) -> tuple[Array, Functions]:
+        """Which of the parameters are estimable, and those as functions."""
+        solution = self.solution.linear
         rows = np.eye(len(solution.names))
         known = solution.estimable(rows)
-        limits = np.tile([-np.inf, np.inf], (len(rows), 1))
-        limits[known] = solution.limits(rows[known], check_probability("conf_int", conf_int))
-        return pd.DataFrame(limits, solution.names, ["lower", "upper"])
+        return known, Functions(solution, rows[known], method)
+
+    def _parameter_limits(self, method: str, conf_int: float) -> pd.DataFrame:
+        known, functions = self._parameters(method)
+        limits = np.tile([-np.inf, np.inf], (len(known), 1))
+        limits[known] = functions.limits(conf_int)
+        return pd.DataFrame(limits, self.solution.names, ["lower", "upper"])
+
+    def _parameter_tests(self, method: str) -> Array:
+        """Each parameter's statistic against 0 and its p-value, (2, parameters)."""
+        known, functions = self._parameters(method)
+        tests = np.full((2, len(known)), np.nan)
+        tests[:, known] = functions.against_zero()
+        return tests
 
     def plot(self, ax: Any = None, **options: Any) -> Any:
         """Draw the fit on `ax`, and return the axes. See `plots.fit` for the options."""
@@ -166,6 +182,26 @@ class Results(Fitted, Summarised):
         """Standard errors; NaN for an estimate on a boundary."""
         names = self.solution.names
         return pd.Series(self.solution.linear.standard_errors(np.eye(len(names))), names)
+
+    @property
+    def pvalues(self) -> pd.Series:
+        """Two-sided tests of each parameter against 0, by the default method of `estimable`."""
+        tests = self._parameter_tests(self.solution.default_method)
+        return pd.Series(tests[1], self.solution.names)
+
+    def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
+        """Intervals for the parameters, by the default method of `estimable`."""
+        level = 1 - check_probability("alpha", alpha)
+        return self._parameter_limits(self.solution.default_method, level)
+
+    def predict(self) -> Any:
+        """The probability of a correct answer, or of each answer, in the rows fitted."""
+        raise NotImplementedError
+
+    @property
+    def fittedvalues(self) -> Any:
+        """The same as `predict` for the rows fitted."""
+        return self.predict()
 
     def cov_params(self) -> pd.DataFrame:
         """The covariance of the estimates."""

@@ -13,7 +13,8 @@ from thurstone_glm._checks import check_probability, unknown
 from thurstone_glm._types import Array
 from thurstone_glm.design import margins
 from thurstone_glm.design.groups import group_rows
-from thurstone_glm.inference.linear import Functions, choose_method
+from thurstone_glm.fitting.functions import Functions
+from thurstone_glm.inference.linear import choose_method
 from thurstone_glm.plots import canvas
 from thurstone_glm.plots.forest import forest
 from thurstone_glm.plots.points import MOST_BANDS, Curve, Points, draw_curves, level_grid

@@ -18,6 +18,11 @@ from thurstone_glm.fitting.solution import Solution
 from thurstone_glm.models.glm.solve import adopt_covariance, pool, solve
 from thurstone_glm.models.results import Fitted
 
+_WALD_NOTE = (
+    "Rows with a standard error are Wald's, as in statsmodels. tg.estimable, tg.anova and "
+    "profile_conf_int use the likelihood throughout, which is more accurate on this scale."
+)
+
 
 class _Summary(Summary):
     def as_html(self) -> str:
@@ -153,19 +158,24 @@ class ThurstoneGLMResults(Fitted, GLMResults):
             return model.fit_constrained(held, **self._options)
         return model.fit(**self._options)
 
+    def boundary_note(self) -> str:
+        return "Results at chance or at 100% have no standard error, and are tested by likelihood."
+
     def summary(
         self, yname: Any = None, xname: Any = None, title: str | None = None, alpha: float = 0.05
     ) -> Summary:
-        """statsmodels' summary, with infinite estimates shown as such, and notes."""
+        """statsmodels' summary and notes, with the likelihood's figures where Wald has none."""
         summary = _Summary()
         summary.__dict__ = vars(
             GLMResults.summary(self, yname, xname, title or "Thurstonian GLM Results", alpha)
         )
         estimates = self.solution.estimates(np.eye(len(self.params)))
-        figures = estimates, self.bse, self.tvalues, self.pvalues, self.conf_int(alpha)
+        limits = self._parameter_limits("wald", 1 - alpha).to_numpy()
+        figures = estimates, self.bse, *self._parameter_tests("wald"), limits
         summary.tables[1] = summary_params((self, *figures), yname, xname, alpha, self.use_t)
         notes = [summary.extra_txt] if summary.extra_txt else []
-        notes += [line for note in self.notes() for line in wrap(note, 78)]
+        own = [*self.notes(), *[_WALD_NOTE] * (self.solution.default_method == "likelihood")]
+        notes += [line for note in own for line in wrap(note, 78)]
         if notes:
             summary.add_extra_txt(notes)
         return summary
