@@ -336,3 +336,13 @@ def test_cells_scrambled_by_sorting_are_not_taken_by_position():
 def test_irrational_scores_have_no_integer_form():
     with pytest.raises(ValueError, match="no integer form"):
         tg.Polynomial().matrix(np.log([2, 3, 7, 11]), integer=True)
+
+
+def test_periods_are_their_own_scores():
+    months = pd.PeriodIndex(["2020-01", "2020-02", "2020-08"], freq="M")
+    assert tg.Polynomial().matrix(months, integer=True).loc["linear"].tolist() == [-8, -5, 13]
+
+
+def test_a_degree_typed_for_the_scores_is_explained():
+    with pytest.raises(ValueError, match="write degree=2"):
+        tg.Polynomial(2)

@@ -79,6 +79,15 @@ def test_single_tests_and_comparisons_are_drawn():
         assert line(ax, "infinite")[0] == ax.get_xlim()[0]
 
 
+def test_the_axis_names_the_level_of_a_single_tests_interval():
+    for result in (
+        tg.discrim(10, 15, "triangle", conf_int=0.9),
+        tg.twoac([20, 15, 45], conf_int=0.9),
+        tg.compare([10, 7], 15, "3afc", conf_int=0.9),
+    ):
+        assert tg.plots.dprimes(result).get_xlabel() == "d′, with 90% interval"
+
+
 def test_contrasts_show_infinite_estimates_and_limits():
     figures = {
         "estimate": [1, -np.inf, 0],

@@ -5,6 +5,7 @@ from itertools import combinations
 
 import numpy as np
 import pandas as pd
+import patsy
 from scipy import stats
 
 import thurstone_glm as tg
@@ -25,11 +26,37 @@ def studentized_range(statistics, count):
     return run
 
 
+def patsy_coding(name, levels):
+    return partial(getattr(patsy, name)().code_without_intercept, levels)
+
+
+def codings(count):
+    """Ours, each beside patsy's nearest coding or what gmodels makes of the same rows."""
+    levels = tuple(range(count))
+    for contrast, name in (
+        (tg.Helmert(), "Helmert"),
+        (tg.Polynomial(), "Poly"),
+        (tg.Baseline(), "Treatment"),
+        (tg.GrandMean(), "Sum"),
+    ):
+        yield contrast, {"patsy": Python("patsy", partial(patsy_coding, name, levels))}
+    tree = tg.Tree(halves(levels))
+    own = tg.ModelMatrix(np.diff(np.eye(count), axis=0))
+    for contrast in (tree, tg.Factorial(2, count // 2), own):
+        rows = contrast.effects(levels)
+        yield contrast, {"gmodels": R("gmodels", "make.contrasts(m)", rows, "m <- as.matrix(d)")}
+
+
+def halves(levels):
+    middle = len(levels) // 2
+    return (halves(levels[:middle]), halves(levels[middle:])) if middle else levels[0]
+
+
 def jobs():
     for count in (4, 12, 120):
-        for contrast in (tg.Helmert(), tg.Polynomial(), tg.Factorial(2, count // 2)):
+        for contrast, peers in codings(count):
             code = partial(contrast.code_without_intercept, tuple(range(count)))
-            yield Job(f"{type(contrast).__name__} coding", "arrays", f"{count} levels", code)
+            yield Job(f"{type(contrast).__name__} coding", "arrays", f"{count} levels", code, peers)
     for count in (3, 6, 20):
         pairs = np.array([first - second for first, second in combinations(np.eye(count), 2)])
         correlation = pairs @ pairs.T / 2

@@ -52,6 +52,10 @@ class Polynomial(Contrast):
     """
 
     def __init__(self, scores: Any = None, degree: int | None = None) -> None:
+        if isinstance(scores, Real):
+            raise ValueError(
+                f"scores needs a number a level. For the highest trend, write degree={scores}."
+            )
         self.scores = copy.copy(scores)
         self.degree = None if degree is None else check_integer("degree", degree)
 
@@ -83,6 +87,8 @@ def _own_scores(levels: Levels) -> Array:
         return as_numbers("Numeric levels", names)
     if all(isinstance(name, date | timedelta | np.datetime64 | np.timedelta64) for name in names):
         return np.array([pd.Timedelta(name - names[0]) / pd.Timedelta(days=1) for name in names])
+    if all(isinstance(name, pd.Period) for name in names):
+        return np.array([(name - names[0]).n for name in names], dtype=float)
     if levels.may_be_sorted_text:
         raise ValueError(
             f"A trend needs ordered levels, but the text levels {listing(names)} are in "

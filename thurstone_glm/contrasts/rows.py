@@ -93,7 +93,9 @@ def residual(row: Array, basis: Array) -> Array:
 def right_inverse(weights: Array) -> Array:
     """pinv of independent rows, as accurate when the rows differ greatly in scale."""
     size = norms(weights)
-    return without_rounding(np.linalg.pinv(weights / size[:, None]).T).T / size
+    unit = weights / size[:, None]
+    orthogonal = np.abs(unit @ unit.T - np.eye(len(unit))).max(initial=0) < 1e-14
+    return (unit if orthogonal else without_rounding(np.linalg.pinv(unit).T)).T / size
 
 
 def normalized(weights: Array) -> Array:

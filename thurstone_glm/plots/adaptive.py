@@ -142,7 +142,9 @@ def staircase_posterior(
         gid="mode",
     )
     ax.set(xlabel="Location", ylabel="Scale", xlim=x[[0, -1]], ylim=y[[0, -1]])
-    canvas.legend(ax)
+    # Opposite the mode. matplotlib's own choice would examine every cell.
+    on_left = np.searchsorted(locations, mode.location) < len(locations) / 2
+    canvas.legend(ax, loc="upper right" if on_left else "upper left")
     return ax
 
 

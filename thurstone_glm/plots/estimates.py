@@ -66,7 +66,10 @@ def dprimes(
     if isinstance(table_or_fit, pd.DataFrame | DiscrimResult | CriterionResult | Comparison):
         if by is not None or options:
             raise ValueError("by= and the options of tg.dprimes need a fit, not a table.")
-        table, level = _table(table_or_fit, "dprime"), vars(table_or_fit).get("conf_int")
+        table, level = _table(table_or_fit, "dprime"), None
+        if not isinstance(table_or_fit, pd.DataFrame):
+            single = isinstance(table_or_fit, DiscrimResult)
+            level = getattr(table_or_fit, "conf_int" if single else "level")
     else:
         table, level = dprime_table(table_or_fit, by, **options), options.get("conf_int", 0.95)
         if (reference := options.get("reference")) is not None:
