@@ -8,6 +8,8 @@ import pandas as pd
 
 from thurstone_glm._types import Array
 
+_SAMPLE = 1000
+
 
 class Groups(NamedTuple):
     """Rows grouped by equal values, numbered in order of first appearance."""
@@ -30,9 +32,9 @@ def group_rows(columns: Iterable[Array | pd.Series], count: int) -> Groups:
     for column in columns:
         if isinstance(column, pd.Series):
             column = column.array.codes if column.dtype == "category" else column.to_numpy()
-        numbered, values = pd.factorize(column, use_na_sentinel=False)
-        if len(values) == count:
+        if _all_differ(column):
             return Groups(np.arange(count), np.arange(count))
+        numbered, values = pd.factorize(column, use_na_sentinel=False)
         if span * len(values) >= 2**62:
             codes, span = pd.factorize(codes)[0], count
         codes, span = codes * len(values) + numbered, span * len(values)
@@ -40,3 +42,10 @@ def group_rows(columns: Iterable[Array | pd.Series], count: int) -> Groups:
     first = np.empty(len(values), dtype=np.intp)
     first[codes[::-1]] = np.arange(count - 1, -1, -1)
     return Groups(codes, first)
+
+
+def _all_differ(column: Array) -> bool:
+    """Whether numbers have no ties. Sorting tells far sooner than hashing, and a sample sooner."""
+    return column.dtype.kind in "iuf" and all(
+        (ranked[1:] > ranked[:-1]).all() for ranked in map(np.sort, (column[:_SAMPLE], column))
+    )

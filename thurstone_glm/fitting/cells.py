@@ -3,6 +3,7 @@
 import copy
 from abc import abstractmethod
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -158,8 +159,8 @@ class CellLikelihood(Likelihood):
         if not self.floored or size <= predictor.saturated:
             return np.empty((0, point.size))
         here, own = self.evaluate(point[None]), point[:size]
-        least, curvature = here.value[0] - margin, here.curvature[0, :size, :size]
-        doubtful = self.might_give_up(least).ravel()
+        least, curvature = here.value[0] - margin, here.curvature[0]
+        doubtful = partial(self.might_give_up, least)
         cells = within_reach(predictor, doubtful, own, curvature, thorough, margin)
         if not cells.size:
             return np.empty((0, point.size))
@@ -168,7 +169,7 @@ class CellLikelihood(Likelihood):
         if margin or not whole:
             more = [floor_rivals(predictor, self.guesses, cells, own, thorough)]
             if thorough and predictor.basis is not None:
-                ones = np.ones((1, doubtful.size))
+                ones = np.ones((1, predictor.offset.size))
                 more += [cliffs(predictor.basis, self.rising), predictor.nearest(-ones, ones)]
             starts = np.vstack([starts, *more])
         return np.hstack([starts, np.tile(point[size:], (len(starts), 1))])

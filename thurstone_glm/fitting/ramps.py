@@ -6,19 +6,18 @@ line. Heights are taken at a level's highest wrong answer, since that can lie ne
 the floor nor usefully below it, whatever the slope.
 """
 
-from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
 from thurstone_glm._types import Array
 from thurstone_glm.fitting.predictor import Predictor
-from thurstone_glm.links import ThurstoneLink
 
 # All in steps of d′.
 _SLOPES = np.array([1.2, 3.6, 6.4, 10, 16, 24, 36, 56, 88, 144, 280, 720, 3200, 80_000])  # an sd
 _HEIGHTS = np.arange(49)
 _RISES = np.arange(-48, 73)  # of a cell above its level's highest wrong answer
+GRID = np.arange(_RISES[0], _RISES[-1] + _HEIGHTS.size)
 _NUMBERS_A_SCAN = 100_000
 _MOST_DIRECTIONS = 500
 _MOST_FACTORS = 2
@@ -65,27 +64,27 @@ class Ramps(NamedTuple):
         """Whether the scan covers the whole design."""
         return self.covariates.shape[1] == 1
 
-    def starts(
-        self,
-        link: ThurstoneLink,
-        correct: Array,
-        wrong: Array,
-        point: Array,
-        least: float,
-        step: float,
-    ) -> Array:
-        """The η of ramps that might climb to a log-likelihood of `least`, a row each."""
+    def starts(self, logs: Array, counts: Array, point: Array, least: float, step: float) -> Array:
+        """The η of ramps that might climb to a log-likelihood of `least`, a row each.
+
+        `counts` are (answers, cells) and `logs` their log probabilities at ``step * GRID``. The
+        first answer is the one that a high d′ makes sure.
+        """
         levels, count = self.levels, self.levels.max() + 1
+        correct, wrong = counts[0], counts[1:].sum(axis=0)
         along = self._scanned(point, correct, wrong)
         rises = (along[:, None] * _SLOPES[:, None]).reshape(-1, levels.size)
 
         bins = np.rint(np.clip(rises, _RISES[0], _RISES[-1])).astype(int) - _RISES[0]
         bins += (np.arange(len(rises))[:, None] * count + levels) * _RISES.size
+        tables = logs[:, np.add.outer(_RISES, _HEIGHTS) - GRID[0]]
         values = sum(
-            np.bincount(bins.ravel(), np.tile(answers, len(rises)), len(rises) * count * len(logs))
-            .reshape(-1, len(logs))
-            .dot(logs)
-            for answers, logs in zip((correct, wrong), _log_probabilities(link, step), strict=True)
+            np.bincount(
+                bins.ravel(), np.tile(answers, len(rises)), len(rises) * count * _RISES.size
+            )
+            .reshape(-1, _RISES.size)
+            .dot(table)
+            for answers, table in zip(counts, tables, strict=True)
         )
         values = np.reshape(values, (len(rises), count, -1))
         # On the floor a level would stay put, though a slight rise might be better.
@@ -126,9 +125,3 @@ class Ramps(NamedTuple):
             for level in range(self.levels.max() + 1)
         ]
         return (along - np.array(tops)[self.levels]).T
-
-
-@cache
-def _log_probabilities(link: ThurstoneLink, step: float) -> Array:
-    """Of a correct and a wrong answer, (2, rises, heights)."""
-    return link.log_probabilities(step * np.add.outer(_RISES, _HEIGHTS), 0)[0]

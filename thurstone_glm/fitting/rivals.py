@@ -4,6 +4,7 @@ A cell above chance pulls its d′ up, but not once it is on the floor. So each 
 cells to give up can have a maximum of its own, and the search tries other choices.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -29,7 +30,7 @@ class CellGuesses(NamedTuple):
 
 def within_reach(
     predictor: Predictor,
-    doubtful: Array,
+    doubtful: Callable[[], Array],
     point: Array,
     curvature: Array,
     thorough: bool,
@@ -40,16 +41,16 @@ def within_reach(
     In simulated studies no rival won unless such a cell lay within 2.5 standard errors of the
     floor, or below it. Among many cells, one that is known closely cannot start a rival.
     """
-    reach = eta = predictor.eta(point)
-    if predictor.basis is not None and doubtful.any():
+    reach = predictor.eta(point)
+    near, searched = np.ones(reach.size, dtype=bool), reach.size <= FEW_CELLS and thorough
+    if predictor.basis is not None:
         errors = _cell_errors(predictor.basis, curvature)
-        reach = eta / errors
-        few = eta.size <= FEW_CELLS
-        if not (few and thorough):
-            doubtful = doubtful & (np.abs(reach) < 3) & (few | (errors > 0.25))
-        elif reach[doubtful].min() > 3.5 + np.sqrt(2 * margin):
-            doubtful = np.zeros_like(doubtful)
-    cells = np.flatnonzero(doubtful)
+        reach = reach / errors
+        if not searched:
+            near = (np.abs(reach) < 3) & ((reach.size <= FEW_CELLS) | (errors > 0.25))
+    cells = np.flatnonzero(near & doubtful().ravel() if near.any() else near)
+    if searched and not predictor.saturated and (reach[cells] > 3.5 + np.sqrt(2 * margin)).all():
+        return cells[:0]
     return cells[np.argsort(np.abs(reach[cells]))]
 
 
@@ -72,7 +73,7 @@ def floor_rivals(
 
 def _cell_errors(basis: Array, curvature: Array) -> Array:
     values, vectors = np.linalg.eigh(curvature)
-    spread = basis @ (vectors / np.sqrt(np.abs(values) + 1e-9))
+    spread = basis @ (vectors[: basis.shape[1]] / np.sqrt(np.abs(values) + 1e-9))
     return np.sqrt(np.einsum("ij,ij->i", spread, spread)) + 1e-12
 
 

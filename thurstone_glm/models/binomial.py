@@ -12,7 +12,7 @@ from thurstone_glm.fitting.cells import CellLikelihood, CellTerms
 from thurstone_glm.fitting.likelihood import Likelihood
 from thurstone_glm.fitting.maximise import MAX_ITERATIONS, Maximum
 from thurstone_glm.fitting.predictor import Predictor
-from thurstone_glm.fitting.ramps import Ramps
+from thurstone_glm.fitting.ramps import GRID, Ramps
 from thurstone_glm.fitting.rivals import CellGuesses
 from thurstone_glm.links import ThurstoneLink
 
@@ -91,7 +91,7 @@ class BinomialLikelihood(CellLikelihood):
         return (worth > 1e-12) & (worth < best.sum() - value + 0.1)
 
     def ramp_rivals(self, point: Array, least: float) -> tuple[Array, bool]:
-        predictor, counts = self.predictor, (self.correct, self.wrong)
+        predictor, counts = self.predictor, np.array([self.correct, self.wrong])
         plain = (
             self.correct.size <= _FEW_CELLS and (self.correct + self.wrong).mean() >= _FEW_TRIALS
         )
@@ -99,8 +99,9 @@ class BinomialLikelihood(CellLikelihood):
             return super().ramp_rivals(point, least)
         # Barely above chance, the maxima are too slight for the usual steps.
         steps = [1 / 8] if least > self._cell_maxima[0].sum() + 0.1 else [1 / 8, 1 / 64]
+        grids = [(self.link.log_probabilities(step * GRID, 0)[0], step) for step in steps]
         etas = np.vstack(
-            [scan.starts(self.link, *counts, point, least, s) for scan in scans for s in steps]
+            [scan.starts(logs, counts, point, least, s) for scan in scans for logs, s in grids]
         )
         whole = scans[0].exhaustive and (self.correct + self.wrong).mean() < _FEW_TRIALS
         return predictor.gradient(etas - predictor.offset) / etas.shape[1], whole

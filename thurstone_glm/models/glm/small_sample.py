@@ -21,6 +21,7 @@ class Williams:
     """`Solution.bartlett` for binomial cells; Williams's (1976) factor for equal groups."""
 
     likelihood: BinomialLikelihood
+    comparisons_only: bool = True
 
     def __call__(self, working: Array) -> Array:
         likelihood, predictor = self.likelihood, self.likelihood.predictor
@@ -42,5 +43,5 @@ class Williams:
         rare = shares @ likelihood.wrong
         if likelihood.link.signed:
             rare = np.minimum(rare, shares @ likelihood.correct)
-        sparse = compares & (rare < _ENOUGH * rank)
+        sparse = (compares | (not self.comparisons_only)) & (rare < _ENOUGH * rank)
         return np.where(sparse, 1 + (rank + 2) / (6 * np.maximum(rare, 1)), 1)
