@@ -392,3 +392,5 @@ def test_a_members_effect_includes_the_constant_of_a_model_matrix():
     effects = posterior.effects()["mean"]["const"]
     own = posterior.predict(which="linear")
     np.testing.assert_allclose(effects, [posterior.params.item(), *own])
+    again = posterior.predict([1, 1], groups=["c", "a"], which="linear")
+    np.testing.assert_allclose(again, own[[2, 0]])

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -16,7 +16,7 @@ from thurstone_glm.models.bayes import checks
 from thurstone_glm.models.bayes.hierarchy import Draws, Hierarchy
 from thurstone_glm.models.bayes.table import limits
 
-By = str | Sequence[str] | pd.Series | None
+By: TypeAlias = str | Sequence[str] | pd.Series | None
 _STATISTIC_NAMES = {"maxdepth_reached": "reached_max_treedepth"}
 
 

@@ -6,12 +6,13 @@ from typing import Any, cast
 import numpy as np
 import pandas as pd
 
-from thurstone_glm._checks import check_probability, listing, unknown
+from thurstone_glm._checks import check_choice, check_probability, listing, unknown
 from thurstone_glm._types import Array
 from thurstone_glm.design.columns import as_frame
+from thurstone_glm.design.new_rows import as_matrix
 from thurstone_glm.design.terms import quote
 from thurstone_glm.models.bayes.observations import Curves
-from thurstone_glm.models.bayes.prediction import Targets
+from thurstone_glm.models.bayes.prediction import ANYONE, EFFECTS, Targets
 from thurstone_glm.models.bayes.results import PosteriorResults
 from thurstone_glm.models.bayes.table import limits
 from thurstone_glm.models.glmm.panel import parents
@@ -112,29 +113,56 @@ class PosteriorCurves(PosteriorResults):
         values, index = self.curve_draws(group)
         return _table("jnd", Width(self.model.sigmoid)(values), index, conf_int)
 
-    def _targets(self, data: Any, effects: str, offset: Any) -> tuple[Targets, pd.Index]:
-        model, hierarchy = self.model, self._hierarchy
-        if offset is not None:
-            raise ValueError("A psychometric model has no offset; leave it out.")
-        if data is None:
-            return Targets.fitted(hierarchy, effects, model.stimulus), model.row_labels
+    def predict(  # type: ignore[override]
+        self, exog: Any = None, *, effects: str = "known", conf_int: float | None = None
+    ) -> pd.Series | pd.DataFrame:
+        """The posterior mean probability of a success.
+
+        Parameters
+        ----------
+        exog : DataFrame or array_like, optional
+            New rows, as for the results of ``fit``; by default those fitted.
+        effects : {"known", "population", "median"}
+            "known" uses each observer's own effects, and a new observer's where a row names
+            none. "population" always takes a new observer. "median" sets the effects to 0.
+        conf_int : float, optional
+            Return a DataFrame of ``mean``, ``lower`` and ``upper``, with this probability.
+        """
+        model, effects = self.model, check_choice("effects", effects, EFFECTS)
+        if exog is None:
+            targets = Targets.fitted(self._hierarchy, effects, model.stimulus)
+            return self._predict(targets, model.row_labels, "mean", conf_int)
+        table, stimulus, matrices = self._new_rows(exog)
+        terms: list[Any] = [term.random.term for term in self._hierarchy.terms]
+        random: list[Any] = [None] * len(terms)
+        if effects != "median":
+            anyone = np.full(len(table), ANYONE)
+            random = [
+                (
+                    term.codes_of(table) if effects == "known" else anyone,
+                    term.design.transform(table),
+                )
+                for term in terms
+            ]
+        targets = Targets([matrices[name] for name in self._hierarchy.fixed], random, stimulus)
+        return self._predict(targets, table.index, "mean", conf_int)
+
+    def _new_rows(self, data: Any) -> tuple[pd.DataFrame, Array, dict[str, Array]]:
+        model = self.model
         if not isinstance(data, pd.DataFrame | dict):
             variables = ["stimulus"] if model.study is None else model.stimulus_design.variables
             data = pd.Series(data).to_frame(variables[0])
         if model.study is not None:
             table = as_frame(data)
-            stimulus = model.stimulus_design.transform(table)[:, 0]
-            return Targets.of(hierarchy, table, effects, stimulus), table.index
-        for name, matrix in model.exog.items():
-            if name not in data and np.ptp(matrix, axis=0).any():
+            matrices = {name: design.transform(table) for name, design in model.designs.items()}
+            return table, model.stimulus_design.transform(table)[:, 0], matrices
+        stimulus, matrices = np.array(data["stimulus"], dtype=float, ndmin=1), {}
+        for name, fitted in model.exog.items():
+            if name not in data and np.ptp(fitted, axis=0).any():
                 raise ValueError(f"Pass the new rows' model matrix too, under the key {name!r}.")
-        matrices = {name: data.get(name, matrix[:1]) for name, matrix in model.exog.items()}
-        stimulus = np.array(data["stimulus"], dtype=float, ndmin=1)
-        index = getattr(data, "index", pd.RangeIndex(stimulus.size))
-        return Targets.of_matrices(hierarchy, matrices, effects, stimulus), index
-
-    def _linear(self, eta: Array, extra: Array) -> Array:
-        raise ValueError("A psychometric curve has no single linear predictor; leave out which=.")
+            matrix = as_matrix(name, data.get(name, fitted[:1]), model.exog_names[name])
+            matrices[name] = np.broadcast_to(matrix, (stimulus.size, matrix.shape[1]))
+        return pd.DataFrame(index=getattr(data, "index", range(stimulus.size))), stimulus, matrices
 
     def _chance(self, eta: Array, extra: Array) -> Array:
         self.model.sigmoid.check_levels("the stimulus", extra[~np.isnan(extra)])

@@ -114,10 +114,10 @@ class PosteriorRatings(PosteriorResults):
         matrix[tested] = model.design.transform(table[tested])
         matrix[~self.solution.estimable(matrix)] = np.nan
         codes, first = group_rows([tested, sets, *shifts.T, *matrix.T], len(table))
-        coefficients, means = self.solution.draws, []
+        coefficients, parts = self.draws[self.solution.names].to_numpy(), []
         for rows in checks.batches(first, len(extras) * len(model.categories)):
             eta = coefficients @ matrix[rows].T
-            means.append(
+            parts.append(
                 ratings.chances(eta, extras, tested[rows], sets[rows], shifts[rows]).mean(axis=0)
             )
-        return pd.DataFrame(np.vstack(means)[codes], table.index, model.categories)
+        return pd.DataFrame(np.vstack(parts)[codes], table.index, model.categories)

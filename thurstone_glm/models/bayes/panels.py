@@ -7,17 +7,48 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from thurstone_glm._checks import check_probability
+from thurstone_glm._checks import check_choice, check_probability
 from thurstone_glm.design.random_design import number_levels
 from thurstone_glm.models.bayes import checks
+from thurstone_glm.models.bayes.prediction import EFFECTS, Targets
 from thurstone_glm.models.bayes.results import PosteriorResults
 from thurstone_glm.models.bayes.table import limits
 from thurstone_glm.models.glmm.individuals import with_reference
 from thurstone_glm.models.glmm.panel import parents
+from thurstone_glm.models.glmm.prediction import new_rows
 
 
 class PosteriorPanel(PosteriorResults):
     """The posterior of `tg.glmm`."""
+
+    def predict(
+        self,
+        exog: Any = None,
+        *,
+        effects: str = "known",
+        which: str = "mean",
+        offset: Any = None,
+        groups: Any = None,
+        exog_re: Any = None,
+        conf_int: float | None = None,
+    ) -> pd.Series | pd.DataFrame:
+        """The posterior mean probability of a correct answer.
+
+        Parameters
+        ----------
+        exog, which, offset, groups, exog_re
+            As for the results of ``fit``.
+        effects : {"known", "population", "median"}
+            "known" uses each judge's own effects, and a new judge's where a row names none.
+            "population" always takes a new judge. "median" sets the effects to 0.
+        conf_int : float, optional
+            Return a DataFrame of ``mean``, ``lower`` and ``upper``, with this probability.
+        """
+        effects = check_choice("effects", effects, EFFECTS)
+        rows = new_rows(self.model, exog, offset, groups, exog_re, effects)
+        terms: list[Any] = rows.terms or [None] * len(self.model.terms)
+        targets = Targets([rows.fixed], terms, rows.offset + np.zeros(len(rows.labels)))
+        return self._predict(targets, rows.labels, which, conf_int)
 
     def individual_dprimes(
         self,

@@ -1,14 +1,11 @@
 """The linear predictors of any rows, draw by draw."""
 
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from thurstone_glm._types import Array
 from thurstone_glm.design.groups import Groups, group_rows
-from thurstone_glm.design.new_rows import as_matrix
 from thurstone_glm.models.bayes.hierarchy import Draws, Hierarchy
 
 EFFECTS = ("known", "population", "median")
@@ -28,36 +25,6 @@ class Targets(NamedTuple):
         terms = [term.random.term for term in hierarchy.terms]
         fixed = [block.formula.exog for block in hierarchy.fixed.values()]
         return cls(fixed, [(term.codes, term.matrix) for term in terms], extra).using(effects)
-
-    @classmethod
-    def of(cls, hierarchy: Hierarchy, table: pd.DataFrame, effects: str, extra: Array) -> "Targets":
-        """New rows of a model that has formulas."""
-        designs: list[Any] = [block.formula.design for block in hierarchy.fixed.values()]
-        terms: list[Any] = [term.random.term for term in hierarchy.terms]
-        anyone = np.full(len(table), ANYONE)
-        random = [
-            None
-            if effects == "median"
-            else (t.codes_of(table) if effects == "known" else anyone, t.design.transform(table))
-            for t in terms
-        ]
-        return cls([design.transform(table) for design in designs], random, extra)
-
-    @classmethod
-    def of_matrices(
-        cls, hierarchy: Hierarchy, matrices: Mapping[str, Any], effects: str, extra: Array
-    ) -> "Targets":
-        """New rows of a model built from arrays, which belong to no known group."""
-        fixed = []
-        for name, block in hierarchy.fixed.items():
-            matrix = as_matrix(name, matrices[name], block.formula.names)
-            fixed.append(np.broadcast_to(matrix, (extra.size, matrix.shape[1])))
-        if effects != "median" and any((t.random.term.matrix != 1).any() for t in hierarchy.terms):
-            raise ValueError(
-                'New rows of a model with exog_re need effects="median", or a formula.'
-            )
-        anyone = np.full(extra.size, ANYONE), np.ones((extra.size, 1))
-        return cls(fixed, [anyone] * len(hierarchy.terms), extra).using(effects)
 
     def using(self, effects: str) -> "Targets":
         if effects == "median":

@@ -17,7 +17,7 @@ from thurstone_glm.fitting.solution import Coordinates, Part, Solution
 from thurstone_glm.models.bayes import checks
 from thurstone_glm.models.bayes.criticism import Criticism
 from thurstone_glm.models.bayes.hierarchy import Draws, Hierarchy, Term
-from thurstone_glm.models.bayes.prediction import EFFECTS, Targets
+from thurstone_glm.models.bayes.prediction import Targets
 from thurstone_glm.models.bayes.table import PosteriorSummary, limits
 from thurstone_glm.models.results import Fitted
 from thurstone_glm.models.summary import Summary
@@ -248,21 +248,17 @@ class PosteriorResults(Criticism, Fitted):
         self,
         exog: Any = None,
         *,
-        effects: str = "known",
         which: str = "mean",
         offset: Any = None,
         conf_int: float | None = None,
     ) -> pd.Series | pd.DataFrame:
-        """The posterior mean probability of a correct answer, or of a success.
+        """The posterior mean probability of a correct answer.
 
         Parameters
         ----------
         exog : DataFrame or array_like, optional
             New rows, in the form that the model's maximum-likelihood results take; by default
             those fitted.
-        effects : {"known", "population", "median"}
-            "known" uses each group's own effects, and a new member's where a row gives no
-            group. "population" always takes a new member. "median" sets the effects to 0.
         which : {"mean", "linear"}
             The probability, or the linear predictor on the d′ scale.
         offset : str or array_like, optional
@@ -270,8 +266,19 @@ class PosteriorResults(Criticism, Fitted):
         conf_int : float, optional
             Return a DataFrame of ``mean``, ``lower`` and ``upper``, with this probability.
         """
+        if exog is None:
+            rows = self.model.rows
+            index, matrix, offset = rows.labels, rows.exog, rows.extras.get("offset", 0.0)
+        else:
+            table, matrix, offset = NewRows.of(self.model.rows, exog, offset)
+            index = table.index
+        targets = Targets([matrix], [], offset + np.zeros(len(index)))
+        return self._predict(targets, index, which, conf_int)
+
+    def _predict(
+        self, targets: Targets, index: pd.Index, which: str, conf_int: float | None
+    ) -> pd.Series | pd.DataFrame:
         level = None if conf_int is None else check_probability("conf_int", conf_int)
-        targets, index = self._targets(exog, check_choice("effects", effects, EFFECTS), offset)
         outcomes = {"mean": self._chance, "linear": self._linear}
         outcome = outcomes[check_choice("which", which, outcomes)]
         alike, parts = targets.alike(), []
@@ -286,18 +293,6 @@ class PosteriorResults(Criticism, Fitted):
         table = pd.concat(parts).iloc[alike.codes].set_axis(index)
         return table if level else table["mean"].rename(None)
 
-    def _targets(self, data: Any, effects: str, offset: Any) -> tuple[Targets, pd.Index]:
-        hierarchy = self._hierarchy
-        if data is None:
-            labels, formula = self.model.row_labels, hierarchy.fixed["dprime"].formula
-            return Targets.fitted(
-                hierarchy, effects, formula.offset + np.zeros(len(labels))
-            ), labels
-        table, matrix, offset = NewRows.of(self.model.rows, data, offset)
-        if self.model.design is None:
-            return Targets.of_matrices(hierarchy, {"dprime": matrix}, effects, offset), table.index
-        return Targets.of(hierarchy, table, effects, offset), table.index
-
     def _linear(self, eta: Array, extra: Array) -> Array:
         return eta[:, 0] + extra
 
@@ -305,14 +300,9 @@ class PosteriorResults(Criticism, Fitted):
         return self.model.protocol.inverse(self._linear(eta, extra))
 
     def draw_response(self, rng: np.random.Generator) -> Array:
-        one, observations = (
-            self._draws.take(rng.integers(len(self.draws), size=1)),
-            self._hierarchy.observations,
-        )
-        eta, rows = (
-            self._hierarchy.predictors(one, observations.cells.codes),
-            np.arange(observations.trials.size),
-        )
+        observations, rows = self._hierarchy.observations, np.arange(len(self.model.row_labels))
+        one = self._draws.take(rng.integers(len(self.draws), size=1))
+        eta = self._hierarchy.predictors(one, observations.cells.codes)
         extras = one.scalars[:, self._hierarchy.extras]
         counts = observations.simulate(eta, extras, Groups(rows, rows), rng)[:, 0]
         return counts.T if hasattr(self.model, "categories") else counts[0]
