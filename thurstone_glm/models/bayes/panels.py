@@ -60,23 +60,8 @@ class PosteriorPanel(PosteriorResults):
     ) -> pd.DataFrame:
         """Each judge's d′, shrunk towards the panel's, for screening assessors.
 
-        Parameters
-        ----------
-        by : str or list of str, optional
-            Give a d′ for each level of these columns. Otherwise η is averaged over all of the
-            judge's own trials.
-        group : str, optional
-            The group whose levels are the judges; by default the formula's first.
-        reference : object, optional
-            The level of `by` whose η is subtracted, as A-not-A requires.
-        conf_int : float
-            The probability of the equal-tailed intervals.
-
-        Returns
-        -------
-        DataFrame
-            Columns ``dprime`` (the posterior median), ``se``, ``lower``, ``upper``, ``pc``
-            and ``pd``.
+        The arguments and columns are those of the results of ``fit``. ``dprime`` is the posterior
+        median, and the intervals are equal-tailed.
         """
         level, link = check_probability("conf_int", conf_int), self.model.protocol
         if link.needs_reference and reference is None:
