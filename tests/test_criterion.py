@@ -447,3 +447,46 @@ def test_the_summary_has_each_condition(ratings):
     fit = tg.dod("rating ~ product", ratings).fit()
     table = fit.summary().tables["d′, with 95% likelihood intervals"]
     assert_allclose(table, tg.dprimes(fit).loc[table.index].iloc[:, :4], atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("product", "x", "same", "trials", "reference_counts", "best"),
+    [
+        # The reference alone would put τ at infinity.
+        ([0] * 3, [1, 2, 4], [6, 9, 9], 10, [4, 0], [3.745, -1.556, 2.549]),
+        # Three cells at one edge leave the floor, rather than fifteen.
+        (
+            np.arange(16) // 4,
+            [1, 2, 4, 6] * 4,
+            [6, 14, 13, 7, 11, 13, 12, 11, 10, 8, 10, 9, 16, 14, 9, 10],
+            24,
+            [183, 201],
+            [3.411, -1.33, -0.946, -1.706, -1.706, 0.894],
+        ),
+        # A cliff lifts the only cells in which nobody said "same".
+        ([0] * 8, range(8), [1, 1, 2, 1, 2, 1, 0, 0], 3, [5, 4], [-44, 9, 0.9]),
+    ],
+)
+def test_the_global_maximum_near_chance(product, x, same, trials, reference_counts, best):
+    table = pd.DataFrame({"product": product, "x": x, "same": same, "pair": "AB"})
+    table["different"] = trials - table["same"]
+    table.loc[len(table)] = [0, 0, reference_counts[0], "same", reference_counts[1]]
+    fit = tg.samediff("same + different ~ C(product) + x", table).fit()
+
+    def loss(point):
+        dprimes = np.append(np.maximum(fit.model.design.matrix @ point[:-1], 0), 0)
+        shares = np.diff(special.ndtr((np.outer([-1, 1], point[-1]) - dprimes) / 2**0.5), axis=0)
+        return -stats.binom.logpmf(table["same"], table["same"] + table["different"], shares).sum()
+
+    found = optimize.minimize(loss, best, bounds=[(-200, 200)] * (len(best) - 1) + [(0.1, 9)])
+    assert fit.llf == pytest.approx(-found.fun, abs=1e-5)
+
+
+def test_many_answers_are_summed_in_blocks(ratings):
+    many = pd.concat([ratings] * 4, ignore_index=True)
+    many["x"] += 1e-9 * np.arange(len(many))
+    small, large = (
+        tg.anota("rating ~ product * x", table, reference="same", variance="unequal").fit()
+        for table in (ratings, many)
+    )
+    assert_allclose([large.params, 2 * large.bse], [small.params, small.bse], atol=1e-5)

@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 from functools import cached_property
 from itertools import combinations
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
+from pandas.api.types import is_list_like
 from scipy.special import chdtrc, ndtr
 
 from thurstone_glm._checks import check_counts, check_probability, listing
@@ -258,8 +259,8 @@ def compare(
     >>> print(f"{result.dprime:.3f} {result.statistic:.3f} {result.pvalue:.3f}")
     1.604 1.621 0.655
     """
-    several = np.ndim(protocol) > 0
-    names: list[Any] = list(protocol) if several else [protocol]
+    several, given = is_list_like(protocol), cast(Any, protocol)
+    names = list(given) if several else [given]
     found = {name: binomial.check_protocol(name) for name in dict.fromkeys(names)}
     if signed is not None:
         for name, curve in found.items():

@@ -7,17 +7,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.optimize import brentq, minimize
+from scipy.optimize import brentq
 from scipy.special import rel_entr, xlogy
 
 from thurstone_glm._checks import check_choice, check_integer, unknown
 from thurstone_glm._types import Array
+from thurstone_glm.fitting.likelihood import Evaluation, Likelihood
 from thurstone_glm.fitting.maximise import maximise
 from thurstone_glm.fitting.predictor import Predictor
 from thurstone_glm.models.ordinal import rules
 from thurstone_glm.models.ordinal.criteria import Criteria
-from thurstone_glm.models.ordinal.likelihood import REFERENCE, OrdinalLikelihood, Samples
+from thurstone_glm.models.ordinal.likelihood import OrdinalLikelihood
 from thurstone_glm.models.ordinal.rules import Rule
+from thurstone_glm.models.ordinal.samples import REFERENCE, Samples
 
 METHODS = ("equal", "power", "precision")
 _RULES = {
@@ -203,16 +205,27 @@ def _divergence(plan: Plan, dprime0: float) -> Array:
     return xlogy(shares, shares).sum(axis=(1, 2)) - maximise(held, held.starts()).values / 1e4
 
 
+class _LogMerit(Likelihood):
+    """The log of a merit over the steps between cuts; central differences are one batch."""
+
+    exact_curvature = False
+
+    def __init__(self, merit: Callable[[Array], Array], rule: Rule, cuts: Array) -> None:
+        self.merit, self.start = merit, np.diff(cuts, prepend=0)
+        self.lower, self.upper = np.full((len(cuts), 2), [0.01, 10]).T
+        self.lower[0], self.upper[0] = 0.01 if rule.folded else -np.inf, np.inf
+        self.nudges = _NUDGE * np.vstack([0 * cuts, np.eye(len(cuts)), -np.eye(len(cuts))])
+
+    def starts(self) -> Array:
+        return self.start[None]
+
+    def evaluate(self, points: Array) -> Evaluation:
+        logs = np.log(self.merit((points + self.nudges).cumsum(axis=1)))
+        slopes = np.subtract(*logs[1:].reshape(2, 1, -1)) / (2 * _NUDGE)
+        to_cuts = np.tri(points.size)
+        return Evaluation(logs[:1], slopes, (to_cuts.T @ to_cuts)[None] / (2 * points.size))
+
+
 def _best_cuts(merit: Callable[[Array], Array], rule: Rule, start: Array) -> Array:
-    """The cuts of greatest merit; a value and its central differences are one batch."""
-    nudges = _NUDGE * np.vstack([0 * start, np.eye(len(start)), -np.eye(len(start))])
-
-    def loss(steps: Array) -> tuple[float, Array]:
-        logs = np.log(np.maximum(merit((steps + nudges).cumsum(axis=1)), 1e-300))
-        above, below = np.split(logs[1:], 2)
-        return -logs[0], (below - above) / (2 * _NUDGE)
-
-    bounds = [(0.01 if rule.folded else None, None)] + [(0.01, 10)] * (len(start) - 1)
-    steps = np.diff(start, prepend=0)
-    options = {"ftol": 1e-11, "gtol": 1e-6}
-    return minimize(loss, steps, jac=True, bounds=bounds, options=options).x.cumsum()
+    objective = _LogMerit(merit, rule, start)
+    return maximise(objective, objective.starts(), tolerance=1e-10).points[0].cumsum()

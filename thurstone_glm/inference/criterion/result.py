@@ -14,10 +14,10 @@ from thurstone_glm.inference.criterion import statistics
 from thurstone_glm.inference.criterion.closed_form import closed_form
 from thurstone_glm.inference.hypothesis import Hypothesis
 from thurstone_glm.models.ordinal.criteria import Criteria
-from thurstone_glm.models.ordinal.likelihood import REFERENCE
 from thurstone_glm.models.ordinal.model import OrdinalModel
 from thurstone_glm.models.ordinal.results import OrdinalResults
 from thurstone_glm.models.ordinal.rules import A_NOT_A, Rule
+from thurstone_glm.models.ordinal.samples import REFERENCE
 from thurstone_glm.models.summary import Summary
 
 _DPRIME = np.ones((1, 1))
@@ -79,7 +79,7 @@ class CriterionResult(OrdinalResults):
         return OrdinalModel(rule, table, categories, cells, shared, rows, unequal).fit()
 
     @cached_property
-    def model(self) -> OrdinalModel:  # type: ignore[override]
+    def model(self) -> OrdinalModel:
         return self._fit.model
 
     @cached_property

@@ -7,9 +7,10 @@ from thurstone_glm._checks import check_choice
 from thurstone_glm._types import Array
 from thurstone_glm.fitting.maximise import maximise, warn_unless
 from thurstone_glm.inference.hypothesis import Hypothesis
-from thurstone_glm.models.ordinal.likelihood import REFERENCE, OrdinalLikelihood
+from thurstone_glm.models.ordinal.likelihood import OrdinalLikelihood
 from thurstone_glm.models.ordinal.roc import rank_sum_score
 from thurstone_glm.models.ordinal.rules import A_NOT_A, SAME_DIFFERENT, Rule
+from thurstone_glm.models.ordinal.samples import REFERENCE
 
 STATISTICS = {
     "likelihood": "likelihood-root",

@@ -33,7 +33,7 @@ def answer_counts(
     """Each row's count of each answer, and the answers' names, lowest first."""
     if len(response) == 1:
         codes, names = _ordered_codes(rule, response[0], rows, categories)
-        counts = np.eye(len(names))[codes]
+        counts = np.eye(len(names)).take(codes, axis=0)
     elif categories is not None:
         raise ValueError("categories= applies to one column of answers; leave it out for counts.")
     else:

@@ -26,7 +26,7 @@ class Shift(NamedTuple):
 
     def working(self, matrix: Array, sets: Array) -> Array:
         """Rows of the model matrix, over the working parameters."""
-        return (matrix - self.centres[sets]) @ self.to_params
+        return (matrix - self.centres.take(sets, axis=0)) @ self.to_params
 
 
 class Criteria(NamedTuple):
@@ -79,8 +79,8 @@ class Criteria(NamedTuple):
         design = study.design(" + ".join(":".join(codes) for codes in shifting))
         matrix, totals = design.matrix, np.bincount(self.sets, weights)
         centres = np.array([np.bincount(self.sets, weights * x) / totals for x in matrix.T]).T
-        centred = matrix - centres[self.sets]
-        centred[np.abs(centred) <= 1e-12 * np.abs(matrix).max(axis=0)] = 0
+        centred = np.asfortranarray(matrix - centres.take(self.sets, axis=0))
+        centred[np.abs(centred) <= 1e-12 * np.abs(centres).max(axis=0)] = 0
         to_params, unseen = orthonormalise(centred * np.sqrt(weights / weights.sum())[:, None])
         if not np.allclose(centred @ unseen, 0, atol=1e-7 * np.abs(unseen).max(initial=0)):
             raise ValueError(

@@ -13,10 +13,10 @@ from thurstone_glm.design.columns import as_frame, encode, with_spellings
 from thurstone_glm.design.study import Study
 from thurstone_glm.models.ordinal.answers import answer_counts
 from thurstone_glm.models.ordinal.criteria import Criteria, shifting_terms
-from thurstone_glm.models.ordinal.likelihood import REFERENCE
 from thurstone_glm.models.ordinal.model import OrdinalModel
 from thurstone_glm.models.ordinal.reference import among, as_list, design_of, find_reference
 from thurstone_glm.models.ordinal.rules import A_NOT_A, SAME_DIFFERENT, Rule
+from thurstone_glm.models.ordinal.samples import REFERENCE
 
 
 def from_formula(
@@ -61,8 +61,9 @@ def from_formula(
         kind = table[response[0].name].dtype
         categories = kind.categories if getattr(kind, "ordered", False) else None
     counts, categories = answer_counts(rule, response, study.frame.index, categories)
-    empty: Array = counts[:, 2 * wide :].sum(axis=1) == 0
-    study, counts = study.without(empty, "no trials"), counts[~empty]
+    if len(response) > 1:
+        empty: Array = counts[:, 2 * wide :].sum(axis=1) == 0
+        study, counts = study.without(empty, "no trials"), counts[~empty]
 
     tested = np.ones(len(counts), dtype=bool)
     if marks:
@@ -77,7 +78,7 @@ def from_formula(
         study = study.without(~stay, reason)
         counts, tested, reasons = counts[stay], tested[stay], reasons[stay]
 
-    trials, thresholds = counts.sum(axis=1), Criteria.by(study.frame, by)
+    trials, thresholds = np.einsum("rc->r", counts), Criteria.by(study.frame, by)
     if not rule.mirrored:
         thresholds.check(counts[:, :2].sum(axis=1) > 0 if wide else ~tested)
     if shifting:

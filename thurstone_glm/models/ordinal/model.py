@@ -16,10 +16,11 @@ from thurstone_glm.fitting.maximise import MAX_ITERATIONS, warn_unless
 from thurstone_glm.fitting.predictor import Predictor
 from thurstone_glm.models.cell_fit import solve_cells
 from thurstone_glm.models.ordinal.criteria import Criteria
-from thurstone_glm.models.ordinal.likelihood import REFERENCE, OrdinalLikelihood, Samples
+from thurstone_glm.models.ordinal.likelihood import OrdinalLikelihood
 from thurstone_glm.models.ordinal.reference import DesignFromReference
 from thurstone_glm.models.ordinal.results import OrdinalResults
 from thurstone_glm.models.ordinal.rules import Rule
+from thurstone_glm.models.ordinal.samples import REFERENCE, Samples
 from thurstone_glm.models.sampling import Sampling
 
 _NOTHING_DROPPED = pd.Series([], name="reason", dtype=object)
@@ -112,8 +113,9 @@ class OrdinalModel(Sampling):
                 "Use variance='equal'."
             )
         warn_unless(solution.maximum.converged)
-        repeated = self.counts[self.counts > 1]
-        orders = gammaln(self.counts.sum(axis=1) + 1).sum() - gammaln(repeated + 1).sum()
+        totals = np.einsum("rc->r", self.counts)
+        orders = gammaln(totals[totals > 1] + 1).sum()
+        orders -= gammaln(self.counts[self.counts > 1] + 1).sum()
         return OrdinalResults(self, solution, orders)
 
 
@@ -123,5 +125,5 @@ def _predictor(cells: Array, design: Design) -> Predictor:
     if not isinstance(design, DesignFromReference) or used.all():
         return Predictor.of(cells)
     found, place = Predictor.of(cells[:, used]), np.eye(len(used))[:, used]
-    placed = (place @ part for part in (found.to_params, found.shift, found.aliased))
-    return Predictor(found.basis, found.offset, *placed)
+    to_params, shift, aliased = (place @ m for m in (found.to_params, found.shift, found.aliased))
+    return Predictor(found.basis, found.offset, to_params, shift, aliased, cells)

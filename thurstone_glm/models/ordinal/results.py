@@ -15,8 +15,9 @@ from thurstone_glm.models.cell_fit import COLUMNS, CellResults
 from thurstone_glm.models.conditions import conditions, label_rows
 from thurstone_glm.models.ordinal import roc
 from thurstone_glm.models.ordinal.criteria import Criteria
-from thurstone_glm.models.ordinal.likelihood import REFERENCE, OrdinalLikelihood
+from thurstone_glm.models.ordinal.likelihood import OrdinalLikelihood
 from thurstone_glm.models.ordinal.reference import among
+from thurstone_glm.models.ordinal.samples import REFERENCE
 from thurstone_glm.models.summary import Summary
 
 _MOST_SHOWN = 24

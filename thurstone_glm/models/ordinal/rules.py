@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import ndtr, ndtri
+from scipy.special import ndtr
 
 from thurstone_glm._types import Array
 
@@ -43,22 +43,6 @@ class Rule(NamedTuple):
         if self.folded:
             below = below - ndtr((-cuts - centre) / sd)
         return np.maximum(np.diff(below, prepend=0, append=1), 0)
-
-    def guess_steps(self, below: Array) -> Array:
-        """The steps that give these cumulative shares of answers at the origin."""
-        cuts = self.sd * ndtri((1 + below) / 2 if self.folded else below)
-        if self.mirrored:
-            return (cuts[..., 1:] - cuts[..., :1]) / 2
-        cuts[..., 1:] -= cuts[..., :-1].copy()
-        return cuts
-
-    def guess_dprimes(self, below: Array, cuts: Array) -> Array:
-        """The d′ that gives each cumulative share at its cut; roughly, if folded."""
-        dprimes = cuts - self.sd * ndtri(below)
-        for _ in range(2 * self.folded):
-            beyond = ndtr((-cuts - np.maximum(dprimes, 0)) / self.sd)
-            dprimes = cuts - self.sd * ndtri(np.minimum(below + beyond, 1 - 1e-9))
-        return dprimes
 
 
 SAME_DIFFERENT = Rule("samediff", "Same-different", _DIFFERENCE_SD, folded=True, categories=2)
