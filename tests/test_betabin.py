@@ -317,3 +317,15 @@ def test_a_cell_returns_to_the_floor_when_judges_are_all_or_nothing():
     assert fit.gamma == 1
     # Half of A's judges are perfect, B's only guesses, and C's is perfect.
     assert fit.llf == pytest.approx(np.log(0.5 * 0.5 * (64 / 80) * (16 / 81)))
+
+
+def test_few_wrong_answers_widen_the_limits():
+    correct = [8] * 21 + [7] * 3
+    fit, link = fit_counts(correct, 8, "tetrad"), tg.Tetrad()
+    lower = tg.dprimes(fit)["lower"].item()
+    held = optimize.minimize_scalar(
+        lambda gamma: -loglike(correct, 8, link, True, lower, gamma), bounds=(1e-6, 0.999)
+    )
+    lost = 12 * np.log1p(stats.t.ppf(0.975, 23) ** 2 / 23) * (1 + 1 / (2 * 3))
+    assert fit.gamma == 0
+    assert fit.llf + held.fun == pytest.approx(lost, abs=1e-4)

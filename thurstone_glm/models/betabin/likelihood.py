@@ -1,7 +1,6 @@
 """The beta-binomial likelihood of judges within cells."""
 
 import copy
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +10,7 @@ from thurstone_glm._types import Array
 from thurstone_glm.fitting.boundary import AT_FLOOR, Boundary
 from thurstone_glm.fitting.cells import CellLikelihood, CellTerms
 from thurstone_glm.fitting.likelihood import Likelihood
-from thurstone_glm.fitting.maximise import MAX_ITERATIONS, Maximum, maximise
+from thurstone_glm.fitting.maximise import Maximum
 from thurstone_glm.fitting.predictor import Predictor
 from thurstone_glm.fitting.rivals import cliffs
 from thurstone_glm.links import ThurstoneLink
@@ -21,7 +20,6 @@ from thurstone_glm.models.binomial import guess_cells, has_kink, link_extremes
 _OFF_THE_FLOOR = 0.2
 _GOOD_DPRIME = 2.0
 _MOST_GOOD_CELLS = 10
-_NEAR_THE_KINK, _PAST_THE_KINK, _MOST_KINKS = 0.3, 0.03, 4
 _WITHIN_REACH = 12.0  # of log-likelihood: a start any lower leads to no higher maximum
 
 
@@ -53,8 +51,6 @@ class BetaBinomialLikelihood(CellLikelihood):
     Here n is the number of replicates behind a typical trial, so the parameter is well scaled
     however many there are. It is bounded by γ = 0 and γ = 1.
     """
-
-    _first_stage = 0
 
     def __init__(
         self, link: ThurstoneLink, predictor: Predictor, outcomes: Outcomes, corrected: bool
@@ -126,9 +122,6 @@ class BetaBinomialLikelihood(CellLikelihood):
 
     def footprint(self) -> int:
         return super().footprint() + max(block.footprint for _, block in self._blocks)
-
-    def stages(self) -> Sequence[Likelihood]:
-        return super().stages()[self._first_stage :]
 
     def starts(self) -> Array:
         return self._lifted(super().starts())
@@ -212,27 +205,6 @@ class BetaBinomialLikelihood(CellLikelihood):
         starts = cliffs(self.predictor.matrix, good)
         starts *= _GOOD_DPRIME / (starts @ self.predictor.matrix.T).max(axis=1, keepdims=True)
         return np.column_stack([starts, np.full(len(starts), point[-1])])
-
-    def fit(
-        self, start: Array | None = None, *, maxiter: int = MAX_ITERATIONS
-    ) -> tuple[Maximum, Boundary]:
-        """Also look just across the nearest kinks, whose two sides the widest smoothing merges."""
-        maximum, boundary = super().fit(start, maxiter=maxiter)
-        eta = self.predictor.eta(maximum.point)
-        near = eta[self.guesses.above_chance & (np.abs(eta) < _NEAR_THE_KINK)]
-        if not self.kinked or self.predictor.saturated or not near.size:
-            return maximum, boundary
-        near = near[np.argsort(np.abs(near))[:_MOST_KINKS], None]
-        across = eta - near + np.where(near > AT_FLOOR, -_PAST_THE_KINK, _PAST_THE_KINK)
-        starts = np.tile(maximum.point, (len(near), 1))
-        starts[:, :-1] = self.predictor.nearest(across, np.ones_like(across), starts[:, :-1])
-        sharp = copy.copy(self)
-        sharp._first_stage = 1
-        found = maximise(sharp, starts, maxiter=maxiter)
-        best = found.take(np.argsort(-found.values)).first()
-        if best.converged and best.value > maximum.value + 1e-6:
-            return self.settle(best)
-        return maximum, boundary
 
     def settle(self, maximum: Maximum) -> tuple[Maximum, Boundary]:
         """Also report γ = 0 wherever that fits as well, as when all judges guess or none errs."""

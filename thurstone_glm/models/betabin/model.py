@@ -2,7 +2,6 @@
 
 import copy
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -17,23 +16,13 @@ from thurstone_glm.fitting.maximise import MAX_ITERATIONS, warn_unless
 from thurstone_glm.links import Protocol, link
 from thurstone_glm.models.betabin.likelihood import BetaBinomialLikelihood, Outcomes
 from thurstone_glm.models.betabin.results import BetaBinomialResults
+from thurstone_glm.models.betabin.small_sample import AmongJudges, FewWrongAnswers
 from thurstone_glm.models.binomial import log_coefficients
 from thurstone_glm.models.cell_fit import solve_cells
 from thurstone_glm.models.glm.solve import pool
 from thurstone_glm.models.sampling import Sampling
 
 _MOST_REPLICATES = 1_000_000
-
-
-@dataclass
-class AmongJudges:
-    """Every contrast is judged against the spread of the same judges."""
-
-    judges: int
-    df: int
-
-    def __call__(self, rows: Array) -> tuple[Array, Array]:
-        return np.full(len(rows), float(self.judges)), np.full(len(rows), float(self.df))
 
 
 class ThurstoneBetaBinomial(Sampling):
@@ -179,9 +168,9 @@ class ThurstoneBetaBinomial(Sampling):
 
     def fit(self, *, maxiter: int = MAX_ITERATIONS) -> BetaBinomialResults:
         """Find the global maximum, in at most `maxiter` Newton steps from any start."""
-        rows, judges = self.rows, len(self.units.first)
+        rows, judges, likelihood = self.rows, len(self.units.first), self.likelihood()
         solution = solve_cells(
-            self.likelihood(),
+            likelihood,
             rows.columns,
             self.design,
             maxiter,
@@ -194,6 +183,7 @@ class ThurstoneBetaBinomial(Sampling):
             },
             small_sample=AmongJudges(judges, judges - self.predictor.size),
         )
+        solution.bartlett = FewWrongAnswers(likelihood, float(np.exp(solution.maximum.point[-1])))
         warn_unless(solution.maximum.converged)
         return BetaBinomialResults(self, solution, log_coefficients(rows.correct, rows.wrong).sum())
 
