@@ -224,6 +224,7 @@ def test_the_summary_is_a_table_that_prints_its_priors(observers):
     table = pickle.loads(pickle.dumps(observers)).summary(0.9)
     assert list(table) == ["mean", "sd", "lower", "upper", "ess", "rhat"]
     np.testing.assert_allclose(table["lower"], observers.draws.quantile(0.05))
+    assert observers.conf_int(0.1)["upper"]["lapse"] == pytest.approx(table["upper"]["lapse"])
     for text in (str(table), table._repr_html_(), repr(observers)):
         assert "sd(logit_lapse | observer) ~ halfnorm(0, 1)" in text
         assert "Divergences" in text

@@ -148,6 +148,7 @@ def test_estimates_are_labelled_alike(results):
     covariance = results.cov_params()
     assert covariance.index.equals(names) and covariance.columns.equals(names)
     assert_allclose(np.diag(covariance), results.bse**2, rtol=1e-6)
+    assert results.conf_int(alpha=0.1).index.equals(names)
     assert results.dropped.index.tolist() == [88]
 
 

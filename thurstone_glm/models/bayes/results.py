@@ -115,6 +115,11 @@ class PosteriorResults(Criticism, Fitted):
         """Their posterior covariance."""
         return pd.DataFrame(self.solution.covariance, self.solution.names, self.solution.names)
 
+    def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
+        """Their equal-tailed intervals, ``lower`` and ``upper``, of probability 1 − `alpha`."""
+        table = self.summary(1 - check_probability("alpha", alpha))
+        return table.loc[self.solution.names, ["lower", "upper"]]
+
     def faults(self) -> list[str]:
         """What the sampler's diagnostics, those of the random effects included, find wrong."""
         faults, ess, rhat = [], self._mixing["ess"], self._mixing["rhat"]
