@@ -315,3 +315,77 @@ def test_one_level_is_enough_with_a_shared_slope():
     data = pd.concat([RISING.assign(condition="a"), counts([15], 20, [7.0]).assign(condition="b")])
     fit = tg.psychometric(FORMULA, data, location=EACH, guess=0.5).fit()
     assert fit.curves().location["b"] == pytest.approx(7)
+
+
+@pytest.mark.filterwarnings("ignore:The data cannot identify the slope")
+@pytest.mark.parametrize(
+    ("correct", "total", "options"),
+    [
+        ([0, 0, 0, 1, 0, 3, 4, 4, 4, 1, 1, 0, 0, 1, 5, 4, 5, 4], 5, {"symmetric": True}),
+        ([4, 7, 10, 10, 10, 7, 7, 9, 10, 10], 10, {"slope": EACH, "guess": 0.5}),
+    ],
+)
+def test_a_test_of_sparse_curves_equals_the_comparison_of_two_fits(correct, total, options):
+    levels = len(correct) // 2
+    data = counts(correct, total, np.tile(np.linspace(-2.5, 2.5, levels), 2))
+    data["condition"] = np.repeat(["a", "b"], levels)
+    same, apart = (
+        tg.psychometric(FORMULA, data, "logquick", location, lapse="1", **options).fit()
+        for location in ("1", EACH)
+    )
+    expected = tg.anova(same, apart).iloc[0]
+    assert tg.anova(apart).statistic.iloc[0] == pytest.approx(expected.statistic, abs=1e-5)
+    pair = tg.pairwise(apart, "condition", parameter="location", conf_int=None)
+    assert pair.pvalue.item() == pytest.approx(expected.pvalue, abs=1e-3)
+
+
+def test_tests_of_values_far_from_the_data():
+    data = RISING.assign(x=RISING.x + 1000)
+    fit, far = (tg.psychometric(FORMULA, data, location=at).fit() for at in ("1", 0))
+    pvalue = fit.model.fit(small_sample=False).pvalues["location"]
+    assert pvalue == pytest.approx(stats.chi2.sf(2 * (fit.llf - far.llf), 1), rel=1e-4)
+    weibull = tg.psychometric(FORMULA, RISING, "weibull", guess=0.5).fit()
+    assert weibull.pvalues.isna().tolist() == [True, False]
+
+
+@pytest.mark.filterwarnings("ignore:The data cannot identify the slope")
+@pytest.mark.parametrize("seed", range(4))
+def test_level_names_and_coding_change_no_curve_or_contrast(seed):
+    rng, x = np.random.default_rng(seed), np.tile(np.linspace(1, 7, 7), 3)
+    level = np.repeat([0, 1, 2], 7)
+    data = counts(rng.binomial(60, 0.5 + 0.47 * special.expit(1.5 * (x - 3.5 - level / 3))), 60, x)
+    sigmoid, shared = rng.choice(["normal", "weibull"]), rng.random() < 0.5
+
+    def figures(table, names, coding, unit):
+        table = table.assign(g=np.array(names)[level[table.index]], x=table.x * unit)
+        options = {"location": coding, "slope": "1" if shared else coding, "lapse": "1"}
+        fit = tg.psychometric(FORMULA, table, sigmoid, guess=0.5, **options).fit()
+        test = tg.estimable(fit, {names[0]: 1, names[2]: -1}, factor="g", parameter="location")
+        lengths = fit.threshold().loc[names], fit.jnd().loc[names], test[["lower", "upper"]]
+        return np.append(np.concatenate(lengths, axis=None) / unit, test.pvalue)
+
+    coding = rng.choice(["0 + g", "C(g, Sum)", "C(g, tg.Helmert)"])
+    other = figures(data.sample(frac=1, random_state=rng), ["z", "10", "é b"], coding, 1e-5)
+    assert_allclose(other, figures(data, ["A", "B", "C"], "g", 1), atol=1e-4)
+
+
+def test_formulas_and_new_rows_that_leave_no_curve():
+    data = pd.concat(counts(RISING.correct, 20, RISING.x * (1 + g)).assign(g=g) for g in range(3))
+    with pytest.raises(ValueError, match="slope 0 for g = 0"):
+        tg.psychometric(FORMULA, data, slope="0 + g").fit()
+    with pytest.raises(ValueError, match="every location above 0"):
+        tg.psychometric(FORMULA, data, "weibull", "0 + I(g - 1.5)").fit()
+    fit = tg.psychometric(FORMULA, data, "weibull", "g", guess=0.5).fit(small_sample=False)
+    with pytest.raises(ValueError, match="falls to 0 or below in row 1"):
+        fit.predict({"x": [1, 1], "g": [0, -2]})
+    again = fit.refit(data.correct.to_numpy(float))
+    assert_allclose(again.pse(), fit.pse())
+
+
+def test_an_array_model_matches_new_columns_by_name():
+    data = table("two_conditions_mean_difference")
+    cells = pd.get_dummies(data.condition.map({1: "a", 2: "b"}))
+    fit = tg.Psychometric(data.correct, data.x, location=cells, total=80).fit()
+    assert_allclose(fit.predict({"stimulus": data.x, "location": cells[["b", "a"]]}), fit.predict())
+    with pytest.raises(ValueError, match="'stimulus'"):
+        fit.predict({"x": data.x, "location": cells})

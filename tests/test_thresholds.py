@@ -6,6 +6,10 @@ from scipy import optimize, special, stats
 from support import reference
 
 import thurstone_glm as tg
+from thurstone_glm.models.psychometric import focus
+from thurstone_glm.models.psychometric.among import Among
+from thurstone_glm.models.psychometric.by_threshold import ByThreshold
+from thurstone_glm.models.psychometric.quantities import Crossing
 from thurstone_glm.models.psychometric.recoded import ByWidth, on_axis
 
 CASES = {case["name"]: case for case in reference("psychometric")}
@@ -145,7 +149,7 @@ def test_few_trials_widen_the_intervals_and_many_do_not():
         limits = fit.pse()[["lower", "upper"]].iloc[0]
         assert_allclose(limits, fit.profile_conf_int().loc["location"], atol=1e-6)
         held = tg.Psychometric(times * correct, x, location=limits.upper, total=10 * times).fit()
-        assert 2 * (fit.llf - held.llf) == pytest.approx(factor * CRITICAL, rel=0.015)
+        assert 2 * (fit.llf - held.llf) == pytest.approx(factor * CRITICAL, rel=1e-3)
         assert tg.estimable(fit, [1, 0], beta0=limits.upper).pvalue.item() == pytest.approx(0.05)
 
 
@@ -283,6 +287,13 @@ def test_limits_follow_the_stimulus_units(sigmoid, unit):
     assert_allclose(scaled.threshold() / unit, plain.threshold(), rtol=1e-4)
 
 
+def check_derivatives(likelihood, point):
+    likelihood, steps = likelihood.take(np.zeros(point.size, dtype=int)), 1e-6 * np.eye(point.size)
+    here, up, down = (likelihood.evaluate(point + side * steps) for side in (0, 1, -1))
+    assert_allclose((up.value - down.value) / 2e-6, here.gradient[0], atol=1e-5)
+    assert_allclose((down.gradient - up.gradient) / 2e-6, here.curvature[0], 1e-6, 1e-5)
+
+
 def test_derivatives_in_widths():
     data = conditions(np.arange(1.0, 6), 40, [2, 9, 22, 33, 38], [20, 21, 19, 23, 24])
     fit = tg.psychometric(FORMULA, data, "weibull", "C(g)", "C(g)", lapse="1").fit()
@@ -290,10 +301,7 @@ def test_derivatives_in_widths():
     by_width = ByWidth.of(linked, linked)
     point = by_width.encode(point)
     assert by_width.evaluate(point[None]).value == pytest.approx(fit.solution.maximum.value)
-    point, steps = point + 0.1, 1e-6 * np.eye(point.size)
-    here, up, down = map(by_width.evaluate, (point[None], point + steps, point - steps))
-    assert_allclose((up.value - down.value) / 2e-6, here.gradient[0], atol=1e-5)
-    assert_allclose((down.gradient - up.gradient) / 2e-6, here.curvature[0], atol=1e-5)
+    check_derivatives(by_width, point + 0.1)
 
 
 @pytest.mark.filterwarnings("ignore:The data cannot identify the slope")
@@ -356,3 +364,94 @@ def test_a_slope_limit_that_runs_to_the_opposite_step():
     fit = tg.psychometric(FORMULA, data, "quick", guess=0.5, lapse=0.06).fit()
     limits = fit.profile_conf_int()
     assert limits.loc["slope"].tolist() == [-np.inf, np.inf]
+
+
+def test_an_interval_takes_in_a_step_that_owns_up_to_two_slips():
+    data = conditions(np.geomspace(1 / 8, 8, 7), 200, [47, 47, 46, 85, 198, 200, 200])
+    fit = tg.psychometric(FORMULA, data, "quick", guess=0.25, lapse="1").fit(small_sample=False)
+    step = stats.binom.logpmf(data.correct, 200, [*[0.25] * 3, 85 / 200, *[598 / 600] * 3]).sum()
+    assert fit.params["lapse"] == 0 < 2 * (fit.llf - step) < CRITICAL
+    assert fit.pse().lower.item() == pytest.approx(1, abs=1e-4)
+
+
+def test_an_interval_takes_in_a_second_maximum_of_linked_curves():
+    correct = [0, 0, 3, 19, 172], [0, 0, 6, 136, 200], [0, 0, 4, 118, 200], [0, 1, 3, 87, 200]
+    data = conditions(np.arange(-2.5, 3), 200, *([*row, 200] for row in correct))
+    fit = tg.psychometric(FORMULA, data, "logquick", slope="C(g)", lapse="1")
+    fit = fit.fit(small_sample=False)
+    limit = fit.threshold(0.6, conf_int=0.99).lower[0]
+
+    def chance(x, lapse, *slopes):
+        location = limit - np.log10(-np.log2(1 - 0.6 / (1 - lapse))) / slopes[0]
+        z = np.array(slopes)[data.g] * (x - location)
+        return (1 - lapse) * (1 - 2 ** -(10**z))
+
+    deviance = lost(fit, data, chance, [0.016, 4, 1.1, 1.2, 1.3])
+    assert deviance == pytest.approx(stats.chi2.ppf(0.99, 1), abs=1e-3)
+
+
+@pytest.mark.filterwarnings("ignore:The data cannot identify the slope")
+def test_the_limits_of_steps():
+    x = np.linspace(-2.5, 2.5, 11)
+    correct = [100, 102, 109, 100, 107, 93, 116, 200, 200, 200, 200]
+    fit = tg.Psychometric(correct, x, "gumbel", guess=0.5, lapse="1", total=200).fit()
+    assert fit.threshold(0.8).lower.item() == pytest.approx(0.5, abs=1e-4)
+    # A falling step with one level on its far side fits too.
+    correct, x = [3, 5, 5, 4, 4, 5, 5, 4, 5, 5], np.linspace(-2.5, 2.5, 10)
+    fit = tg.Psychometric(correct, x, "normal", guess=0.5, lapse="1", total=5).fit()
+    assert fit.profile_conf_int().loc["slope"].tolist() == [-np.inf, np.inf]
+
+
+@pytest.mark.filterwarnings("ignore:The data cannot identify the slope")
+@pytest.mark.parametrize("seed", range(6))
+def test_an_interval_holds_every_threshold_that_fits(seed):
+    rng = np.random.default_rng([1, seed])
+    x = np.sort(rng.normal(0, 1.2, 60)).round(2)
+    correct = rng.random(60) < 0.5 + 0.48 * special.expit(2 * x)
+    fit = tg.Psychometric(correct, x, guess=0.5, lapse=0.02).fit(small_sample=False)
+    places, slopes = np.arange(-3.005, 3, 0.01), np.geomspace(0.2, 3000, 40)[:, None, None]
+    p = 0.5 + 0.48 * special.expit(slopes * (x - places[:, None]))
+    best = np.log(np.where(correct, p, 1 - p)).sum(axis=2).max(axis=0)
+    good = places[2 * (fit.llf - best) < CRITICAL]
+    assert_allclose(fit.pse()[["lower", "upper"]].clip(-3, 3), [good[[0, -1]]], atol=0.02)
+
+
+def test_a_threshold_with_a_fixed_location_may_be_anywhere_on_a_flat_curve():
+    data = conditions(np.arange(-2.0, 3), 20, [14, 15, 16, 17, 17])
+    fit = tg.psychometric(FORMULA, data, "gumbel", location=0, guess=0.5, lapse="1").fit()
+    assert fit.threshold(0.8)[["lower", "upper"]].iloc[0].tolist() == [-np.inf, np.inf]
+
+
+def runs(count, **changes):
+    rng, x = np.random.default_rng(0), np.linspace(-4, 4, 9)
+    p = 0.04 + 0.93 * special.ndtr(0.8 * (x - rng.normal(0, 0.4, (count, 1))))
+    data = conditions(np.exp(x), 40, *rng.binomial(40, p))
+    options = {"sigmoid": "weibull", "location": "C(g)", "guess": 0.04, "lapse": "1"} | changes
+    return tg.psychometric(FORMULA, data, **options).fit()
+
+
+@pytest.mark.parametrize(("count", "slope"), [(16, "C(g)"), (30, "1")])
+def test_a_table_of_the_other_curves_gives_the_limits_of_the_whole_model(count, slope, monkeypatch):
+    fit = runs(count, slope=slope)
+    linked, point = fit.solution.likelihood, fit.solution.maximum.point
+    part = focus.Focus.of(linked, point, np.arange(1), 2)
+    assert isinstance(part.base, Among)
+    check_derivatives(part.base, part.points[0] + 0.002)
+    tabulated = fit.threshold(), fit.jnd()
+    monkeypatch.setattr(focus, "can_tabulate", lambda layout: False)
+    assert_allclose(tabulated, [fit.threshold(), fit.jnd()], rtol=1e-4)
+
+
+def test_limits_along_a_trend_in_weibull_locations():
+    fit = runs(3, location="g")
+    data = fit.observed().reset_index().eval("x = stimulus").eval("wrong = total - correct")
+    limit = fit.threshold(0.7).upper[1]
+
+    def chance(x, trend, slope, lapse):
+        middle = limit / (-np.log(1 - 0.66 / (0.96 - lapse))) ** (1 / slope)
+        return 0.04 + (0.96 - lapse) * weibull(slope * np.log(x / (middle + trend * (data.g - 1))))
+
+    assert lost(fit, data, chance, [0, 1, 0.03]) == pytest.approx(CRITICAL, abs=1e-3)
+    linked, point = fit.solution.likelihood, fit.solution.maximum.point
+    part = focus.Focus.whole(linked, point, np.array([1]))
+    check_derivatives(ByThreshold(part, Crossing(linked.sigmoid, 0.7)), point * 1.05)

@@ -84,12 +84,12 @@ def scenarios():
     for task in TASKS:
         for trials in (24, 48, 96, 200, 800):
             trial = partial(constant_stimuli, task, trials)
-            yield Scenario("threshold, constant stimuli", f"{task}, {trials} trials", trial, 100)
+            yield Scenario("threshold, constant stimuli", f"{task}, {trials} trials", trial, 400)
     for task in ("yes/no", "2-AFC"):
         for trials in (48, 200):
             trial = partial(staircase, task, trials)
-            yield Scenario("threshold, staircase", f"{task}, {trials} adaptive trials", trial, 200)
+            yield Scenario("threshold, staircase", f"{task}, {trials} adaptive trials", trial, 400)
     for task in ("yes/no", "2-AFC, free lapse"):
         for trials in (48, 96, 400):
             trial = partial(equal_locations, task, trials)
-            yield Scenario("difference of locations", f"{task}, 2 × {trials} trials", trial, 600)
+            yield Scenario("difference of locations", f"{task}, 2 × {trials} trials", trial, 1000)

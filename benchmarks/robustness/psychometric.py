@@ -1,7 +1,7 @@
 """Random psychometric studies: every sigmoid, odd units, few trials, and shared parameters.
 
-A study is missed if a general optimiser finds a higher maximum, or a curve that fits well enough
-beyond a limit of an interval. That curve must rise or fall as the one at the limit does.
+A study is missed if a general optimiser finds a higher maximum, with or without a term, or a curve
+that fits well enough beyond a limit of an interval and rises or falls as the one at the limit does.
 """
 
 import warnings
@@ -235,6 +235,13 @@ def intervals(fit, slow, conf_int, rng):
             yield estimates.iloc[row], table[["lower", "upper"]].iloc[row], hold
 
 
+def nulls(fit, options):
+    """For each term that `anova` tests, the model without it and the log-likelihood it implies."""
+    varying = [name for name in NAMES if "condition" in str(options[name])]
+    for name, statistic in zip(varying, tg.anova(fit).statistic if varying else [], strict=True):
+        yield options | {name: "1"}, fit.llf - statistic / 2
+
+
 def shortfall(rng):
     data, options = simulate(rng)
     with warnings.catch_warnings():
@@ -255,6 +262,8 @@ def shortfall(rng):
         for limit, side in zip(limits, (-1, 1), strict=True)
         if np.isfinite(limit) and np.isfinite(estimate) and limit not in (0, estimate)
     ]
+    tests = list(nulls(fit, options))
     with np.errstate(all="ignore"):
         beyond = [slow.maximum(rng, LIMIT_STARTS, hold) - edge for hold in checks]
+        beyond += [SlowModel(data, null).maximum(rng, LIMIT_STARTS) - llf for null, llf in tests]
         return max([slow.maximum(rng, STARTS) - fit.llf, *beyond])

@@ -31,6 +31,10 @@ def by_arrays(counts, x):
     return tg.Psychometric(counts, x, **FOUR).fit()
 
 
+def apart_by_arrays(counts, x, cells):
+    return tg.Psychometric(counts, x, "normal", cells, cells).fit()
+
+
 def psignifit(data):
     from psignifit import psignifit
 
@@ -62,6 +66,7 @@ def one_curve():
     data, size = study(9, 100), "9 levels × 100"
     fit = by_formula(data, **FOUR)
     yield Job("threshold, likelihood", "formula", size, fit.threshold)
+    yield Job("pse, likelihood", "formula", size, fit.pse)
     yield Job("jnd, likelihood", "formula", size, fit.jnd)
     peers = {"psyphy": psyphy_bootstrap(data, fit, 400)}
     resample = partial(fit.threshold, method="bootstrap", n_boot=400, rng=0)
@@ -78,12 +83,22 @@ def many_curves():
         call = """for (part in split(d, d$run))
             glm(cbind(correct, wrong) ~ x, binomial("probit"), part)"""
         apart = partial(by_formula, data, **each)
-        yield Job("curves apart", "formula", size, apart, {"R glm": R("stats", call, data)})
+        peers, cells = {"R glm": R("stats", call, data)}, np.eye(curves)[data.run]
+        yield Job("curves apart", "formula", size, apart, peers)
+        counts = data[["correct", "wrong"]].to_numpy()
+        arrays = partial(apart_by_arrays, counts, data.x.to_numpy(), cells)
+        yield Job("curves apart", "arrays", size, arrays, peers)
         yield Job("thresholds of curves apart", "formula", size, apart().threshold)
+        linked = partial(by_formula, data, **each, lapse="1", symmetric=True)
+        fit = linked()
+        yield Job("curves sharing a lapse", "formula", size, linked)
+        yield Job("thresholds of curves sharing a lapse", "formula", size, fit.threshold)
         if curves < 720:
-            linked = partial(by_formula, data, **each, lapse="1", symmetric=True)
-            yield Job("curves sharing a lapse", "formula", size, linked)
-            yield Job("thresholds of curves sharing a lapse", "formula", size, linked().threshold)
+            yield Job("anova of curves sharing a lapse", "formula", size, partial(tg.anova, fit))
+            weights = {"contrasts": {0: 1, 1: -1}, "factor": "run", "parameter": "location"}
+            yield Job(
+                "contrast of two locations", "formula", size, partial(tg.estimable, fit, **weights)
+            )
 
 
 def jobs():

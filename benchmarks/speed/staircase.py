@@ -39,6 +39,12 @@ def trial(shape, **options):
     return stair, step
 
 
+def interleaved(shape):
+    stairs = tg.InterleavedStaircases([tg.Staircase(*grid(shape), rng=n) for n in range(4)], rng=0)
+    answer = observer()
+    return lambda: stairs.update(answer(stairs.next_probe()[1]))
+
+
 def two_products(shape):
     """The least that a trial can cost."""
     tables = np.random.default_rng(0).random((2, shape[0], shape[1] * shape[2]))
@@ -116,6 +122,10 @@ def jobs():
         subset = trial(shape, subset=0.8)[1]
         yield Job("staircase trial, subset", "arrays", size, subset, floor, target=1 / 3.6)
         yield Job("staircase credible_interval", "arrays", size, stair.credible_interval)
+        yield Job("staircase trial, 4 interleaved", "arrays", size, interleaved(shape), peers, 10)
+        probes = np.resize(stair.probes, 1000)
+        load = partial(trial(shape)[0].load_history, probes, probes > 0)
+        yield Job("staircase load_history, 1000 trials", "arrays", size, load)
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder, "stair.json")
             stair.save(path)

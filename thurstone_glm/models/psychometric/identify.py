@@ -1,12 +1,12 @@
 """What the data leave undetermined: before fitting, and at the maximum."""
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from scipy.linalg import null_space
 
 from thurstone_glm._types import Array
-from thurstone_glm.fitting.boundary import Boundary
+from thurstone_glm.fitting.boundary import Boundary, least_distance
 from thurstone_glm.models.psychometric.layout import Layout
 from thurstone_glm.models.psychometric.levels import Levels
 from thurstone_glm.models.psychometric.linked import Linked
@@ -19,6 +19,9 @@ from thurstone_glm.models.psychometric.rows import (
     binomial,
     chances,
 )
+
+if TYPE_CHECKING:
+    from thurstone_glm.models.psychometric.model import Psychometric
 
 _REMOTE = 1e3  # spreads of the levels; a location so far off belongs to a flat curve
 _REMOTE_LOG = 25.0
@@ -33,7 +36,45 @@ class Diagnosis(NamedTuple):
     flat: Array
 
 
-def too_few_levels(levels: Levels, layout: Layout) -> Array:
+def check_design(model: "Psychometric") -> None:
+    """Refuse a model that no responses could give a maximum."""
+    layout, sigmoid = model.layout, model.sigmoid
+    if model.random_terms:
+        name, terms = next(iter(model.random_terms.items()))
+        raise ValueError(
+            f"{name} has the random term {terms[0]}, which .fit() cannot estimate. Use "
+            ".sample() for the hierarchical fit, or make the term a fixed one."
+        )
+    if sigmoid.logarithmic and model.fixed.get("guess") == model.fixed.get("lapse") == 0:
+        blank = model.stimulus == 0
+        if model.correct[blank].any() and model.wrong[blank].any():
+            raise ValueError(
+                f"With guess=0 and lapse=0 the {sigmoid.name} curve allows only one answer at "
+                "level 0, but the data have both. Set guess to the chance rate, or estimate it "
+                'with guess="1".'
+            )
+    if layout.free[SLOPE] and (level := ~layout.design[:, SLOPE].any(axis=1)).any():
+        raise ValueError(
+            f"The formula makes the slope 0{model.describe(level)}, and a flat line has no "
+            "location. Give the formula an intercept."
+        )
+    if sigmoid.logarithmic and LOCATION in layout.blocks and LOCATION not in layout.cells:
+        rows = layout.design[:, LOCATION, layout.blocks[LOCATION]]
+        if least_distance(_unit_rows(rows), np.ones(len(rows))) is None:
+            raise ValueError(
+                f"The {sigmoid.name} sigmoid needs every location above 0, which the location's "
+                "formula does not allow. Give it an intercept."
+            )
+    short = _too_few_levels(model.levels, layout)
+    if short.any():
+        raise ValueError(
+            f"The data cannot identify the curve{model.describe(short)}: there are too few "
+            f"distinct stimulus levels to estimate {', '.join(model.exog_names)}. Add levels, "
+            "or fix or share some parameters."
+        )
+
+
+def _too_few_levels(levels: Levels, layout: Layout) -> Array:
     """The curves whose parameters no responses at these levels could determine."""
     short = levels.total(1.0 * (levels.position > ZERO_POSITION)) < sum(layout.free)
     if not short.any():

@@ -123,6 +123,11 @@ class Layout:
         """The curves' parameters, (..., curves, 4)."""
         return (points @ self._flat.T).reshape(*points.shape[:-1], -1, 4) + self.offset
 
+    def blends(self, kind: int) -> Array:
+        """Each curve's value of this parameter, as a blend of the values of its `anchors`."""
+        basis = self.design[:, kind, self.blocks[kind]]
+        return basis / basis[self.anchors[self.blocks[kind]]].diagonal()
+
     def nearest(self, values: Array) -> Array:
         """The points whose curves are nearest to `values`, by weighted least squares."""
         moves, points = values - self.offset, self.through(values)

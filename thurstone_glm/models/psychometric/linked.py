@@ -16,6 +16,8 @@ from thurstone_glm.models.psychometric.rows import (
     LOCATION,
     MOST_RATES,
     SLOPE,
+    binomial,
+    chances,
     curve_terms,
     screened,
 )
@@ -71,6 +73,14 @@ class Linked(Likelihood):
         distance = self.levels.position - self.sigmoid.to_axis(at[..., LOCATION])
         return at[..., SLOPE] * distance, distance, at[..., GUESS], at[..., LAPSE]
 
+    def value(self, points: Array) -> Array:
+        """The log-likelihood alone, which is far cheaper; rates out of range are clipped."""
+        with np.errstate(all="ignore"):
+            z, _, guess, lapse = self.arguments(self.layout.values(points))
+            p, q = chances(*self.sigmoid.tails(z), np.maximum(guess, 0), np.maximum(lapse, 0))
+            fit = binomial(self.success, self.failure, p, q).sum(axis=1)
+        return np.where(np.isnan(fit) | ((guess + lapse).max(axis=1) > 1), -np.inf, fit)
+
     def evaluate(self, points: Array) -> Evaluation:
         values = self.layout.values(points)
         z, distance, guess, lapse = self.arguments(values)
@@ -111,10 +121,14 @@ class Linked(Likelihood):
         return search.starts(self)[0]
 
     def rivals(self, point: Array, thorough: bool) -> Array:
-        if thorough:
-            return search.rivals(self, point[None])[0]
         pull = self.pull(point)
         starts = worth_climbing(self, point, self._kicks(point, self.strained(pull)))
+        if SLOPE in self.layout.blocks:
+            # A location that is held far from the levels leaves all but a flat line.
+            flat = point.copy()
+            flat[self.layout.blocks[SLOPE]] *= 1e-8
+            here, there = self.value(np.array([point, flat]))
+            starts = np.vstack([starts, flat]) if there > here else starts
         if not scatter.is_sparse(self.layout, point):
             return starts
         # A profile pulls at right angles to the points at which its quantity is the same.

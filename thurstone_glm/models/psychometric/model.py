@@ -3,6 +3,7 @@
 import copy
 import warnings
 from collections.abc import Mapping
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,8 +11,10 @@ import pandas as pd
 
 from thurstone_glm._checks import check_integer, listing
 from thurstone_glm._types import Array
+from thurstone_glm.design.columns import as_frame
 from thurstone_glm.design.groups import Groups, group_rows
 from thurstone_glm.design.matrix import Design
+from thurstone_glm.design.new_rows import as_matrix
 from thurstone_glm.design.random_effects import RandomTerm, split_random_terms
 from thurstone_glm.design.rows import Rows
 from thurstone_glm.design.study import Study, binomial_study
@@ -19,7 +22,7 @@ from thurstone_glm.design.terms import caller_names
 from thurstone_glm.fitting.maximise import MAX_ITERATIONS, Maxima, Maximum, warn_unless
 from thurstone_glm.fitting.solution import Part
 from thurstone_glm.models.psychometric import specification
-from thurstone_glm.models.psychometric.identify import diagnose, too_few_levels
+from thurstone_glm.models.psychometric.identify import check_design, diagnose
 from thurstone_glm.models.psychometric.layout import Layout, Matrix
 from thurstone_glm.models.psychometric.levels import Levels
 from thurstone_glm.models.psychometric.linked import Linked
@@ -91,7 +94,7 @@ class Psychometric(Sampling):
         if len(rows.columns) > 1:
             raise ValueError("stimulus must be one column. Pass conditions as location= or slope=.")
         self.study: Study | None = None
-        self.stimulus_design: Design | None = None
+        self.formula: str | None = None
         self.designs: dict[str, Design] = {}
         self.random_terms: dict[str, tuple[RandomTerm, ...]] = {}
         self.stimulus_name = "stimulus" if rows.columns[0] in ("x1", "const") else rows.columns[0]
@@ -124,7 +127,7 @@ class Psychometric(Sampling):
         names = caller_names() if names is None else names
         model = cls.__new__(cls)
         estimated = model._specify(sigmoid, (location, slope, guess, lapse), symmetric)
-        model.stimulus_name = specification.stimulus_term(formula)
+        model.formula, model.stimulus_name = formula, specification.stimulus_term(formula)
         split = {name: split_random_terms(side) for name, side in estimated.items()}
         model.random_terms = {name: random for name, (_, random) in split.items() if random}
         sides = [side for side, _ in split.values()]
@@ -136,11 +139,7 @@ class Psychometric(Sampling):
             formula, data, names, total=total, success=success, formulas=sides, columns=groups
         )
         model.study, model.row_labels, model.dropped = study, study.frame.index, study.dropped
-        model.stimulus_design = stimulus = study.design(f"0 + {model.stimulus_name}")
-        if stimulus.columns != [model.stimulus_name]:
-            raise ValueError(
-                f"The stimulus, {model.stimulus_name!r}, must be one column of numbers."
-            )
+        stimulus = specification.stimulus_values(study, model.stimulus_name)
         built = {
             side: study.design(side, correct + wrong)
             for side in {side for side, _ in split.values()}
@@ -151,7 +150,7 @@ class Psychometric(Sampling):
             for name, design in model.designs.items()
         }
         conditions = specification.find_conditions(model.designs, study.frame)
-        model._take(correct, wrong, stimulus.matrix[:, 0], matrices, conditions)
+        model._take(correct, wrong, stimulus, matrices, conditions)
         return model
 
     def _specify(self, sigmoid: str, arguments: tuple[Any, ...], symmetric: bool) -> dict[str, Any]:
@@ -193,6 +192,11 @@ class Psychometric(Sampling):
             self.sigmoid, self.levels, parameters, self.symmetric and "lapse" in matrices
         )
 
+    @cached_property
+    def stimulus_design(self) -> Design | None:
+        """With a formula, what turns new rows into stimulus levels."""
+        return None if self.study is None else self.study.design(f"0 + {self.stimulus_name}")
+
     @property
     def exog(self) -> dict[str, Array]:
         return {name: matrix.cells[matrix.codes] for name, matrix in self._matrices.items()}
@@ -214,16 +218,14 @@ class Psychometric(Sampling):
         -------
         PsychometricResults
         """
-        self._check_design()
+        check_design(self)
         maxima = self.maximise_each(
             self.levels.rows.sum(self.correct)[None], check_integer("maxiter", maxiter)
         )
-        results = self.results_at(self.correct, Maximum(*(field[0] for field in maxima)))
-        if not small_sample:
-            results.solution.bartlett = None
+        results = self.results_at(self.correct, maxima.first(), small_sample)
         warn_unless(results.converged)
         if results.steps.any():
-            warnings.warn(results.step_note(), UserWarning, stacklevel=2)
+            warnings.warn(results.boundary_note(), UserWarning, stacklevel=2)
         return results
 
     def maximise_each(self, success: Array, maxiter: int = MAX_ITERATIONS) -> Maxima:
@@ -235,7 +237,9 @@ class Psychometric(Sampling):
         ]
         return Maxima(*map(np.concatenate, zip(*parts, strict=True)))
 
-    def results_at(self, correct: Array, maximum: Maximum) -> PsychometricResults:
+    def results_at(
+        self, correct: Array, maximum: Maximum, small_sample: bool
+    ) -> PsychometricResults:
         """The results for these numbers correct, given their maximum."""
         model = copy.copy(self)
         model.correct, model.wrong = correct, self.correct + self.wrong - correct
@@ -251,13 +255,13 @@ class Psychometric(Sampling):
         solution = CurveSolution(
             [name for names in self.exog_names.values() for name in names],
             layout.coordinates,
-            Maximum(point, float(maximum.value), bool(maximum.converged), int(maximum.iterations)),
+            maximum._replace(point=point),
             likelihood,
             boundary,
             parts={name: Part(design, self.columns(name)) for name, design in self.designs.items()},
             assumptions={"sigmoid": self.sigmoid.name, "stimulus levels": np.sort(self.stimulus)}
             | {f"fixed {name}": value for name, value in self.fixed.items()},
-            bartlett=SmallSample(layout, point),
+            bartlett=SmallSample(layout, point) if small_sample else None,
             responses=np.column_stack([model.correct, model.wrong]),
         )
         return PsychometricResults(model, solution, steps[self.condition_curves])
@@ -275,28 +279,26 @@ class Psychometric(Sampling):
         chosen = self.conditions[curves[self.condition_curves]]
         return f" for {', '.join(map(str, chosen.names))} = {listing(chosen.tolist())}"
 
-    def _check_design(self) -> None:
-        if self.random_terms:
-            name, terms = next(iter(self.random_terms.items()))
-            raise ValueError(
-                f"{name} has the random term {terms[0]}, which .fit() cannot estimate. Use "
-                ".sample() for the hierarchical fit, or make the term a fixed one."
-            )
-        if self.sigmoid.logarithmic and self.fixed.get("guess") == self.fixed.get("lapse") == 0:
-            blank = self.stimulus == 0
-            if self.correct[blank].any() and self.wrong[blank].any():
-                raise ValueError(
-                    f"With guess=0 and lapse=0 the {self.sigmoid.name} curve allows only one "
-                    "answer at level 0, but the data have both. Set guess to the chance rate, or "
-                    'estimate it with guess="1".'
-                )
-        short = too_few_levels(self.levels, self.layout)
-        if short.any():
-            raise ValueError(
-                f"The data cannot identify the curve{self.describe(short)}: there are too few "
-                f"distinct stimulus levels to estimate {', '.join(self.exog_names)}. Add levels, "
-                "or fix or share some parameters."
-            )
+    def new_rows(self, exog: Any) -> tuple[pd.DataFrame, Array, dict[str, Array]]:
+        """Rows to predict for, as a table, their stimulus levels and their model matrices."""
+        design = self.stimulus_design
+        if not isinstance(exog, pd.DataFrame | dict):
+            exog = pd.Series(exog).to_frame("stimulus" if design is None else design.variables[0])
+        if design is not None:
+            table = as_frame(exog)
+            matrices = {name: one.transform(table) for name, one in self.designs.items()}
+            return table, design.transform(table)[:, 0], matrices
+        if "stimulus" not in exog:
+            raise ValueError("Pass the new rows' levels under the key 'stimulus'.")
+        stimulus, matrices = np.array(exog["stimulus"], dtype=float, ndmin=1), {}
+        for name, (cells, _, columns) in self._matrices.items():
+            if name not in exog and len(cells) > 1:
+                raise ValueError(f"Pass the new rows' model matrix too, under the key {name!r}.")
+            matrix = as_matrix(name, exog.get(name, cells), columns)
+            if len(matrix) not in (1, stimulus.size):
+                raise ValueError(f"{name} needs one row, or one for each stimulus level.")
+            matrices[name] = np.broadcast_to(matrix, (stimulus.size, matrix.shape[1]))
+        return pd.DataFrame(index=getattr(exog, "index", range(stimulus.size))), stimulus, matrices
 
 
 def psychometric(

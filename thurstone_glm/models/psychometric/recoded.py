@@ -37,12 +37,12 @@ def on_axis(linked: Linked, point: Array) -> tuple[Linked, Array]:
 
 
 def _relocated(layout: Layout, origin: Array, units: Array | None) -> Layout:
-    """The layout with another origin for each curve's first value, and units for any cells."""
+    """The layout with another origin for each curve's first value, and any new units."""
     design, offset, lower = layout.design.copy(), layout.offset.copy(), layout.lower.copy()
     offset[:, LOCATION] = origin
     if units is not None:
         block = layout.blocks[LOCATION]
-        design[:, LOCATION, block], lower[block] = np.diag(units)[layout.cells[LOCATION]], -np.inf
+        design[:, LOCATION, block], lower[block] = layout.blends(LOCATION) * units, -np.inf
     return replace(layout, design=design, offset=offset, lower=lower)
 
 
@@ -59,18 +59,25 @@ class ByIntercept(Linked):
     def of(cls, linked: Linked, point: Array) -> tuple[Linked, Array]:
         """The same model and point in these coordinates, if no two slopes share a location."""
         layout = linked.layout
-        if LOCATION not in layout.cells or not layout.free[SLOPE]:
+        if not (layout.free[LOCATION] and layout.free[SLOPE]):
             return on_axis(linked, point)
-        block, cells, values = layout.blocks[LOCATION], layout.cells[LOCATION], layout.values(point)
-        first = np.unique(cells, return_index=True)[1]
+        block, values = layout.blocks[LOCATION], layout.values(point)
+        cells = layout.cells.get(LOCATION, np.zeros(len(values), dtype=int))
+        first, anchors = np.unique(cells, return_index=True)[1], layout.anchors[block]
         if (layout.design[first[cells], SLOPE] != layout.design[:, SLOPE]).any():
             return on_axis(linked, point)
+        # Intercepts follow a trend in the locations only on a linear axis, and about one centre.
+        basis = layout.blends(LOCATION)
+        if LOCATION not in layout.cells and (
+            linked.sigmoid.logarithmic or not np.allclose(basis.sum(axis=1), 1)
+        ):
+            return linked, point
         mean, sd = (figure[cells] for figure in linked.levels.spread(cells))
         location, point = linked.sigmoid.to_axis(values[:, LOCATION]), point.copy()
         # About its own location a steep curve can turn without losing its place.
-        centre = np.clip(location, mean - 3 * sd, mean + 3 * sd)
-        point[block] = (values[:, SLOPE] * (centre - location))[first]
-        layout = _relocated(layout, np.zeros(len(cells)), np.ones(len(first)))
+        centre = np.clip(location[first[cells]], mean - 3 * sd, mean + 3 * sd)
+        point[block] = (values[:, SLOPE] * (centre - location))[anchors]
+        layout = _relocated(layout, np.zeros(len(cells)), np.ones(len(anchors)))
         return cls(linked.sigmoid, linked.levels, layout, linked.success, centre=centre), point
 
     def arguments(self, values: Array) -> tuple[Array, Array, Array, Array]:

@@ -1,7 +1,7 @@
 """Fitted psychometric curves."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -9,14 +9,14 @@ from scipy.special import chdtrc, xlogy
 
 from thurstone_glm._checks import check_choice, check_integer, check_probability
 from thurstone_glm._types import Array, Seed
-from thurstone_glm.design.columns import as_frame
-from thurstone_glm.fitting.maximise import Maximum
+from thurstone_glm.fitting.parallel import map_seeded
 from thurstone_glm.models.binomial import log_coefficients
 from thurstone_glm.models.psychometric import intervals
 from thurstone_glm.models.psychometric.quantities import Crossing, Width
 from thurstone_glm.models.psychometric.rows import (
     GUESS,
     LAPSE,
+    LOCATION,
     PARAMETERS,
     SLOPE,
     positions,
@@ -26,6 +26,14 @@ from thurstone_glm.models.results import Fitted, Results
 from thurstone_glm.models.summary import Summary
 
 _MOST_CURVES_SHOWN = 100  # a covariate makes a curve of every row
+_REFITS_A_CHUNK = 250
+
+
+class _Refits(NamedTuple):
+    n_boot: int
+    rng: Seed
+    n_jobs: int
+    progress: bool
 
 
 class PsychometricResults(Results):
@@ -60,6 +68,8 @@ class PsychometricResults(Results):
         method: str = "likelihood",
         n_boot: int = 1000,
         rng: Seed = None,
+        n_jobs: int = 1,
+        progress: bool = True,
     ) -> pd.DataFrame:
         """The stimulus level at which each condition's curve reaches the probability `p`.
 
@@ -71,8 +81,8 @@ class PsychometricResults(Results):
             The confidence level; None leaves the interval out.
         method : {"likelihood", "bootstrap", "wald"}
             Profile likelihood, percentiles of a parametric bootstrap, or the delta method.
-        n_boot, rng
-            The number of resamples and their seed, for the bootstrap.
+        n_boot, rng, n_jobs, progress
+            For the bootstrap, as in `bootstrap`.
 
         Returns
         -------
@@ -91,7 +101,8 @@ class PsychometricResults(Results):
                     f"{self.model.describe(short)}, which runs from {guess:.4g} to "
                     f"{1 - lapse:.4g}. Choose p between them."
                 )
-        tables = self._tables("threshold", crossings, conf_int, method, n_boot, rng)
+        refits = _Refits(n_boot, rng, n_jobs, progress)
+        tables = self._tables("threshold", crossings, conf_int, method, refits)
         return pd.concat(tables, keys=levels, names=["p"]) if np.ndim(p) else tables[0]
 
     def pse(
@@ -101,13 +112,16 @@ class PsychometricResults(Results):
         method: str = "likelihood",
         n_boot: int = 1000,
         rng: Seed = None,
+        n_jobs: int = 1,
+        progress: bool = True,
     ) -> pd.DataFrame:
         """The point of subjective equality: where each curve is midway between its asymptotes.
 
         The options and the table are as for `threshold`, with the first column ``pse``.
         """
+        refits = _Refits(n_boot, rng, n_jobs, progress)
         middle = Crossing(self.model.sigmoid, 0.5, relative=True)
-        return self._tables("pse", [middle], conf_int, method, n_boot, rng)[0]
+        return self._tables("pse", [middle], conf_int, method, refits)[0]
 
     def jnd(
         self,
@@ -116,12 +130,15 @@ class PsychometricResults(Results):
         method: str = "likelihood",
         n_boot: int = 1000,
         rng: Seed = None,
+        n_jobs: int = 1,
+        progress: bool = True,
     ) -> pd.DataFrame:
         """The just-noticeable difference: half the distance from 25% to 75% of each curve's rise.
 
         The options and the table are as for `threshold`, with the first column ``jnd``.
         """
-        return self._tables("jnd", [Width(self.model.sigmoid)], conf_int, method, n_boot, rng)[0]
+        refits = _Refits(n_boot, rng, n_jobs, progress)
+        return self._tables("jnd", [Width(self.model.sigmoid)], conf_int, method, refits)[0]
 
     def _tables(
         self,
@@ -129,13 +146,12 @@ class PsychometricResults(Results):
         quantities: Sequence[Crossing | Width],
         conf_int: float | None,
         method: str,
-        n_boot: int,
-        rng: Seed,
+        refits: _Refits,
     ) -> list[pd.DataFrame]:
         method = check_choice("method", method, intervals.METHODS)
         level = None if conf_int is None else check_probability("conf_int", conf_int)
         if method == "bootstrap" and level:
-            resampled = self.model.layout.values(self._resample(n_boot, rng)[0])
+            resampled = self.model.layout.values(self._resample(refits)[0])
         tables = []
         for quantity in quantities:
             estimates = quantity(self._values)
@@ -169,7 +185,13 @@ class PsychometricResults(Results):
         return len(self._fitted) - self.solution.maximum.point.size
 
     def goodness_of_fit(
-        self, *, method: str = "bootstrap", n_boot: int = 1000, rng: Seed = None
+        self,
+        *,
+        method: str = "bootstrap",
+        n_boot: int = 1000,
+        rng: Seed = None,
+        n_jobs: int = 1,
+        progress: bool = True,
     ) -> pd.DataFrame:
         """Test the deviance. A small p-value says that the curves do not fit.
 
@@ -178,8 +200,8 @@ class PsychometricResults(Results):
         method : {"bootstrap", "chi2"}
             Compare it with the deviances of refitted simulations, or with the χ² distribution,
             which holds only where every level expects several of each answer.
-        n_boot, rng
-            The number of simulations, and their seed.
+        n_boot, rng, n_jobs, progress
+            As in `bootstrap`.
 
         Returns
         -------
@@ -189,7 +211,7 @@ class PsychometricResults(Results):
         if check_choice("method", method, ("bootstrap", "chi2")) == "chi2":
             pvalue = chdtrc(self.df_resid, self.deviance) if self.df_resid > 0 else np.nan
         else:
-            simulated = self._resample(n_boot, rng)[1]
+            simulated = self._resample(_Refits(n_boot, rng, n_jobs, progress))[1]
             pvalue = (1 + (simulated >= self.deviance - 1e-6).sum()) / (1 + len(simulated))
         figures = {"statistic": self.deviance, "df": self.df_resid, "pvalue": pvalue}
         return pd.DataFrame(figures, ["deviance"])
@@ -201,54 +223,48 @@ class PsychometricResults(Results):
         )
         return np.maximum(2 * (best - values), 0)
 
-    def _resample(self, n_boot: int, rng: Seed) -> tuple[Array, Array]:
+    def _resample(self, refits: _Refits) -> tuple[Array, Array]:
         """The working parameters and the deviance of each of many simulated studies."""
-        trials = self.model.levels.trials.astype(int)
-        shape = check_integer("n_boot", n_boot, 2), len(trials)
-        success = 1.0 * np.random.default_rng(rng).binomial(trials, self._fitted, shape)
-        maxima = self.model.maximise_each(success)
-        return maxima.points, self._deviances(success, maxima.values)
+        count, rng, n_jobs, progress = refits
+        count, chunk = check_integer("n_boot", count, 2), _REFITS_A_CHUNK
+        found = map_seeded(
+            self._refit_simulated, count, rng=rng, n_jobs=n_jobs, chunk=chunk, progress=progress
+        )
+        return np.array(found)[:, 1:], np.array(found)[:, 0]
 
-    def predict(self, data: Any = None) -> pd.Series:
+    def _refit_simulated(self, rng: np.random.Generator, count: int) -> Array:
+        trials = self.model.levels.trials.astype(int)
+        success = 1.0 * rng.binomial(trials, self._fitted, (count, len(trials)))
+        maxima = self.model.maximise_each(success)
+        return np.column_stack([self._deviances(success, maxima.values), maxima.points])
+
+    def predict(self, exog: Any = None) -> pd.Series:
         """The probability of a success.
 
         Parameters
         ----------
-        data : DataFrame or array_like, optional
+        exog : DataFrame or array_like, optional
             New rows; by default those fitted. Stimulus levels alone will do for a single curve.
             A model built from arrays takes a dict of ``stimulus`` and the model matrices.
         """
         model = self.model
-        if data is None:
+        if exog is None:
             return pd.Series(self._fitted[model.levels.rows.codes], model.row_labels)
-        if not isinstance(data, pd.DataFrame | dict):
-            variables = ["stimulus"] if model.study is None else model.stimulus_design.variables
-            data = pd.Series(data).to_frame(variables[0])
-        if model.study is None:
-            stimulus, index = (
-                np.array(data["stimulus"], dtype=float, ndmin=1),
-                getattr(data, "index", None),
-            )
-            exog = {name: data.get(name, matrix[:1]) for name, matrix in model.exog.items()}
-            for name, matrix in model.exog.items():
-                if name not in data and np.ptp(matrix, axis=0).any():
-                    raise ValueError(
-                        f"Pass the new rows' model matrix too, under the key {name!r}."
-                    )
-        else:
-            data = as_frame(data)
-            stimulus, index = model.stimulus_design.transform(data)[:, 0], data.index
-            exog = {name: design.transform(data) for name, design in model.designs.items()}
+        table, stimulus, matrices = model.new_rows(exog)
         model.sigmoid.check_levels("the stimulus", stimulus[~np.isnan(stimulus)])
         values = np.tile(self._values[0], (len(stimulus), 1))
-        for name, matrix in exog.items():
-            values[:, PARAMETERS.index(name)] = np.dot(
-                matrix, self.solution.params[model.columns(name)]
-            )
+        for name, matrix in matrices.items():
+            values[:, PARAMETERS.index(name)] = matrix @ self.solution.params[model.columns(name)]
         if model.symmetric:
             values[:, GUESS] = values[:, LAPSE]
         values[:, GUESS:] = np.clip(values[:, GUESS:], 0, 1)
-        return pd.Series(self._probability(values, positions(model.sigmoid, stimulus)), index)
+        if model.sigmoid.logarithmic and (values[:, LOCATION] <= 0).any():
+            raise ValueError(
+                f"The location's trend falls to 0 or below in row "
+                f"{table.index[(values[:, LOCATION] <= 0).argmax()]}, where the "
+                f"{model.sigmoid.name} curve is not defined. Predict nearer to the data."
+            )
+        return pd.Series(self._probability(values, positions(model.sigmoid, stimulus)), table.index)
 
     def _probability(self, values: Array, position: Array) -> Array:
         sigmoid, (location, slope, guess, lapse) = self.model.sigmoid, values.T
@@ -281,33 +297,28 @@ class PsychometricResults(Results):
 
     def refit(self, response: Array) -> "PsychometricResults":
         maxima = self.model.maximise_each(self.model.levels.rows.sum(response)[None])
-        return self.model.results_at(response, Maximum(*(field[0] for field in maxima)))
+        return self.model.results_at(response, maxima.first(), bool(self.solution.bartlett))
 
     def refit_each(self, responses: Sequence[Array]) -> list[Fitted | None]:
-        maxima = self.model.maximise_each(
-            np.array([self.model.levels.rows.sum(r) for r in responses])
-        )
+        model, corrected = self.model, bool(self.solution.bartlett)
+        maxima = model.maximise_each(np.array([model.levels.rows.sum(r) for r in responses]))
         fits: list[Fitted | None] = []
-        for response, *maximum in zip(responses, *maxima, strict=True):
+        for member, response in enumerate(responses):
             try:
-                fits.append(self.model.results_at(response, Maximum(*maximum)))
+                fits.append(model.results_at(response, maxima.take([member]).first(), corrected))
             except ValueError:
                 fits.append(None)
         return fits
 
-    def step_note(self) -> str:
-        """What to know about curves that are steps."""
+    def boundary_note(self) -> str:
+        if not self.steps.any():
+            return "Some locations lie between two levels and have only a likelihood interval."
         curves = np.isin(np.arange(len(self._values)), self.model.condition_curves[self.steps])
         return (
             f"The data cannot identify the slope{self.model.describe(curves)}: the best curve is a "
             "step, so the slope is infinite and the location is known only by its likelihood "
             "interval. Test more levels near the step, or fix or share the slope."
         )
-
-    def boundary_note(self) -> str:
-        if self.steps.any():
-            return self.step_note()
-        return "Some locations lie between two levels and have only a likelihood interval."
 
     def summary(self) -> Summary:
         """The coefficients and the curves, laid out for reading."""

@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
 _GRID_STARTS = 5
 _NEAR_STEPS = 3
+_SHORT_CLIMB = 11
+_HOPELESS_LOSS = 1.5  # for each curve
 _MOST_ROUNDS = 8
 _GAIN = 1e-7
 _FARTHEST_LOG = 30.0
@@ -32,7 +34,7 @@ def highest_maxima(linked: "Linked", maxiter: int = MAX_ITERATIONS) -> Maxima:
         points = layout.nearest(values)
         return Maxima(points, value.sum(axis=1), converged.min(axis=1), iterations.max(axis=1))
 
-    best = _climb_all(linked, starts(linked), maxiter)
+    best = _climb_all(linked, _hopeful(linked, starts(linked)), maxiter)
     members = np.arange(count)
     sparse = is_sparse(layout, best.points)
     for attempt in range(_MOST_ROUNDS):
@@ -40,7 +42,7 @@ def highest_maxima(linked: "Linked", maxiter: int = MAX_ITERATIONS) -> Maxima:
         others = rivals(some, best.points[members])
         if sparse and not attempt:
             others = np.concatenate([others, scattered(some, best.points)], axis=1)
-        found = _climb_all(some, others, maxiter, best.values[members])
+        found = _climb_all(some, _hopeful(some, others), maxiter, best.values[members])
         gain = found.values - best.values[members]
         better = (gain > _GAIN) | ((gain > -_GAIN) & found.converged & ~best.converged[members])
         members = members[better]
@@ -65,6 +67,24 @@ def _climb_all(
     return found.take(tries * np.arange(count) + best)
 
 
+def _hopeful(linked: "Linked", points: Array) -> Array:
+    """The starts (members, count, size), less those of many curves that fit far worse than another.
+
+    Each such climb is long and costly, and the curves' own parts are searched one by one anyway.
+    """
+    curves = len(linked.layout.design)
+    if curves <= MOST_GROUPS or not linked.layout.own[LOCATION]:
+        return points
+    fit = _fit(linked, points)
+    return points[:, (fit > fit.max(axis=1, keepdims=True) - _HOPELESS_LOSS * curves).any(axis=0)]
+
+
+def _fit(linked: "Linked", points: Array) -> Array:
+    """The log-likelihoods of points (members, count, size)."""
+    members = np.repeat(np.arange(len(points)), points.shape[1])
+    return linked.take(members).value(points.reshape(len(members), -1)).reshape(points.shape[:2])
+
+
 def _grid_starts(solo: Solo) -> Array:
     candidates, fit = grid_candidates(solo)
     return np.take_along_axis(candidates, np.argsort(-fit, axis=1)[:, :_GRID_STARTS, None], axis=1)
@@ -74,6 +94,12 @@ def fit_solo(solo: Solo, maxiter: int) -> Maxima:
     """Each single curve's global maximum."""
     if not solo.free[LOCATION]:
         return _climb_all(solo, solo.points(_grid_starts(solo)), maxiter)
+    if solo.concave:
+        # The way to a step is long, so a climb that ends soon has found the one maximum.
+        flat = np.repeat(solo.starts(), len(solo.position), axis=0)
+        best = maximise(solo, flat, maxiter=min(maxiter, _SHORT_CLIMB))
+        if best.converged.all():
+            return best
     table = Steps(solo)
     steps, near_steps = table.curves(table.best(1 if solo.concave else _NEAR_STEPS))
     if solo.concave:
@@ -145,11 +171,7 @@ def starts(linked: "Linked") -> Array:
     chosen: list[Array] = []
     for values in options:
         points = layout.nearest(values)
-        with np.errstate(all="ignore"):
-            fit = np.array(
-                [linked.stages()[0].evaluate(start).value for start in points.swapaxes(0, 1)]
-            )
-        best = np.argsort(-np.nan_to_num(fit.T, nan=-np.inf), axis=1)[:, : 2 + 2 * len(chosen)]
+        best = np.argsort(-_fit(linked, points), axis=1)[:, : 2 + 2 * len(chosen)]
         chosen.append(points[np.arange(count)[:, None], best])
     return np.concatenate(chosen, axis=1)
 

@@ -10,9 +10,11 @@ from scipy.special import ndtri
 from thurstone_glm._types import Array
 from thurstone_glm.fitting.solution import Solution
 from thurstone_glm.models.psychometric.linked import Linked
+from thurstone_glm.models.psychometric.nested import maximum_without
 from thurstone_glm.models.psychometric.quantities import Crossing
 from thurstone_glm.models.psychometric.recoded import ByIntercept, ByWidth, on_axis
 from thurstone_glm.models.psychometric.rows import LOCATION, SLOPE
+from thurstone_glm.models.psychometric.scatter import is_sparse
 from thurstone_glm.models.psychometric.slopes import slope_limits
 from thurstone_glm.models.psychometric.thresholds import threshold_limits
 
@@ -49,14 +51,40 @@ class CurveSolution(Solution):
         return found
 
     def signed_roots(self, rows: Array, nulls: Array) -> tuple[Array, Array]:
-        roots, df = np.empty((2, len(rows)))
-        for solution, members in self._split(rows):
-            roots[members], df[members] = solution.signed_roots(rows[members], nulls[members])
-        return roots, df
+        linked, working = self.likelihood, self.working(rows)
+        roots = np.full(len(rows), np.nan)
+        if is_sparse(linked.layout, self.maximum.point):
+            lost = np.array([self._lost(*test) for test in zip(rows[:, None], nulls, strict=True)])
+            roots = np.sign(self.estimates(rows) - nulls) * np.sqrt(
+                lost / self._inflation(working[:, None])
+            )
+        left = np.isnan(roots)
+        if linked.sigmoid.logarithmic and LOCATION in linked.layout.blocks:
+            # No curve has a location of 0, so there is nothing to test.
+            locations = working[:, linked.layout.blocks[LOCATION]]
+            left &= ((locations > 0).sum(axis=1) < (working != 0).sum(axis=1)) | (nulls > 0)
+        rest = np.flatnonzero(left)
+        for solution, members in self._split(rows[rest]):
+            roots[rest[members]] = solution.signed_roots(rows[rest[members]], nulls[rest[members]])[
+                0
+            ]
+        return roots, np.full(len(rows), np.inf)
 
     def joint_deviance(self, rows: Array, nulls: Array) -> tuple[float, int]:
+        if not np.isnan(lost := self._lost(rows, nulls)):
+            return lost, len(self.independent(rows, nulls)[0])
         location, slope = self._involves(rows).T
         return self._sparing(bool(location.any()), bool(slope.any())).joint_deviance(rows, nulls)
+
+    def _lost(self, rows: Array, nulls: Array) -> float:
+        """The likelihood-ratio statistic by a fit of the smaller model; NaN if there is none."""
+        working = self.working(rows)
+        value = (
+            None
+            if np.any(nulls)
+            else maximum_without(self.likelihood, working[working.any(axis=1)])
+        )
+        return np.nan if value is None else max(2 * (self.maximum.value - value), 0.0)
 
     def curve_limits(self, kind: int, curves: Array, conf_int: Array | float) -> Array:
         """The limits of these curves' locations or slopes, whose formula has cells."""

@@ -14,6 +14,7 @@ from thurstone_glm.design import terms
 from thurstone_glm.design.groups import Groups, group_rows
 from thurstone_glm.design.matrix import Design
 from thurstone_glm.design.random_effects import split_random_terms
+from thurstone_glm.design.study import Study
 from thurstone_glm.models.psychometric.layout import Matrix
 from thurstone_glm.models.psychometric.rows import PARAMETERS
 from thurstone_glm.sigmoids import Sigmoid
@@ -39,9 +40,10 @@ def split_fixed(
         elif isinstance(value, Real) and not isinstance(value, bool) and isfinite(value):
             fixed[name] = float(value)
         else:
+            shown = "a flat list" if np.ndim(value) == 1 else repr(value)
             raise ValueError(
                 f'{name} must be a number, to fix it, or a formula such as "1" or "C(condition)" '
-                f"(with arrays, a model matrix), to estimate it; not {value!r}."
+                f"(with arrays, a model matrix), to estimate it; not {shown}."
             )
     for name in ("guess", "lapse"):
         if not 0 <= fixed.get(name, 0) < 1:
@@ -79,6 +81,20 @@ def stimulus_term(formula: str) -> str:
     )
 
 
+def stimulus_values(study: Study, term: str) -> Array:
+    """Each row's stimulus level."""
+    column = study.frame.get(term)
+    if column is not None and column.dtype.kind in "iuf":
+        # A plain column needs no patsy, which costs as much as a small fit.
+        values = column.to_numpy(float, copy=True)
+        if np.isfinite(values).all():
+            return values
+    design = study.design(f"0 + {term}")
+    if design.columns != [term]:
+        raise ValueError(f"The stimulus, {term!r}, must be one column of numbers.")
+    return design.matrix[:, 0]
+
+
 def coefficient_names(parameter: str, columns: list[str]) -> list[str]:
     if columns in (["Intercept"], ["const"]):
         return [parameter]
@@ -112,18 +128,24 @@ def model_matrix(name: str, given: Any, endog: Any, kept: Array) -> Matrix:
 def find_conditions(designs: Mapping[str, Design], frame: pd.DataFrame) -> tuple[Groups, pd.Index]:
     """The distinct values of the formulas' variables, in the order of their levels."""
     names = list(dict.fromkeys(name for design in designs.values() for name in design.variables))
-    alike = group_rows((frame[name] for name in names), len(frame))
     if not names:
-        return alike, pd.RangeIndex(1, name="condition")
+        return Groups(np.zeros(len(frame), dtype=int), np.zeros(1, dtype=int)), pd.RangeIndex(
+            1, name="condition"
+        )
+    columns = [frame[name] for name in names]
+    alike = group_rows(columns, len(frame))
     stated = {name: order for design in designs.values() for name, order in design.levels.items()}
-    table = frame[names].iloc[alike.first]
-    keys = [
-        pd.Index(stated[name]).get_indexer(table[name]) if name in stated else table[name]
-        for name in names
-    ]
+    values, keys = [np.asarray(column.array[alike.first]) for column in columns], []
+    for name, seen in zip(names, values, strict=True):
+        ranks = {level: rank for rank, level in enumerate(stated.get(name, ()))}
+        keys.append(
+            [ranks[level] for level in pd.Index(seen, tupleize_cols=False)] if ranks else seen
+        )
     order = np.lexsort(keys[::-1])
-    columns = [np.asarray(table[name])[order] for name in names]
-    index = pd.MultiIndex.from_arrays(columns, names=names)
-    return Groups(np.argsort(order)[alike.codes], alike.first[order]), index if len(
-        names
-    ) > 1 else index.get_level_values(0)
+    groups, values = (
+        Groups(np.argsort(order)[alike.codes], alike.first[order]),
+        [v[order] for v in values],
+    )
+    if len(names) == 1:
+        return groups, pd.Index(values[0], name=names[0], tupleize_cols=False)
+    return groups, pd.MultiIndex.from_arrays(values, names=names)
