@@ -437,3 +437,16 @@ def test_other_models_have_statsmodels_pvalues_and_intervals():
     assert_allclose(fit.pvalues, expected["pvalue"])
     assert_allclose(fit.conf_int(0.1), expected[["lower", "upper"]])
     assert_allclose(fit.fittedvalues, fit.predict())
+
+
+def test_fits_from_arrays_are_compared_as_those_from_formulas_are():
+    table = products([30, 27, 28])
+    counts, x = table[["correct", "wrong"]].to_numpy(), np.array([[1, 0], [1, 1], [1, 5]])
+    level, apart = (
+        tg.ThurstoneGLM(counts, exog, "triangle").fit() for exog in (x[:, :1], np.eye(3))
+    )
+    expected = tg.anova(tg.glm("correct + wrong ~ product", table, "triangle").fit())
+    assert tg.anova(level, apart)["pvalue"].item() == pytest.approx(expected["pvalue"].item())
+    curved, straight = (tg.ThurstoneGLM(counts, e, "triangle").fit() for e in (x[:, 1] ** 2, x))
+    with pytest.raises(ValueError, match="not nested"):
+        tg.anova(curved, straight)

@@ -27,8 +27,10 @@ DESIGNS = {
     "conc": {"conc": [1, 2, 3, 4, 5, 6]},
     "conc + I(conc**2)": {"conc": [1, 2, 3, 4, 5, 6, 7]},
     "conc + age": {"conc": [1, 2, 3, 4], "age": [20, 40, 60]},
+    "product + judge": {"product": "ABC", "judge": "abcdefghij"},
     "x": None,  # a row a trial, with a continuous covariate
     "product + x": None,
+    "product * x": None,
 }
 
 

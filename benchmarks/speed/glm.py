@@ -3,6 +3,8 @@
 import numpy as np
 import pandas as pd
 import patsy
+import statsmodels.api as sm
+import statsmodels.formula.api as smf
 
 import thurstone_glm as tg
 from benchmarks.timing import Job, Python, R
@@ -28,9 +30,6 @@ def sensr(terms, data, protocol="triangle"):
 
 def stock_probit(formula, data):
     def prepare():
-        import statsmodels.api as sm
-        import statsmodels.formula.api as smf
-
         family = sm.families.Binomial(sm.families.links.Probit())
         return lambda: smf.glm(formula, data, family=family).fit()
 
@@ -49,6 +48,7 @@ def by_arrays(terms, data, protocol="triangle"):
 def jobs():
     small = [("product", study(4, products=4, trials=30), "4 products")]
     small += [("product + site", study(12, products=4, trials=30), "4 products × 3 sites")]
+    small += [("product + site", study(12, products=4, trials=200), "4 × 3, clear of chance")]
     for terms, data, size in small:
         peers = {"sensR": sensr(terms, data)}
         yield Job("glm, triangle", "arrays", size, by_arrays(terms, data), peers)
@@ -73,4 +73,31 @@ def jobs():
             formula = f"correct ~ {terms}"
             peers = {"statsmodels probit": stock_probit(formula, data)}
             size = f"{rows:,} rows, ~ {terms}"
-            yield Job("glm, triangle", "formula", size, by_formula(formula, data), peers, target)
+            goal = 2 if rows > 200 and "product" not in terms else target
+            yield Job("glm, triangle", "formula", size, by_formula(formula, data), peers, goal)
+
+    for products, judges in [(4, 20), (8, 100)]:
+        data = study(products * judges, products=products, trials=6)
+        data["judge"] = [f"J{n}" for n in np.arange(len(data)) // products]
+        ours = by_formula("correct + wrong ~ product + judge", data)
+        size = f"{products} products + {judges} judges"
+        yield Job("glm, triangle", "formula", size, ours, {"sensR": sensr("product + judge", data)})
+
+    for rows in (200, 2000, 20_000):
+        yield from results_jobs(study(rows, trials=10), f"{rows:,} rows")
+
+
+def results_jobs(data, size):
+    formula, family = "correct + wrong ~ product + x", sm.families.Binomial(tg.Triangle())
+    peers = {"sensR": sensr("product + x", data)} if len(data) <= 2000 else {}
+    stock = lambda: smf.glm(formula, data, family=family).fit()  # noqa: E731
+    yield Job("stock statsmodels, triangle", "formula", size, stock, peers)
+
+    fit = tg.glm(formula, data, "triangle").fit()
+    # The probit spares R the set-up; these calls do little with the link.
+    setup = "m <- glm(cbind(correct, wrong) ~ product + x, binomial('probit'), d)"
+    for feature, ours, call in [
+        ("glm predict", lambda: fit.predict(data), "predict(m, d, type = 'response')"),
+        ("glm simulate, 100", lambda: fit.simulate(100, rng=0), "simulate(m, 100)"),
+    ]:
+        yield Job(feature, "formula", size, ours, {"R glm": R("stats", call, data, setup)})

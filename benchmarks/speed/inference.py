@@ -1,5 +1,7 @@
 """Contrasts, d′ tables, anova and the bootstrap on simulated studies, against R."""
 
+from functools import partial
+
 import numpy as np
 
 import thurstone_glm as tg
@@ -36,6 +38,10 @@ def table_jobs(products, terms):
     rows = np.eye(len(fit.params))
     call = "estimable(m, diag(length(coef(m))), conf.int = 0.95)"
     yield job("estimable, Wald", lambda: tg.estimable(fit, rows, **wald), "gmodels", call)
+    yield job("estimable, likelihood", lambda: tg.estimable(fit, rows), "MASS", "confint(m)")
+    letters = "multcomp::cld(multcomp::glht(m, multcomp::mcp(product = 'Tukey')))"
+    ours = lambda: tg.letters(fit, "product")  # noqa: E731
+    yield job("letters", ours, *(("multcomp", letters) if products < 10 else ()))
     yield job("profile_conf_int", fit.profile_conf_int, "MASS", "confint(m)")
     yield job("anova", lambda: tg.anova(fit), "stats", "drop1(m, test = 'LRT')")
 
@@ -55,3 +61,17 @@ def jobs():
     refits = f"for (i in 1:200) {{ k <- rbinom(4, 60, fitted(m)); {refit} }}"
     ours = lambda: tg.bootstrap(fit, n_boot=200, rng=0)  # noqa: E731
     yield Job("bootstrap", "formula", "200 refits", ours, peer("sensR", refits, "product", data))
+    ours = lambda: tg.simulate_power(fit, [0, 1, 0, 0], n_sims=200, rng=0)  # noqa: E731
+    yield Job(
+        "simulate_power", "formula", "200 refits", ours, peer("sensR", refits, "product", data)
+    )
+
+    for products in (2, 20):
+        data = study(6 * products, products=products, trials=60)
+        fit = tg.glm("correct + wrong ~ product + x", data, "triangle").fit()
+        size = f"{products} products × 6"
+        yield Job("crossing", "formula", size, partial(tg.crossing, fit, "x", 2, by="product"))
+        smaller = tg.glm("correct + wrong ~ x", data, "triangle").fit()
+        peers = peer("stats", "anova(s, m, test = 'LRT')", "product + x", data)
+        peers["stats"].setup += "; s <- update(m, . ~ x)"
+        yield Job("anova of two fits", "formula", size, partial(tg.anova, smaller, fit), peers)

@@ -9,6 +9,7 @@ from thurstone_glm._types import Array
 from thurstone_glm.fitting.predictor import Predictor, orthonormalise
 
 AT_FLOOR = 1e-6
+_ROWS_A_UNKNOWN = 10
 _WELL_OUT = 3.0  # the maximiser leaves a cell that runs to infinity at least this far out
 
 
@@ -124,6 +125,22 @@ def can_diverge(cone: Array, candidates: Array) -> Array:
 
 def least_distance(rows: Array, demands: Array) -> Array | None:
     """The shortest v with ``rows @ v >= demands``, or None if there is none."""
+    most = _ROWS_A_UNKNOWN * max(rows.shape[1], 10)
+    if len(rows) <= 3 * most:
+        return _least_distance(rows, demands)
+    # Few of many rows bind, so those that are most violated are added until none is.
+    heeded, shortfalls = np.zeros(len(rows), dtype=bool), demands.astype(float)
+    while True:
+        heeded[np.argpartition(np.where(heeded, np.inf, -shortfalls), most)[:most]] = True
+        shortest = _least_distance(rows[heeded], demands[heeded])
+        if shortest is None:
+            return None
+        shortfalls = demands - rows @ shortest
+        if shortfalls[~heeded].max(initial=0) < 1e-10:
+            return shortest
+
+
+def _least_distance(rows: Array, demands: Array) -> Array | None:
     scale = max(float(demands.max()), 1e-9)
     system = np.vstack([rows.T, demands / scale])
     aim = np.append(np.zeros(rows.shape[1]), 1)

@@ -19,6 +19,7 @@ _HEIGHTS = np.arange(49)
 _RISES = np.arange(-48, 73)  # of a cell above its level's highest wrong answer
 GRID = np.arange(_RISES[0], _RISES[-1] + _HEIGHTS.size)
 _NUMBERS_A_SCAN = 100_000
+_NUMBERS_A_PIECE = 1_000_000
 _MOST_DIRECTIONS = 500
 _MOST_FACTORS = 2
 _MOST_STARTS = 8
@@ -70,37 +71,37 @@ class Ramps(NamedTuple):
         `counts` are (answers, cells) and `logs` their log probabilities at ``step * GRID``. The
         first answer is the one that a high d′ makes sure.
         """
-        levels, count = self.levels, self.levels.max() + 1
-        correct, wrong = counts[0], counts[1:].sum(axis=0)
-        along = self._scanned(point, correct, wrong)
-        rises = (along[:, None] * _SLOPES[:, None]).reshape(-1, levels.size)
-
-        bins = np.rint(np.clip(rises, _RISES[0], _RISES[-1])).astype(int) - _RISES[0]
-        bins += (np.arange(len(rises))[:, None] * count + levels) * _RISES.size
-        tables = logs[:, np.add.outer(_RISES, _HEIGHTS) - GRID[0]]
-        values = sum(
-            np.bincount(
-                bins.ravel(), np.tile(answers, len(rises)), len(rises) * count * _RISES.size
-            )
-            .reshape(-1, _RISES.size)
-            .dot(table)
-            for answers, table in zip(counts, tables, strict=True)
-        )
-        values = np.reshape(values, (len(rises), count, -1))
+        along = self._scanned(point, counts[0], counts[1:].sum(axis=0))
+        tables = logs.take(np.add.outer(_RISES, _HEIGHTS) - GRID[0], axis=1)
+        pieces = -(-along.size * _SLOPES.size // _NUMBERS_A_PIECE)
+        values = np.concatenate(
+            [
+                self._values(along[:, None] * slopes[:, None], counts, tables)
+                for slopes in np.array_split(_SLOPES, min(pieces, _SLOPES.size))
+            ],
+            axis=1,
+        ).reshape(len(along) * _SLOPES.size, -1, _HEIGHTS.size)
         # On the floor a level would stay put, though a slight rise might be better.
         heights, values = np.maximum(values.argmax(axis=2), 1), values.max(axis=2)
-
-        # A slope between two of those scanned can be better than either, most so at a peak.
-        totals = values.sum(axis=1).reshape(len(along), -1)
-        gains = np.diff(totals, prepend=-np.inf, append=-np.inf)
-        peaks = (gains[:, :-1] > 1e-6) & (gains[:, 1:] <= 1e-6)
-        hopes = np.where(np.abs(gains[:, :-1]) > 1e-6, totals + np.where(peaks, 3, 1), -np.inf)
-        best = np.argsort(-hopes.ravel())[:_MOST_STARTS]
-        chosen = np.repeat(best[hopes.ravel()[best] > least, None], count, axis=1)
+        chosen = _promising(values.sum(axis=1).reshape(len(along), -1), least)
+        chosen = np.repeat(chosen[:, None], values.shape[1], axis=1)
         if not self.exhaustive:  # the levels may each have a slope of their own
             chosen = np.vstack([chosen, values.round(6).argmax(axis=0)])
-        chosen = chosen[:, levels]
-        return step * (heights[chosen, levels] + rises[chosen, np.arange(levels.size)])
+        chosen = chosen[:, self.levels]
+        direction, slope = np.divmod(chosen, _SLOPES.size)
+        rises = np.take_along_axis(along, direction, axis=0) * _SLOPES[slope]
+        return step * (heights[chosen, self.levels] + rises)
+
+    def _values(self, rises: Array, counts: Array, tables: Array) -> Array:
+        """Each level's log-likelihood at each height, for `rises` (directions, slopes, cells)."""
+        ramps, levels = rises.shape[0] * rises.shape[1], self.levels.max() + 1
+        bins = np.rint(np.clip(rises, _RISES[0], _RISES[-1])).astype(int).reshape(ramps, -1)
+        bins += (np.arange(ramps)[:, None] * levels + self.levels) * _RISES.size - _RISES[0]
+        values = np.zeros((ramps * levels, _HEIGHTS.size))
+        for answers, table in zip(counts, tables, strict=True):
+            tally = np.bincount(bins.ravel(), np.tile(answers, ramps), len(values) * _RISES.size)
+            values += tally.reshape(len(values), -1) @ table
+        return values.reshape(*rises.shape[:2], levels, -1)
 
     def _scanned(self, point: Array, correct: Array, wrong: Array) -> Array:
         """The cells' rises along the point's own direction, the best for cliffs, and others."""
@@ -125,3 +126,13 @@ class Ramps(NamedTuple):
             for level in range(self.levels.max() + 1)
         ]
         return (along - np.array(tops)[self.levels]).T
+
+
+def _promising(totals: Array, least: float) -> Array:
+    """The flat indices of the best of `totals` (directions, slopes), one for each plateau."""
+    gains = np.diff(totals, prepend=-np.inf, append=-np.inf)
+    peaks = (gains[:, :-1] > 1e-6) & (gains[:, 1:] <= 1e-6)
+    # A slope between two of those scanned can be better than either, most so at a peak.
+    hopes = np.where(np.abs(gains[:, :-1]) > 1e-6, totals + np.where(peaks, 3, 1), -np.inf).ravel()
+    best = np.argsort(-hopes)[:_MOST_STARTS]
+    return best[hopes[best] > least]

@@ -1,7 +1,8 @@
 """Likelihood-ratio tests of a model's terms, and between nested fits."""
 
+from collections.abc import Mapping
 from itertools import pairwise
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -10,11 +11,12 @@ from scipy.linalg import null_space
 from thurstone_glm._types import Array
 from thurstone_glm.design.groups import group_rows
 from thurstone_glm.design.matrix import Design
+from thurstone_glm.design.rows import Rows
 from thurstone_glm.fitting.cells import CellLikelihood
 from thurstone_glm.fitting.maximise import warn_unless
 from thurstone_glm.fitting.predictor import orthonormalise
 from thurstone_glm.fitting.pvalues import ratio_pvalue
-from thurstone_glm.fitting.solution import Solution
+from thurstone_glm.fitting.solution import Part, Solution
 from thurstone_glm.inference.linear import choose_method, frame, joint, wald_test
 from thurstone_glm.inference.solutions import own_results, solution_of
 
@@ -162,7 +164,7 @@ def _compare(smaller_fit: Any, larger_fit: Any) -> dict[str, Any]:
             "The fit with more parameters has the lower likelihood, so the two are not nested. "
             "Compare their AIC instead."
         )
-    rank, added = larger.size - smaller.size, _added_rows(smaller, larger)
+    rank, added = larger.size - smaller.size, _added_rows(smaller_fit, larger_fit)
     chi_square = 2 * gain / larger.dispersion if gain > 1e-9 else 0.0
     if variances := int(np.clip(larger.variances - smaller.variances, 0, rank)):
         pvalue = ratio_pvalue(chi_square, rank, bounded=variances)
@@ -199,13 +201,22 @@ def _sorted(responses: Any) -> Array:
     return responses[np.lexsort(responses.T)]
 
 
-def _added_rows(smaller: Solution, larger: Solution) -> Array:
-    """Rows of the larger model that the smaller one holds at 0, as far as formulas tell."""
+def _parts(fit: Any) -> Mapping[str, Any]:
+    """The fit's formulas, or what stands for one in a model built from arrays."""
+    rows = getattr(fit.model, "rows", None)
+    if fit.solution.parts or not isinstance(rows, Rows):
+        return fit.solution.parts
+    return {"dprime": Part(cast(Design, rows), slice(len(rows.columns)))}
+
+
+def _added_rows(smaller_fit: Any, larger_fit: Any) -> Array:
+    """Rows of the larger model that the smaller one holds at 0, as far as the designs tell."""
+    larger, narrower, wider = larger_fit.solution, _parts(smaller_fit), _parts(larger_fit)
     added = [np.empty((0, len(larger.names)))]
-    if not np.array_equal(smaller.responses, larger.responses):  # type: ignore[arg-type]
+    if not np.array_equal(smaller_fit.solution.responses, larger.responses):
         return added[0]
-    for parameter in larger.parts.keys() & smaller.parts.keys():
-        part, small = larger.parts[parameter], smaller.parts[parameter].design
+    for parameter in wider.keys() & narrower.keys():
+        part, small = wider[parameter], narrower[parameter].design
         codes = part.design.groups.codes, small.groups.codes
         if len(codes[0]) != len(codes[1]):
             continue
@@ -214,8 +225,8 @@ def _added_rows(smaller: Solution, larger: Solution) -> Array:
         basis, inner = (matrix @ orthonormalise(matrix)[0] for matrix in (wide, narrow))
         if not np.allclose(basis @ (basis.T @ inner), inner, atol=1e-7):
             raise ValueError(
-                f"The fits are not nested: {small.formula!r} has a term that "
-                f"{part.design.formula!r} lacks. Compare their AIC instead."
+                f"The fits are not nested: {_name(smaller_fit)!r} has a term that "
+                f"{_name(larger_fit)!r} lacks. Compare their AIC instead."
             )
         lost = (basis @ null_space(inner.T @ basis, 1e-8)).T @ wide
         added.append(part.embed(lost, len(larger.names)))
