@@ -42,15 +42,17 @@ def independent(protocol, counts, exog, unequal, rng):
 def shortfall(rng):
     protocol = rng.choice(["samediff", "dod", "twoac", "anota"])
     steps = 1 if protocol in ("samediff", "twoac") else rng.integers(1, 6)
-    rows = rng.choice([5, 7, 13])
+    rows = rng.choice([5, 7, 13, 25])
     table = pd.DataFrame(
         {"product": np.arange(rows) % rng.integers(2, 4), "x": rng.normal(size=rows)}
     )
     tested = (np.arange(rows) > 0) | (protocol == "twoac")
     dprimes = rng.choice([-0.5, 0, 0.5, 1, 2, 5], 3)[table["product"]]
     dprimes = (dprimes + rng.choice([0, 1]) * table["x"].to_numpy()) * tested
+    dprimes *= rng.choice([0.2, 1, 1])
     shares = probabilities(protocol, dprimes, rng.exponential(rng.choice([0.5, 1.5]), steps))
-    counts = rng.multinomial(rng.choice([3, 10, 40]), shares)
+    trials = rng.choice([1, 3, 10] if rows > 13 else [3, 10, 40])
+    counts = rng.multinomial(np.where(tested, trials, max(trials, rows // 2)), shares)
     answers = [f"answer{number}" for number in range(counts.shape[1])]
     table[answers], table["pair"] = counts, np.where(tested, "different", "same")
 

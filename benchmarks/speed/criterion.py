@@ -60,6 +60,18 @@ def single_tests():
     )
 
 
+def areas():
+    yield Job(
+        "auc", "arrays", "one d′", partial(tg.auc, 1, 0.2), {"sensR": R("sensR", "AUC(1, 0.2)")}
+    )
+    others = {"sensR": R("sensR", "ROC(1, 0.2, length = 1000, fig = FALSE)")}
+    yield Job("roc", "arrays", "1,000 points", partial(tg.roc, 1, 0.2, points=1000), others)
+    ratings = [10, 20, 30, 40], [35, 30, 25, 10]
+    for method in ("auc", "r_index"):
+        ours = getattr(tg.anota(*ratings), method)
+        yield Job(f"{method} of ratings", "arrays", "4 ratings", ours)
+
+
 def comparisons():
     for times in (1, 10):
         studies = (
@@ -110,6 +122,8 @@ def regressions():
                 lambda t=table, f=terms: tg.anota(f"rating ~ {f}", t).fit().bse,
                 {"ordinal": clm},
             )
+        if rows == 2000:
+            yield from other_regressions(table, percepts)
         yield Job(
             "dod ~ product + x",
             "formula",
@@ -118,7 +132,43 @@ def regressions():
         )
 
 
+def other_regressions(table, percepts):
+    table = table.assign(choice=np.digitize(percepts, [-0.5, 0.5]), different=table["size"] > 0)
+    size, scale = f"{len(table):,} trials", '~ I(product != "ref")'
+    call = f'clm(ordered(rating) ~ product, scale = {scale}, data = d, link = "probit")'
+    yield Job(
+        "anota ratings, unequal variances",
+        "formula",
+        size,
+        lambda: tg.anota("rating ~ product", table, variance="unequal").fit().bse,
+        {"ordinal": R("ordinal", call, table)},
+    )
+    yield Job(
+        "twoac ~ product",
+        "formula",
+        size,
+        lambda: tg.twoac("choice ~ product", table).fit().bse,
+        {
+            "ordinal": R(
+                "ordinal", 'clm(ordered(choice) ~ product, data = d, link = "probit")', table
+            )
+        },
+    )
+    yield Job(
+        "samediff ~ product",
+        "formula",
+        size,
+        lambda: tg.samediff("different ~ product", table, reference="ref").fit().bse,
+    )
+
+
 def planning():
+    truth = {"dprime": 1, "tau": 1}
+    ours = partial(tg.simulate_criterion, "samediff", 100, size=1000, rng=0, **truth)
+    others = {"sensR": R("sensR", "samediffSim(1000, 1, 1, 100, 100)")}
+    yield Job("simulate_criterion", "arrays", "1,000 studies", ours, others)
+    ours = partial(tg.answer_probabilities, "samediff", **truth)
+    yield Job("answer_probabilities", "arrays", "one d′", ours)
     for n in (100, 1000):
         ours = partial(tg.criterion_power, "samediff", n, dprime=1, tau=1, n_sims=1000, rng=0)
         others = peers(f"samediffPwr(1000, 1, 1, {n}, {n})", "samediff_power", 1000, 1, 1, n, n)
@@ -147,5 +197,5 @@ def planning():
 
 
 def jobs():
-    for group in (single_tests, comparisons, regressions, planning):
+    for group in (single_tests, areas, comparisons, regressions, planning):
         yield from group()

@@ -18,6 +18,8 @@ from thurstone_glm.models.ordinal.reference import among, as_list, design_of, fi
 from thurstone_glm.models.ordinal.rules import A_NOT_A, SAME_DIFFERENT, Rule
 from thurstone_glm.models.ordinal.samples import REFERENCE
 
+_PAIRS = ["same", "different"]
+
 
 def from_formula(
     rule: Rule,
@@ -40,8 +42,10 @@ def from_formula(
         raise ValueError("criteria names the columns whose levels have thresholds of their own.")
     if not (categories is None or is_list_like(categories)):
         raise ValueError(f"categories lists the answers, lowest first; it is not {categories!r}.")
+    terms.refuse_r_functions(left + right, names)
     asked = [name for code in left + right for name in terms.variables_in(code, names)]
-    table = with_spellings(as_frame(data), asked + by + _keys(reference))
+    asked += list(reference) if isinstance(reference, Mapping) else []
+    table = with_spellings(as_frame(data), asked + by)
     wide = rule == SAME_DIFFERENT and len(left) == 4 and reference is None
     marks, shifting = None, []
     if not (rule.mirrored or wide):
@@ -58,6 +62,7 @@ def from_formula(
     study = Study.of(table, [common], names, columns=[*by, *(marks[:1] if marks else ())])
     response = study.response(formula)
     if categories is None and len(left) == 1 and response[0].name in table:
+        # The study has lost the categories that nobody used.
         kind = table[response[0].name].dtype
         categories = kind.categories if getattr(kind, "ordered", False) else None
     counts, categories = answer_counts(rule, response, study.frame.index, categories)
@@ -65,42 +70,55 @@ def from_formula(
         empty: Array = counts[:, 2 * wide :].sum(axis=1) == 0
         study, counts = study.without(empty, "no trials"), counts[~empty]
 
-    tested = np.ones(len(counts), dtype=bool)
-    if marks:
-        tested = ~among(study.frame[marks[0]], marks[1])
-        if not tested.any():
-            raise ValueError("Every row is the reference, so there is no d′ to estimate.")
-    others = Study.of(table.iloc[np.flatnonzero(study.kept)[tested]], [formula], names)
-    reasons = np.full(len(counts), "", dtype=object)
-    reasons[np.flatnonzero(tested)[~others.kept]] = others.dropped.to_numpy()
-    for reason in others.dropped.unique():
-        stay = reasons != reason
-        study = study.without(~stay, reason)
-        counts, tested, reasons = counts[stay], tested[stay], reasons[stay]
+    marker = study.frame[marks[0]] if marks else None
+    tested = ~among(marker, marks[1]) if marks else np.ones(len(counts), dtype=bool)
+    if not tested.any():
+        raise ValueError("Every row is the reference, so there is no d′ to estimate.")
+    rows = table.take(np.flatnonzero(study.kept)[tested])
+    others = Study.of(rows, [" + ".join(["1", *right])], names)
+    if len(others.dropped):
+        study, stay = _without_dropped(study, others, tested)
+        counts, tested = counts[stay], tested[stay]
+        marker = study.frame[marks[0]] if marks else None
 
     trials, thresholds = np.einsum("rc->r", counts), Criteria.by(study.frame, by)
     if not rule.mirrored:
         thresholds.check(counts[:, :2].sum(axis=1) > 0 if wide else ~tested)
     if shifting:
         thresholds = thresholds.shifted(study, shifting, trials * ~tested)
-    marker = study.frame[marks[0]] if marks else None
     design = design_of(formula, others, trials[tested], marker, tested, shifting)
     cells, labels = np.full(len(counts), REFERENCE), study.frame.index
     cells[tested] = design.groups.codes[: tested.sum()]
     if wide:
-        # Each kind of pair that has answers becomes a row.
-        categories, counts = ["same", "different"], counts.reshape(-1, 2, 2)
-        row, pair = np.nonzero(counts.sum(axis=2))
-        counts, cells = counts[row, pair], np.where(pair, cells[row], REFERENCE)
-        thresholds = thresholds._replace(sets=thresholds.sets[row], shifts=thresholds.shifts[row])
-        levels = labels.to_flat_index()[row], np.array(categories)[pair]
-        labels = pd.MultiIndex.from_arrays(levels, names=[None, "pair"])
+        counts, cells, thresholds, labels = _row_for_each_pair(counts, cells, thresholds, labels)
+        categories = list(_PAIRS)
     record = unequal, design, marks, study.dropped
     return OrdinalModel(rule, counts, categories, cells, thresholds, labels, *record)
 
 
-def _keys(reference: Any) -> list[str]:
-    return list(reference) if isinstance(reference, Mapping) else []
+def _without_dropped(study: Study, others: Study, tested: Array) -> tuple[Study, Array]:
+    """The study less the `tested` rows that `others` dropped, and which rows stay."""
+    reasons = np.full(len(tested), "", dtype=object)
+    reasons[np.flatnonzero(tested)[~others.kept]] = others.dropped.to_numpy()
+    stay = reasons == ""
+    for reason in others.dropped.unique():
+        study, reasons = study.without(reasons == reason, reason), reasons[reasons != reason]
+    return study, stay
+
+
+def _row_for_each_pair(
+    counts: Array, cells: Array, thresholds: Criteria, labels: pd.Index
+) -> tuple[Array, Array, Criteria, pd.Index]:
+    """Rows of same-different's four counts, split by the kinds of pair that have answers."""
+    counts = counts.reshape(-1, 2, 2)
+    row, pair = np.nonzero(counts.sum(axis=2))
+    levels = labels.to_flat_index()[row], np.array(_PAIRS)[pair]
+    return (
+        counts[row, pair],
+        np.where(pair, cells[row], REFERENCE),
+        thresholds._replace(sets=thresholds.sets[row], shifts=thresholds.shifts[row]),
+        pd.MultiIndex.from_arrays(levels, names=[None, "pair"]),
+    )
 
 
 def _columns(codes: list[str], table: pd.DataFrame) -> list[str]:
