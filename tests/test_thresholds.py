@@ -6,11 +6,11 @@ from scipy import optimize, special, stats
 from support import reference
 
 import thurstone_glm as tg
-from thurstone_glm.models.psychometric import focus
-from thurstone_glm.models.psychometric.among import Among
-from thurstone_glm.models.psychometric.by_threshold import ByThreshold
+from thurstone_glm.models.psychometric.limits import focus
+from thurstone_glm.models.psychometric.limits.among import Among
+from thurstone_glm.models.psychometric.limits.by_threshold import ByThreshold
+from thurstone_glm.models.psychometric.limits.recoded import ByWidth, on_axis
 from thurstone_glm.models.psychometric.quantities import Crossing
-from thurstone_glm.models.psychometric.recoded import ByWidth, on_axis
 
 CASES = {case["name"]: case for case in reference("psychometric")}
 FORMULA = "correct + wrong ~ x"

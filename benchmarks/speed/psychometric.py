@@ -89,11 +89,17 @@ def many_curves():
         arrays = partial(apart_by_arrays, counts, data.x.to_numpy(), cells)
         yield Job("curves apart", "arrays", size, arrays, peers)
         yield Job("thresholds of curves apart", "formula", size, apart().threshold)
+
+
+def linked_curves():
+    each = {"sigmoid": "normal", "location": "C(run)", "slope": "C(run)"}
+    for curves in (4, 72, 288):
+        data, size = study(11, 30, curves), f"{curves} curves"
         linked = partial(by_formula, data, **each, lapse="1", symmetric=True)
         fit = linked()
         yield Job("curves sharing a lapse", "formula", size, linked)
         yield Job("thresholds of curves sharing a lapse", "formula", size, fit.threshold)
-        if curves < 720:
+        if curves < 288:
             yield Job("anova of curves sharing a lapse", "formula", size, partial(tg.anova, fit))
             weights = {"contrasts": {0: 1, 1: -1}, "factor": "run", "parameter": "location"}
             yield Job(
@@ -104,3 +110,4 @@ def many_curves():
 def jobs():
     yield from one_curve()
     yield from many_curves()
+    yield from linked_curves()

@@ -53,7 +53,7 @@ def check_design(model: "Psychometric") -> None:
                 "level 0, but the data have both. Set guess to the chance rate, or estimate it "
                 'with guess="1".'
             )
-    if layout.free[SLOPE] and (level := ~layout.design[:, SLOPE].any(axis=1)).any():
+    if layout.free[SLOPE] and (level := ~layout.varies(SLOPE)).any():
         raise ValueError(
             f"The formula makes the slope 0{model.describe(level)}, and a flat line has no "
             "location. Give the formula an intercept."

@@ -7,11 +7,11 @@ import pandas as pd
 from scipy.special import ndtri
 
 from thurstone_glm._types import Array
-from thurstone_glm.models.psychometric.indirect import anchored_limits, ratio_width_limits
+from thurstone_glm.models.psychometric.limits.indirect import anchored_limits, ratio_width_limits
+from thurstone_glm.models.psychometric.limits.thresholds import threshold_limits
 from thurstone_glm.models.psychometric.quantities import Crossing, Width
 from thurstone_glm.models.psychometric.rows import LOCATION, SLOPE
 from thurstone_glm.models.psychometric.solution import CurveSolution
-from thurstone_glm.models.psychometric.thresholds import threshold_limits
 from thurstone_glm.models.resampling import Bootstrap
 
 METHODS: Sequence[str] = ("likelihood", "bootstrap", "wald")
@@ -43,7 +43,7 @@ def likelihood_limits(
     layout = linked.layout
     estimates = quantity(layout.values(point))[:, None]
     limits = np.repeat(estimates, 2, axis=1)
-    direct = layout.design[:, LOCATION].any(axis=1)
+    direct = layout.varies(LOCATION)
     working = np.where(direct[:, None], layout.design[:, LOCATION], layout.design[:, SLOPE])
     roots = solution.roots(working, conf_int)
     if isinstance(quantity, Width):

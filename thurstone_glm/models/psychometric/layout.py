@@ -96,8 +96,9 @@ class Layout:
             bounds[:, block] = np.reshape(_bounds(kind, sigmoid, least, tied), (2, 1))
         if tied:
             design[:, GUESS] = design[:, LAPSE]
+        lower, upper = bounds
         coordinates, weights = Coordinates.of(*predictors), levels.total(levels.trials)
-        return cls(design, offset, blocks, cells, anchors, tied, coordinates, *bounds, weights)
+        return cls(design, offset, blocks, cells, anchors, tied, coordinates, lower, upper, weights)
 
     @property
     def free(self) -> tuple[bool, ...]:
@@ -122,6 +123,10 @@ class Layout:
     def values(self, points: Array) -> Array:
         """The curves' parameters, (..., curves, 4)."""
         return (points @ self._flat.T).reshape(*points.shape[:-1], -1, 4) + self.offset
+
+    def varies(self, kind: int) -> Array:
+        """The curves in which this parameter is estimated."""
+        return np.count_nonzero(self.design[:, kind], axis=1) > 0
 
     def blends(self, kind: int) -> Array:
         """Each curve's value of this parameter, as a blend of the values of its `anchors`."""

@@ -163,12 +163,12 @@ class Linked(Likelihood):
 
     def strained(self, pull: Array) -> Array:
         """Masks of the curves that this pull has taken away from their maximum."""
-        curves = self.layout.design[:, :, pull != 0].any(axis=(1, 2))
+        curves = np.count_nonzero(self.layout.design[:, :, pull != 0], axis=(1, 2)) > 0
         if 1 < curves.sum() <= 4:
             return np.vstack([curves, np.arange(curves.size) == np.flatnonzero(curves)[:, None]])
         return curves[None]
 
-    def stages(self) -> Sequence[Likelihood]:
+    def stages(self) -> Sequence["Linked"]:
         return [replace(self, penalty=p) for p in _PENALTIES] if self._unboxed else [self]
 
     def take(self, members: Array) -> "Linked":

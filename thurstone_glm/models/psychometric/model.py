@@ -99,10 +99,11 @@ class Psychometric(Sampling):
         self.random_terms: dict[str, tuple[RandomTerm, ...]] = {}
         self.stimulus_name = "stimulus" if rows.columns[0] in ("x1", "const") else rows.columns[0]
         self.row_labels, self.dropped = rows.labels, rows.dropped
-        matrices = {
-            name: specification.model_matrix(name, given, endog, rows.kept)
-            for name, given in estimated.items()
-        }
+        built: dict[int, Matrix] = {}  # location and slope often have the same matrix
+        for name, given in estimated.items():
+            if id(given) not in built:
+                built[id(given)] = specification.model_matrix(name, given, endog, rows.kept)
+        matrices = {name: built[id(given)] for name, given in estimated.items()}
         alike = group_rows((matrix.codes for matrix in matrices.values()), len(rows.labels))
         conditions = alike, pd.RangeIndex(len(alike.first), name="condition")
         self._take(rows.correct, rows.wrong, rows.exog[:, 0], matrices, conditions)

@@ -24,11 +24,15 @@ _SPARSE = 40  # effective trials a parameter
 MOST_GROUPS = 12
 
 
-def is_sparse(layout: Layout, points: Array) -> bool:
-    """Whether there are few curves, with so few trials that maxima can lie anywhere."""
+def few_trials(layout: Layout, points: Array) -> bool:
+    """Whether the trials are so few that maxima can lie anywhere."""
     guess = layout.values(points)[..., GUESS].mean()
-    worth = layout.weights.sum() * (1 - guess) / (1 + guess)
-    return worth < _SPARSE * layout.lower.size and len(layout.design) <= MOST_GROUPS
+    return layout.weights.sum() * (1 - guess) / (1 + guess) < _SPARSE * layout.lower.size
+
+
+def is_sparse(layout: Layout, points: Array) -> bool:
+    """Whether there are few trials, and few enough curves for scattered starts to help."""
+    return len(layout.design) <= MOST_GROUPS and few_trials(layout, points)
 
 
 def strays(linked: "Linked", point: Array, locations: Array, packs: int) -> Array:

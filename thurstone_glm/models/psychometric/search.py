@@ -10,7 +10,7 @@ from thurstone_glm.fitting.maximise import MAX_ITERATIONS, Maxima, maximise
 from thurstone_glm.models.psychometric.candidates import Steps, grid_candidates
 from thurstone_glm.models.psychometric.levels import Levels
 from thurstone_glm.models.psychometric.rows import GUESS, LAPSE, LOCATION, SLOPE
-from thurstone_glm.models.psychometric.scatter import MOST_GROUPS, is_sparse, scattered
+from thurstone_glm.models.psychometric.scatter import MOST_GROUPS, few_trials, is_sparse, scattered
 from thurstone_glm.models.psychometric.solo import Solo, kicked
 
 if TYPE_CHECKING:
@@ -73,7 +73,11 @@ def _hopeful(linked: "Linked", points: Array) -> Array:
     Each such climb is long and costly, and the curves' own parts are searched one by one anyway.
     """
     curves = len(linked.layout.design)
-    if curves <= MOST_GROUPS or not linked.layout.own[LOCATION]:
+    if (
+        curves <= MOST_GROUPS
+        or not linked.layout.own[LOCATION]
+        or few_trials(linked.layout, points[:, 0])
+    ):
         return points
     fit = _fit(linked, points)
     return points[:, (fit > fit.max(axis=1, keepdims=True) - _HOPELESS_LOSS * curves).any(axis=0)]

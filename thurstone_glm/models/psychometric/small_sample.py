@@ -27,5 +27,5 @@ class SmallSample:
 
     def __call__(self, working: Array) -> Array:
         """`Solution.bartlett`: the mean factor of the curves that each hypothesis involves."""
-        involved = working.any(axis=1) @ (1.0 * self.layout.design.any(axis=1).T) > 0
+        involved = np.abs(working).sum(axis=1) @ np.abs(self.layout.design).sum(axis=1).T > 0
         return 1 + involved @ (self.factors - 1) / np.maximum(involved.sum(axis=1), 1)

@@ -9,14 +9,14 @@ from scipy.special import ndtri
 
 from thurstone_glm._types import Array
 from thurstone_glm.fitting.solution import Solution
+from thurstone_glm.models.psychometric.limits.recoded import ByIntercept, ByWidth, on_axis
+from thurstone_glm.models.psychometric.limits.slopes import slope_limits
+from thurstone_glm.models.psychometric.limits.thresholds import threshold_limits
 from thurstone_glm.models.psychometric.linked import Linked
 from thurstone_glm.models.psychometric.nested import maximum_without
 from thurstone_glm.models.psychometric.quantities import Crossing
-from thurstone_glm.models.psychometric.recoded import ByIntercept, ByWidth, on_axis
 from thurstone_glm.models.psychometric.rows import LOCATION, SLOPE
 from thurstone_glm.models.psychometric.scatter import is_sparse
-from thurstone_glm.models.psychometric.slopes import slope_limits
-from thurstone_glm.models.psychometric.thresholds import threshold_limits
 
 Relocation = Callable[[Linked, Array], tuple[Linked, Array]]
 

@@ -117,12 +117,17 @@ def model_matrix(name: str, given: Any, endog: Any, kept: Array) -> Matrix:
         and not given.index.equals(endog.index)
     ):
         raise ValueError(f"endog and {name} are indexed differently; align them.")
-    matrix = np.array(given, dtype=float)
+    matrix = np.asarray(given, dtype=float)
     if len(matrix) != len(endog) or not matrix.size or not np.isfinite(matrix).all():
         raise ValueError(f"{name} needs a row of finite numbers for each of {len(endog)} rows.")
     columns = given.columns if labelled else [f"x{k + 1}" for k in range(matrix.shape[1])]
-    alike = group_rows(matrix[kept].T[::-1], int(kept.sum()))
-    return Matrix(matrix[kept][alike.first], alike.codes, list(map(str, columns)))
+    matrix = matrix if kept.all() else matrix[kept]
+    # Neighbours are mostly alike, and comparing them is far quicker than grouping wide rows.
+    fresh = np.append(True, (matrix[1:] != matrix[:-1]).any(axis=1))
+    alike = group_rows(matrix[fresh].T[::-1], int(fresh.sum()))
+    return Matrix(
+        matrix[fresh][alike.first], alike.codes[fresh.cumsum() - 1], list(map(str, columns))
+    )
 
 
 def find_conditions(designs: Mapping[str, Design], frame: pd.DataFrame) -> tuple[Groups, pd.Index]:
@@ -138,9 +143,8 @@ def find_conditions(designs: Mapping[str, Design], frame: pd.DataFrame) -> tuple
     values, keys = [np.asarray(column.array[alike.first]) for column in columns], []
     for name, seen in zip(names, values, strict=True):
         ranks = {level: rank for rank, level in enumerate(stated.get(name, ()))}
-        keys.append(
-            [ranks[level] for level in pd.Index(seen, tupleize_cols=False)] if ranks else seen
-        )
+        labels = pd.Index(seen, tupleize_cols=False)
+        keys.append(np.array([ranks[label] for label in labels]) if ranks else seen)
     order = np.lexsort(keys[::-1])
     groups, values = (
         Groups(np.argsort(order)[alike.codes], alike.first[order]),

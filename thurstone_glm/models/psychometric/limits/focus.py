@@ -8,9 +8,9 @@ from thurstone_glm._types import Array
 from thurstone_glm.fitting.likelihood import Likelihood
 from thurstone_glm.fitting.maximise import Maxima, Maximum, maximise, runners_up, search
 from thurstone_glm.fitting.restriction import Linear, Restriction
-from thurstone_glm.models.psychometric.among import Among, can_tabulate
+from thurstone_glm.models.psychometric.limits.among import Among, can_tabulate
+from thurstone_glm.models.psychometric.limits.recoded import ByWidth, on_axis
 from thurstone_glm.models.psychometric.linked import Linked
-from thurstone_glm.models.psychometric.recoded import ByWidth, on_axis
 from thurstone_glm.models.psychometric.rows import LOCATION, SLOPE
 from thurstone_glm.models.psychometric.search import as_solo
 from thurstone_glm.models.psychometric.solo import Solo

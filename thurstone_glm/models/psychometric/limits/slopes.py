@@ -6,11 +6,11 @@ from thurstone_glm._types import Array
 from thurstone_glm.fitting import profile
 from thurstone_glm.fitting.restriction import Linear
 from thurstone_glm.models.psychometric.candidates import Steps
-from thurstone_glm.models.psychometric.focus import Focus
 from thurstone_glm.models.psychometric.identify import SHEER
 from thurstone_glm.models.psychometric.layout import GENTLEST
+from thurstone_glm.models.psychometric.limits.focus import Focus
+from thurstone_glm.models.psychometric.limits.recoded import ByIntercept
 from thurstone_glm.models.psychometric.linked import Linked
-from thurstone_glm.models.psychometric.recoded import ByIntercept
 from thurstone_glm.models.psychometric.rows import LOCATION, SLOPE, ZERO_POSITION
 from thurstone_glm.models.psychometric.scatter import is_sparse, most_likely
 from thurstone_glm.models.psychometric.solo import Solo

@@ -7,7 +7,7 @@ import numpy as np
 
 from thurstone_glm._types import Array
 from thurstone_glm.fitting.likelihood import Evaluation, Likelihood
-from thurstone_glm.models.psychometric.focus import Focus
+from thurstone_glm.models.psychometric.limits.focus import Focus
 from thurstone_glm.models.psychometric.linked import MANY_PARAMETERS, Linked, worth_climbing
 from thurstone_glm.models.psychometric.quantities import Crossing
 from thurstone_glm.models.psychometric.rows import GUESS, LOCATION, SLOPE
@@ -139,10 +139,10 @@ class ByThreshold(Likelihood):
         return starts[np.isfinite(starts).all(axis=1)]
 
     def stages(self) -> Sequence[Likelihood]:
-        stages = self.focus.base.stages()
-        if len(stages) == 1:
+        base = self.focus.base
+        if isinstance(base, Solo):
             return [self]
-        return [replace(self, focus=replace(self.focus, base=stage)) for stage in stages]
+        return [replace(self, focus=replace(self.focus, base=stage)) for stage in base.stages()]
 
     def take(self, members: Array) -> "ByThreshold":
         return ByThreshold(self.focus.take(members), self.crossing)

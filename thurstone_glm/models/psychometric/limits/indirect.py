@@ -8,11 +8,11 @@ from scipy.special import expit
 from thurstone_glm._types import Array
 from thurstone_glm.fitting import profile
 from thurstone_glm.fitting.restriction import Smooth
-from thurstone_glm.models.psychometric.focus import Focus
+from thurstone_glm.models.psychometric.limits.focus import Focus
+from thurstone_glm.models.psychometric.limits.thresholds import asymptote_may_reach
 from thurstone_glm.models.psychometric.linked import Linked
 from thurstone_glm.models.psychometric.quantities import Crossing
 from thurstone_glm.models.psychometric.rows import LOCATION, SLOPE
-from thurstone_glm.models.psychometric.thresholds import asymptote_may_reach
 
 # Given curves (batch, 4) with their locations on the axis, and their places in the focus:
 # a quantity near 1 in size, and its gradient.

@@ -6,9 +6,9 @@ from thurstone_glm._types import Array
 from thurstone_glm.fitting import profile
 from thurstone_glm.fitting.maximise import Maximum, maximise, runners_up
 from thurstone_glm.fitting.restriction import Linear, Restriction
-from thurstone_glm.models.psychometric.by_threshold import ByThreshold
 from thurstone_glm.models.psychometric.candidates import Steps
-from thurstone_glm.models.psychometric.focus import Focus
+from thurstone_glm.models.psychometric.limits.by_threshold import ByThreshold
+from thurstone_glm.models.psychometric.limits.focus import Focus
 from thurstone_glm.models.psychometric.linked import MANY_PARAMETERS, Linked
 from thurstone_glm.models.psychometric.quantities import Crossing
 from thurstone_glm.models.psychometric.rows import GUESS, LAPSE, LOCATION, SLOPE
@@ -179,7 +179,7 @@ def asymptote_may_reach(focus: Focus, crossing: Crossing, floor: Array, upper: A
     """
     each, kinds = np.arange(len(floor)), np.where(upper, LAPSE, GUESS)
     rows, offsets = focus.rows[each, kinds], focus.offset[each, kinds]
-    possible = rows.any(axis=1) & (not crossing.relative)
+    possible = (np.count_nonzero(rows, axis=1) > 0) & (not crossing.relative)
     targets = np.where(upper, 1 - crossing.level, crossing.level) - offsets
     members, same = np.flatnonzero(possible), np.arange(possible.sum())
     if not members.size:
