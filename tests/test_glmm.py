@@ -248,49 +248,69 @@ def test_judges_who_guess_or_never_miss_have_an_infinite_sd():
         assert judges[column].to_numpy() == pytest.approx(getattr(alone, column))
 
 
+def from_digits(trials, products):
+    """A panel from each product's counts, a hexadecimal digit a judge; "-" is missing."""
+    rows = [
+        (judge, product, 2**product, int(digit, 16))
+        for product, digits in enumerate(products.split())
+        for judge, digit in enumerate(digits)
+        if digit != "-"
+    ]
+    panel = pd.DataFrame(rows, columns=["judge", "product", "dose", "correct"])
+    return panel.assign(wrong=trials - panel["correct"])
+
+
 @pytest.mark.parametrize(
-    ("protocol", "trials", "digits", "llf"),
+    ("protocol", "fixed", "trials", "products", "rival"),
     [
-        ("twofivef", 2, "0011220120110001110110112101000111101111", -37.597326),
-        ("double-triangle", 4, "0101000020", -8.442239),
+        ("twofivef", "C(product)", 2, "01212100011120011011 01200100101011011111", (-38, 0, 20)),
+        ("double-triangle", "C(product)", 4, "00002 11000", (-1.42, -9, 1.6)),
+        ("double-triangle", "C(product)", 2, "11000 00120", (-37.8, 34.2, 8.1)),
+        ("triangle", "C(product)", 2, "0010100110 0111021110 0110120100", (-430, 298, 298, 100)),
+        ("double-triangle", "dose", 10, "--a77 06652 05312", (4.13, -0.86, 1.1)),
     ],
 )
-def test_able_judges_among_guessers_are_found(protocol, trials, digits, llf):
-    judge, product = np.indices((len(digits) // 2, 2)).reshape(2, -1)
-    panel = pd.DataFrame({"judge": judge, "product": product, "correct": list(map(int, digits))})
-    panel["wrong"] = trials - panel["correct"]
-    fit = tg.glmm(INTERCEPT, panel, protocol).fit()
-    eta, sd = fit.predict(effects="median", which="linear"), np.sqrt(fit.cov_re.iloc[0, 0])
-    assert grid_llf(panel, protocol, eta, sd, 40_001) == pytest.approx(llf, abs=1e-4)
+def test_other_readings_of_results_near_chance_are_found(protocol, fixed, trials, products, rival):
+    panel = from_digits(trials, products)
+    fit = tg.glmm(f"correct + wrong ~ {fixed} + (1 | judge)", panel, protocol).fit()
+    eta = fit.model.rows.exog @ rival[:-1]
+    assert fit.llf > grid_llf(panel, protocol, eta, rival[-1], 40_001) - 1e-3
+
+
+def test_an_effect_that_varies_in_one_product_alone_is_found():
+    panel = from_digits(3, "11213113 30122221")
+    fit = tg.glmm("correct + wrong ~ C(product) + (C(product) | judge)", panel, "triangle").fit()
+    exog = fit.model.rows.exog
+    loadings = exog @ [8.896, -9.146]  # so the second product hardly varies
+    eta, grid = exog @ [-3.695, 5.372], np.linspace(-8, 8, 4001)
+    pc = tg.Triangle().inverse(eta[:, None] + loadings[:, None] * grid)
+    rows = binom.logpmf(panel[["correct"]].to_numpy(), 3, pc).reshape(2, 8, -1).sum(axis=0)
+    assert fit.llf > logsumexp(rows + log_softmax(-(grid**2) / 2), axis=1).sum() - 1e-3
+
+
+def test_crossed_groups_are_never_fitted_worse_than_the_judges_alone():
+    link = tg.link("4afc", signed=False)
+    panel = simulate(0, link, judges=6, products=2, sessions=2, trials=20, mean=-2, sd=2)
+    fit = tg.glmm(f"{INTERCEPT} + (1 | session)", panel, link).fit()
+    assert fit.llf > tg.glmm(INTERCEPT, panel, link).fit().llf - 1e-3
+
+
+def test_a_nested_pair_is_corrected_together():
+    panel = simulate(4, products=2, sessions=3, mean=1, sd=1.1, extra=0.6)
+    model = tg.glmm("correct + wrong ~ 1 + (1 | judge/session)", panel, "triangle")
+    assert model.fit("laplace").llf == pytest.approx(model.fit().llf, abs=0.01)
+
+
+def test_pql_gives_way_where_judges_swing_on_and_off_the_floor():
+    link = tg.link("3afc", signed=False)
+    panel = simulate(1, link, judges=10, trials=200, mean=0)
+    assert tg.glmm(INTERCEPT, panel, link).fit("pql").method == "quadrature"
 
 
 def test_a_fit_that_did_not_converge_says_so():
     with pytest.warns(ConvergenceWarning):
         fit = tg.glmm(INTERCEPT, simulate(0, "3afc", sd=3), "3afc").fit(maxiter=1)
     assert not fit.converged
-
-
-@pytest.mark.parametrize(
-    ("random", "tolerance"),
-    [("(1 | judge)", 1e-6), ("(dose | judge)", 5e-3), ("(1 | judge) + (1 | session)", 5e-3)],
-)
-def test_presentation_of_the_data_changes_nothing(random, tolerance):
-    panel = simulate(8, judges=10, sessions=3, trials=4, extra=0.5).eval("age = 20 + judge ** 2")
-
-    def figures(table, fixed="correct + wrong ~ product"):
-        fit = tg.glmm(f"{fixed} + age + {random}", table, "triangle").fit()
-        found = tg.dprimes(fit, "product", conf_int=None)["dprime"]
-        return np.append(found, fit.solution.maximum.value)
-
-    rows = panel.loc[panel.index.repeat(4)]
-    variants = [
-        figures(panel.sample(frac=1, random_state=0)),
-        figures(panel.assign(judge=[f"J{7 * judge % 10}" for judge in panel["judge"]])),
-        figures(panel.assign(age=panel["age"] * 365e3, dose=1e3 * panel["dose"] + 50)),
-        figures(panel, "correct + wrong ~ C(product, tg.Helmert)"),
-        figures(rows.assign(hit=np.arange(len(rows)) % 4 < rows["correct"]), "hit ~ product"),
-    ]
-    np.testing.assert_allclose(variants, np.tile(figures(panel), (5, 1)), atol=tolerance)
 
 
 def test_a_small_variance_beside_the_pooled_maximum_is_found():

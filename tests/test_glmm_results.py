@@ -235,3 +235,21 @@ def test_predictions_use_the_offset_column():
     np.testing.assert_allclose(fit.predict(table), fit.predict())
     with pytest.raises(ValueError, match="'shift'"):
         fit.predict({"judge": [0]})
+
+
+def test_new_rows_name_their_judge_in_any_case(fit):
+    new = PANEL[:4].rename(columns=str.upper)
+    assert fit.predict(new).to_numpy() == pytest.approx(fit.fittedvalues[:4])
+    assert len(fit.individual_dprimes("Product")) == len(PANEL)
+    with pytest.raises(ValueError, match="columns of the new data"):
+        fit.predict({"product": ["A"]}, groups=[3])
+
+
+def test_the_summary_has_likelihood_intervals_on_request(fit):
+    lower = fit.profile_conf_int(0.9)["lower"].iloc[1], fit.variance_components(0.9)["lower"][0]
+    assert all(f"{limit:.4f}" in str(fit.summary(0.9)) for limit in lower)
+
+
+def test_groups_from_arrays_are_not_a_columns_name():
+    with pytest.raises(ValueError, match="each row's group"):
+        tg.ThurstoneGLMM(PANEL["correct"], np.ones(len(PANEL)), "triangle", "judge", total=12)

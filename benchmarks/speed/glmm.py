@@ -22,13 +22,13 @@ def simulate(judges, products=3, sessions=1, trials=12):
     return pd.DataFrame(panel | {"correct": correct, "wrong": trials - correct})
 
 
-def fit(formula, data, protocol):
+def fit(formula, data, protocol, method="auto"):
     """The fit with its standard errors, which glmer also computes."""
-    results = tg.glmm(formula, data, protocol).fit()
+    results = tg.glmm(formula, data, protocol).fit(method)
     return results, results.bse_fe
 
 
-def against_glmer(feature, size, formula, data, protocol, target, nodes=1):
+def against_glmer(feature, size, formula, data, protocol, target=2, nodes=1):
     theirs = formula.replace("correct + wrong", "cbind(correct, wrong)")
     peer = R("lme4", f'glmer({theirs}, d, binomial("probit"), nAGQ = {nodes})', data)
     ours = partial(fit, formula, data, protocol)
@@ -45,12 +45,12 @@ def real_data():
     formula = "different ~ PROD + (1 | RESP)"
     yield against_glmer("glmm, probit", "soup.csv", formula, soup, "anota", 3, nodes=15)
     formula = "different ~ PROD + (PROD | RESP)"
-    yield against_glmer("glmm, probit, slopes", "soup.csv", formula, soup, "anota", 2)
+    yield against_glmer("glmm, probit, slopes", "soup.csv", formula, soup, "anota")
     odour = pd.read_csv(PUBLIC_DATA / "odour_triangles.csv").eval("right = response == 'right'")
     odour["right"] = odour["right"].astype(int)
     for feature, extra in ("glmm, triangle", ""), ("glmm, triangle, crossed", " + (1 | test)"):
         formula = f"right ~ overlap + (1 | subject){extra}"
-        yield against_glmer(feature, "odour_triangles.csv", formula, odour, "triangle", 1)
+        yield against_glmer(feature, "odour_triangles.csv", formula, odour, "triangle")
     for tests in 26, 264:
         some = odour[odour["test"].isin(odour["test"].unique()[:tests])]
         ours = partial(tg.dprimes, fit("right ~ C(test) + (1 | subject)", some, "triangle")[0])
@@ -61,13 +61,11 @@ def jobs():
     yield from real_data()
     for judges in 10, 30, 300:
         size, panel = f"{judges} judges", simulate(judges)
-        job = against_glmer("glmm, triangle", size, INTERCEPT, panel, "triangle", 1)
+        job = against_glmer("glmm, triangle", size, INTERCEPT, panel, "triangle")
         yield job
         arrays = panel[["correct", "wrong"]].to_numpy(), np.tile(np.eye(3), (judges, 1))
         model = partial(tg.ThurstoneGLMM, *arrays, "triangle", panel["judge"].to_numpy())
-        yield Job(
-            job.feature, "arrays", size, lambda model=model: model().fit().bse_fe, job.peers, 1
-        )
+        yield Job(job.feature, "arrays", size, lambda model=model: model().fit().bse_fe, job.peers)
 
     for feature, random, panel in (
         ("slopes", "(product | judge)", simulate(30, products=2)),
@@ -75,20 +73,35 @@ def jobs():
         ("crossed", "(1 | judge) + (1 | session)", simulate(30, sessions=4)),
     ):
         formula = f"correct + wrong ~ product + {random}"
-        yield against_glmer(
-            f"glmm, triangle, {feature}", "30 judges", formula, panel, "triangle", 1
-        )
+        yield against_glmer(f"glmm, triangle, {feature}", "30 judges", formula, panel, "triangle")
 
     panel = simulate(30)
     results = fit(INTERCEPT, panel, "triangle")[0]
     setup = 'm <- glmer(cbind(correct, wrong) ~ 0 + product + (1 | judge), d, binomial("probit"))'
-    for feature, ours, which in (
-        ("glmm, d′ intervals", partial(tg.dprimes, results), "beta_"),
-        ("glmm, sd interval", results.variance_components, "theta_"),
+    pooled = 'glm(cbind(correct, wrong) ~ product, binomial("probit"), d)'
+    for feature, ours, theirs in (
+        ("d′ intervals", partial(tg.dprimes, results), 'confint(m, "beta_", quiet = TRUE)'),
+        ("sd interval", results.variance_components, 'confint(m, "theta_", quiet = TRUE)'),
+        ("anova", partial(tg.anova, results), "anova(update(m, . ~ 1 + (1 | judge)), m)"),
+        ("variance test", results.variance_test, f"anova(m, {pooled})"),
+        ("predict", partial(results.predict, panel), 'predict(m, d, type = "response")'),
+        ("simulate", partial(results.simulate, 100), "simulate(m, 100)"),
     ):
-        peer = R("lme4", f'confint(m, "{which}", quiet = TRUE)', panel, setup)
-        yield Job(feature, "formula", "30 judges", ours, {"glmer": peer})
-    yield Job("glmm, each judge's d′", "formula", "30 judges", results.individual_dprimes)
+        peer = R("lme4", theirs, panel, setup)
+        yield Job(f"glmm, {feature}", "formula", "30 judges", ours, {"glmer": peer})
+    for feature, ours in (
+        ("pairs", partial(tg.pairwise, results, "product")),
+        ("each judge's d′", results.individual_dprimes),
+        ("share discriminating", results.share_discriminating),
+        ("pooling table", results.compare_pooling),
+    ):
+        yield Job(f"glmm, {feature}", "formula", "30 judges", ours)
+    theirs = 'cbind(correct, wrong) ~ product, ~ 1 | judge, binomial("probit"), d, verbose = FALSE'
+    ours, peer = (
+        partial(fit, INTERCEPT, panel, "triangle", "pql"),
+        R("MASS", f"glmmPQL({theirs})", panel),
+    )
+    yield Job("glmm, pql", "formula", "30 judges", ours, {"glmmPQL": peer})
 
     for judges in 1000, 10_000:
         trials = simulate(judges, products=4, sessions=25, trials=1)

@@ -8,7 +8,7 @@ import pandas as pd
 
 from thurstone_glm._checks import unknown
 from thurstone_glm._types import Array
-from thurstone_glm.design.columns import as_frame, encode
+from thurstone_glm.design.columns import as_frame, encode, with_spellings
 from thurstone_glm.design.groups import group_rows
 from thurstone_glm.design.matrix import Design
 from thurstone_glm.design.random_effects import RandomTerm
@@ -43,7 +43,8 @@ class RandomDesign(NamedTuple):
 
     def codes_of(self, data: Any) -> Array:
         """The levels of new rows: −1 where the group is missing or not given."""
-        table, names = as_frame(data), list(self.levels.names)
+        names = list(self.levels.names)
+        table = with_spellings(as_frame(data), names)
         if not all(name in table.columns for name in names):
             return np.full(len(table), -1)
         columns, gaps = zip(*(encode(table[name]) for name in names), strict=True)

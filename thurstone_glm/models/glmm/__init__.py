@@ -1,4 +1,15 @@
-"""The Thurstonian mixed model, for judges who repeat their tests."""
+"""The Thurstonian mixed model, for judges who repeat their tests.
+
+The modules, from the data to the results:
+
+- The data in working form: `structure` builds a `panel`.
+- One effect's integral: `rows`, `integral`, `blocks`.
+- Likelihoods, which share `marginal`. Exact: `quadrature`, and `lattice` for one intercept.
+  Approximate: `laplace`, on `sparse` and `smoothing`, with `correction`. `methods` chooses.
+- Fitting: `maximum`, with `rivals` and `settle`; or `pql`. `solve` returns either.
+- Inference: `solution`, `slices`, `small_sample`, `variances`, `pooling`.
+- The groups' own effects: `posterior_effects`, `effect_limits`, `individuals`, `prediction`.
+"""
 
 from thurstone_glm.models.glmm.model import ThurstoneGLMM, glmm
 from thurstone_glm.models.glmm.results import ThurstoneGLMMResults

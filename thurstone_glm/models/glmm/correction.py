@@ -23,9 +23,9 @@ from thurstone_glm.models.glmm.rows import shape_of
 
 _WORTH_A_THIRD = 0.2  # two principal components of the effects are corrected, or three above this
 _WORTH_RENEWING = 0.03  # the gain of a move by a quarter of a standard error
-# An error is nearly linear across the likelihood if its shift times the widest SE is below this.
+# An error is nearly linear across the likelihood if its shift times its `doubt` is below this.
 _SLIGHT = 0.045
-_SHARP = 200.0  # information, from which a level's likelihood is as good as normal
+_SHARP = 50.0  # information over √levels, from which their likelihoods are as good as normal
 _FAINT = 0.05  # effects whose prior the data bend by less than this have no error
 _CAUTIOUS = 0.3  # the most that an error is taken to change, if it cannot be followed
 _STEP = 0.01
@@ -72,6 +72,12 @@ class _Error:
     @property
     def noise(self) -> float:
         return max(self.exact.noise, self._matched.noise)
+
+    def doubt(self, covariance: Array) -> float:
+        """The widest standard error among what the error depends on: the rows' η, and the sds."""
+        basis = self._predictor.matrix
+        rows = np.vdot(basis.T @ basis, covariance) / len(basis)
+        return np.sqrt(max(rows, *dots(self._to_root @ covariance, self._to_root)))
 
     def _move_to(self, point: Array, normal: Normal) -> Array:
         """Put the other effects at their means, and return the point for the main ones alone.
@@ -138,7 +144,6 @@ class Corrected(MarginalLikelihood):
         normal = rough.posterior_at(near)
         self._near, (self._value_near, _, curvature) = near, rough.figures(normal)
         covariance = np.linalg.inv(curvature)
-        widest = np.sqrt(np.diag(covariance).max())
         for error in _errors(rough, near, normal):
             value, gradient = error.at(near, normal)
             if value == -np.inf and not follow:
@@ -146,7 +151,7 @@ class Corrected(MarginalLikelihood):
             self._value_near += value
             moved = shift(gradient, covariance)
             # An error that is flat at a variance of 0 may not stay so along a profile.
-            slight = error.sd > SMALL_SD and moved * widest < _SLIGHT
+            slight = error.sd > SMALL_SD and moved * error.doubt(covariance) < _SLIGHT
             most = (moved + 0.1) * (_REACH + 3 * moved) if slight else _CAUTIOUS
             tangent = slight or not follow
             self._errors.append(_Tangent(panel, near, value, gradient, most) if tangent else error)
@@ -180,7 +185,8 @@ def _errors(rough: MatchedMoments, near: Array, normal: Normal) -> Iterator[_Err
     panel, waiting = rough.panel, []
     for grouping, codes in enumerate(panel.codes):
         squares = (panel.effects[:, panel.owner == grouping] ** 2).T * normal.precision.weights
-        if not min(np.bincount(codes, each).min() for each in squares) > _SHARP:
+        enough = _SHARP * min(np.sqrt(codes.max() + 1), 4)
+        if not min(np.bincount(codes, each).min() for each in squares) > enough:
             waiting.append(grouping)
     sds = np.bincount(panel.owner, np.abs(near[panel.diagonal]))
     single = [g for g in waiting if (panel.owner == g).sum() == 1 and sds[g] > _WORTH_A_THIRD]
@@ -196,10 +202,13 @@ def _errors(rough: MatchedMoments, near: Array, normal: Normal) -> Iterator[_Err
 
 def _drift(rough: MatchedMoments, near: Array, normal: Normal) -> Array:
     """The part of the means' derivatives that comes from the change in the rows' curves."""
-    moved = [rough.posterior_at(point) for point in near + _STEP * np.eye(near.size)]
-    slopes = np.stack([each.mean - normal.mean for each in moved], axis=2) / _STEP
-    settled = np.isfinite([each.value + normal.value for each in moved])
-    return np.where(settled, slopes - normal.mean_slopes(rough.panel), 0)
+    drift = -normal.mean_slopes(rough.panel)
+    for place, point in enumerate(near + _STEP * np.eye(near.size)):
+        moved = rough.posterior_at(point)
+        drift[:, :, place] += (moved.mean - normal.mean) / _STEP
+        if not np.isfinite(moved.value + normal.value):
+            drift[:, :, place] = 0
+    return drift
 
 
 def shift(gradient: Array, covariance: Array) -> float:

@@ -10,6 +10,7 @@ from scipy.special import betaincinv, ndtr
 
 from thurstone_glm._checks import unknown
 from thurstone_glm._types import Array
+from thurstone_glm.design.columns import with_spellings
 from thurstone_glm.design.random_design import RandomDesign, number_levels
 from thurstone_glm.fitting.boundary import Boundary
 from thurstone_glm.fitting.solution import Solution
@@ -26,27 +27,16 @@ _WIDE_SD = 5.0
 def individual_dprimes(
     model: Any, solution: Solution, by: By, group: str | None, reference: Any, conf_int: float
 ) -> pd.DataFrame:
-    term, link, panel = _term(model, group), model.protocol, model.structure.panel
-    judges = {name: term.levels.get_level_values(name)[term.codes] for name in term.levels.names}
-    labels, targets, counts = _averages(model, solution, term, judges, by, reference)
+    link, panel = model.protocol, model.structure.panel
+    labels, targets, counts = _averages(model, solution, _term(model, group), by, reference)
     estimate, se, lower, upper = effect_limits(panel, solution, targets, conf_int)
     # Where everybody guesses or is perfect, the data do not say how alike the judges are. So a
     # judge's interval takes in both the panel's and that of his or her own trials.
-    stuck = _stuck(solution, targets.fixed)
-    if stuck.any():
-        distinct, which = np.unique(targets.fixed[stuck].round(12), axis=0, return_inverse=True)
-        rows = distinct @ np.linalg.pinv(panel.predictor.to_params, rcond=0)
-        shift = targets.offset[stuck] - (rows @ solution.coordinates.shift)[which.ravel()]
-        own = (
-            estimate[stuck] - targets.offset[stuck] - targets.fixed[stuck] @ _fixed(model, solution)
-        )
-        limits = np.tile([-np.inf, np.inf], (len(rows), 1))
-        if len(rows) <= _MOST_PROFILES:
-            limits = solution.limits(rows, conf_int)
-        elif counts is not None:
-            limits = np.repeat(solution.estimates(rows)[:, None], 2, axis=1)
-        figures = np.column_stack([solution.estimates(rows), limits])
-        estimate[stuck], lower[stuck], upper[stuck] = figures[which.ravel()].T + shift + own
+    if (stuck := _stuck(solution, targets.fixed)).any():
+        fixed = targets.fixed[stuck]
+        own = estimate[stuck] - fixed @ _fixed(model, solution)
+        figures = _panel_figures(model, solution, fixed, conf_int, counts is not None)
+        estimate[stuck], lower[stuck], upper[stuck] = figures + own
         se[stuck] = np.nan
         if counts is not None:
             least, most = _own_limits(link, counts[:, stuck], conf_int)
@@ -70,16 +60,29 @@ def share_above(
     if not np.isfinite(dprime0) or (dprime0 < 0 and not model.protocol.signed):
         raise ValueError(f"dprime0 must be a d′ that the protocol can have, not {dprime0!r}.")
     term = _term(model, group)
-    judges = {name: term.levels.get_level_values(name)[term.codes] for name in term.levels.names}
-    labels, targets, _ = _averages(model, solution, term, judges, by, reference)
+    labels, targets, _ = _averages(model, solution, term, by, reference)
     excess = targets.fixed @ _fixed(model, solution) + targets.offset - dprime0
     sd = np.linalg.norm(
         targets.effects @ model.structure.panel.root(solution.maximum.point), axis=1
     )
     # Averaging over the judges' own rows allows for predictors such as their age.
     shares = pd.Series(ndtr((excess - 1e-9) / (sd + 1e-15)), labels, name="share")
-    levels = list(labels.names[len(judges) :])
+    levels = list(labels.names[term.levels.nlevels :])
     return shares.groupby(level=levels).mean() if levels else float(shares.mean())
+
+
+def _panel_figures(
+    model: Any, solution: Solution, fixed: Array, conf_int: float, has_own_limits: bool
+) -> Array:
+    """The estimates and limits of functions of the working fixed effects: (3, functions)."""
+    distinct, which = np.unique(fixed.round(12), axis=0, return_inverse=True)
+    rows = distinct @ np.linalg.pinv(model.structure.panel.predictor.to_params, rcond=0)
+    figures = np.tile(solution.estimates(rows), (3, 1))
+    if len(rows) <= _MOST_PROFILES:
+        figures[1:] = solution.limits(rows, conf_int).T
+    elif not has_own_limits:
+        figures[1:] = [[-np.inf], [np.inf]]
+    return (figures - rows @ solution.coordinates.shift)[:, which.ravel()]
 
 
 def _own_limits(link: ThurstoneLink, counts: Array, conf_int: float) -> Array:
@@ -109,12 +112,7 @@ def _term(model: Any, group: str | None) -> RandomDesign:
 
 
 def _averages(
-    model: Any,
-    solution: Solution,
-    term: RandomDesign,
-    judges: dict[str, Any],
-    by: By,
-    reference: Any,
+    model: Any, solution: Solution, term: RandomDesign, by: By, reference: Any
 ) -> tuple[pd.Index, Targets, Array | None]:
     """The mean η of each judge's trials at each level of `by`, less that at `reference`.
 
@@ -126,9 +124,10 @@ def _averages(
             f"In {model.protocol.name}, d′ is a difference between two samples. Give by= and "
             "reference=, the level to measure from."
         )
-    table = pd.DataFrame() if model.design is None else model.design.table
+    table = pd.DataFrame() if model.design is None else with_spellings(model.design.table, names)
     if strangers := [name for name in names if name not in table.columns]:
         raise unknown("column of the model's formula", strangers[0], table.columns)
+    judges = {name: term.levels.get_level_values(name)[term.codes] for name in term.levels.names}
     labels, codes = number_levels(judges | {name: table[name] for name in names})
 
     panel, alike = model.structure.panel, model.structure.alike

@@ -181,8 +181,11 @@ class MatchedMoments(NormalApproximation):
         self.curves = np.zeros((2, panel.cell.size)) if curves is None else curves
         kept = min(MOST_VISITED, 1 + VISITED_ROWS // panel.cell.size)
         self._visited: deque[tuple[Array, Array]] = deque(maxlen=kept)
+        self._last: tuple[Array, Normal] | None = None
 
     def posterior_at(self, point: Array) -> Normal:
+        if self._last and np.array_equal(point, self._last[0]):
+            return self._last[1]
         # The members of a batch take turns, so the last point is seldom the nearest.
         if self._visited:
             gaps = np.abs([visited for visited, _ in self._visited] - point).sum(axis=1)
@@ -190,6 +193,7 @@ class MatchedMoments(NormalApproximation):
         normal = super().posterior_at(point)
         if normal.value > -np.inf:
             self._visited.append((point.copy(), self.curves))
+        self._last = point.copy(), normal
         return normal
 
     def posterior(self, fixed: Array, loadings: Array) -> Normal:

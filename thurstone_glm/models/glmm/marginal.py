@@ -11,7 +11,7 @@ from thurstone_glm.models.binomial import has_kink
 from thurstone_glm.models.glmm.panel import FIRST_SD, LARGEST_SD, SMALL_SD, Panel
 from thurstone_glm.models.glmm.rivals import floor_rivals
 
-_RESOLUTION = 2e-5  # the gain of a move by a 160th of a standard error
+RESOLUTION = 2e-5  # the gain of a move by a 160th of a standard error
 _KINK_WIDTHS = (3e-2, 1e-3, 3e-5, 1e-6)
 
 
@@ -34,7 +34,7 @@ class MarginalLikelihood(Likelihood):
         self.upper = np.full(panel.predictor.size + panel.free[0].size, LARGEST_SD)
         self.upper[: panel.predictor.size] = np.inf
         self.lower = -self.upper
-        self.resolution = _RESOLUTION if panel.owner.size > 1 and not panel.link.signed else 0.0
+        self.resolution = RESOLUTION if panel.owner.size > 1 and not panel.link.signed else 0.0
         self._latest: tuple[Array, tuple[float, Array, Array]] | None = None
 
     @abstractmethod

@@ -1,15 +1,18 @@
 """Penalised quasi-likelihood on single trials with a free residual scale, as MASS::glmmPQL."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from thurstone_glm._types import Array
+from thurstone_glm.fitting.likelihood import Likelihood
 from thurstone_glm.fitting.maximise import Maximum, maximise
 from thurstone_glm.models.glmm.laplace import Normal, NormalApproximation
 from thurstone_glm.models.glmm.panel import FIRST_SD, SMALL_SD, Panel, dots
 from thurstone_glm.models.glmm.sparse import Precision
 
+_LEAST_DAMPING = 1e-4
 _NO_INFORMATION = 1e-2  # a standard error of 10 in d′
 
 
@@ -26,11 +29,15 @@ class WorkingModel(NormalApproximation):
     def __init__(self, panel: Panel) -> None:
         super().__init__(panel)
         self.trials = (panel.correct + panel.wrong).sum()
-        self.variance = 1.0
+        self.variance, self.resolution = 1.0, 0.0
+
+    def stages(self) -> Sequence[Likelihood]:
+        return (self,)  # whatever the link, it has no kink
 
     def linearise(self, eta: Array) -> None:
         correct, wrong = self.panel.correct, self.panel.wrong
         logs, (up, down) = self.panel.link.log_probabilities(eta, 1)
+        self._latest = None
         self._eta, self._score = eta, correct * up + wrong * down
         self._weights = (correct + wrong) * (1e-10 - up * down)
         odds = np.exp(np.clip(logs[0] - logs[1], -30, 30))
@@ -51,7 +58,8 @@ class WorkingModel(NormalApproximation):
 def fit_quasi(panel: Panel, maxiter: int) -> QuasiFit | None:
     """Fit working models in turn until the linear predictor settles.
 
-    There is no estimate where the working weights vanish: at chance, or at 100%.
+    There is no estimate where the working weights vanish: at chance, or at 100%. Nor is there
+    where some groups' predictors swing on and off the floor for ever.
     """
     if panel.pooled[1].diverging.any():
         return None
@@ -60,11 +68,15 @@ def fit_quasi(panel: Panel, maxiter: int) -> QuasiFit | None:
     eta = panel.predictor.eta(point)[panel.cell]
     trials = panel.correct + panel.wrong
     converged, iterations, last, damping = False, 0, np.inf, 1.0
-    while not converged and iterations < maxiter:
+    while not converged:
+        if iterations == maxiter or damping < _LEAST_DAMPING:
+            return None
         iterations += 1
         working.linearise(eta)
         point[panel.diagonal[np.abs(point[panel.diagonal]) < SMALL_SD]] = FIRST_SD / 2
-        point = maximise(working, point[None]).points[0]
+        # A working model that is about to be replaced need not be fitted to the last digit.
+        tolerance = np.clip(1e-6 * last, 1e-11, 1e-3)
+        point = maximise(working, point[None], tolerance=tolerance).points[0]
         normal = working.posterior_at(point)
         step = panel.predictor.eta(point)[panel.cell] - eta
         step += dots(normal.precision.loadings, normal.mean)
@@ -83,5 +95,5 @@ def fit_quasi(panel: Panel, maxiter: int) -> QuasiFit | None:
     covariance[:size, :size] = np.linalg.inv(information) * working.trials / (working.trials - size)
     covariance[size:, size:] = np.linalg.pinv(working.information(point)[size:, size:])
     point[size:] *= scale * (np.abs(point[size:]) > 1e-4)
-    maximum = Maximum(point, np.nan, converged, iterations)
+    maximum = Maximum(point, np.nan, True, iterations)
     return QuasiFit(maximum, covariance * scale**2, float(scale), normal.mean / scale)

@@ -38,6 +38,11 @@ def new_rows(
 ) -> MixedRows:
     """The rows that `predict` was asked about."""
     terms = [] if effects == "median" else model.terms
+    if (groups is not None or exog_re is not None) and (exog is None or model.design is not None):
+        raise ValueError(
+            "groups= and exog_re= go with the new rows of a model built from arrays. For a "
+            "formula, the groups are columns of the new data."
+        )
     if exog is None:
         rows, known = model.rows, effects == "known"
         parts = [(t.codes if known else np.full(t.codes.size, -1), t.matrix) for t in terms]
@@ -47,6 +52,8 @@ def new_rows(
     if model.design is None:
         table = pd.DataFrame(index=table.index)
         for term, (_, column) in zip(model.terms, pd.DataFrame(groups).items(), strict=False):
+            if len(column) != len(table):
+                raise ValueError(f"groups needs a value for each of the {len(table)} new rows.")
             table[term.group] = column.to_numpy()
         matrices = [np.ones((len(fixed), 1)) for _ in terms]
         if terms and not np.array_equal(terms[0].matrix, np.ones((model.rows.correct.size, 1))):

@@ -6,7 +6,7 @@ The exact integral has by then smoothed the kinks that would spoil that rule.
 """
 
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import product
 from typing import Any
 
@@ -22,10 +22,10 @@ from thurstone_glm.models.glmm.laplace import (
 )
 from thurstone_glm.models.glmm.marginal import MarginalLikelihood
 from thurstone_glm.models.glmm.panel import Panel, parents
-from thurstone_glm.models.glmm.rows import shape_of
+from thurstone_glm.models.glmm.rows import ROW_ERROR, shape_of
 
 OUTER_ERROR = 2e-3  # in log-likelihood, that the outer rule is held to
-_USUAL_CLUSTERS = 30
+_USUAL_CLUSTERS, _USUAL_LEVELS = 30, 120
 # Ever finer Gauss–Hermite rules along each outer effect, by the number of those.
 OUTER_NODES = {1: (5, 9, 17, 35, 71), 2: (5, 7, 11, 21)}
 
@@ -57,16 +57,15 @@ class Quadrature(MarginalLikelihood):
         inner, outer = groupings
         self._inner, self.nodes = panel.owner == inner, nodes
         count = panel.owner.size - 1
-        roots, weights = np.polynomial.hermite_e.hermegauss(nodes)
-        grid = np.array(list(product(range(roots.size), repeat=count)), dtype=int)
-        self._roots = roots[grid]
-        self._log_weights = (np.log(weights / weights.sum()) + roots**2 / 2)[grid].sum(axis=1)
+        self._roots, self._log_weights = _outer_rule(nodes, count)
         self._guide = (guide or normal_approximation(panel, ROUGH_TOLERANCE)) if count else None
         crowded = np.bincount(panel.codes[inner]).max() > shape_of(panel.link).most_kinks
         self.noise = OUTER_ERROR if count else 1e-4 if crowded and not panel.link.signed else 1e-6
+        self.noise += ROW_ERROR * (panel.correct.sum() + panel.wrong.sum())
         self._codes = panel.codes[inner], panel.codes[outer]
-        # An error moves the estimates, in standard errors, by its size over √clusters.
-        self._allowed = OUTER_ERROR * np.sqrt(max(1, panel.codes[outer].max() / _USUAL_CLUSTERS))
+        # An error moves the estimates, in standard errors, by its size over √levels.
+        sizes = (self._codes[0].max() / _USUAL_LEVELS, self._codes[1].max() / _USUAL_CLUSTERS)
+        self._allowed = OUTER_ERROR * np.sqrt(max(1, *sizes))
 
     @property
     def trusted(self) -> bool:
@@ -79,9 +78,9 @@ class Quadrature(MarginalLikelihood):
         rule, value = self, np.nan
         for nodes in [count for count in counts if count > self.nodes]:
             # An even rule's nodes lie between those of the odd ones on either side of it.
-            even = Quadrature(self.panel, nodes - 1, self._guide).value(near)
+            even = self._with_nodes(nodes - 1).value(near)
             if not abs(even - value) <= self._allowed / 2:
-                rule = Quadrature(self.panel, nodes, self._guide)
+                rule = self._with_nodes(nodes)
                 value = rule.recall(near)[0]
             rule.noise = max(self._allowed, abs(even - value))
             if rule.noise <= self._allowed:
@@ -90,8 +89,12 @@ class Quadrature(MarginalLikelihood):
 
     @cached_property
     def _blocks(self) -> list[Block]:
-        blocks = (distinct(self.panel, block) for block in padded(self.panel, *self._codes))
-        return list(in_parts(blocks, ROWS_AT_ONCE // len(self._roots)))
+        return [distinct(self.panel, block) for block in padded(self.panel, *self._codes)]
+
+    def _with_nodes(self, nodes: int) -> "Quadrature":
+        rule = Quadrature(self.panel, nodes, self._guide)
+        rule._blocks = self._blocks
+        return rule
 
     def at(self, point: Array) -> tuple[float, Array, Array]:
         value, gradient, hessian = 0.0, np.zeros(point.size), np.zeros((point.size, point.size))
@@ -111,7 +114,7 @@ class Quadrature(MarginalLikelihood):
     def _by_block(self, point: Array, order: int) -> Iterator[tuple[Any, ...]]:
         fixed, loadings = self.panel.predictor.eta(point), self.panel.loadings(point)
         normal = self._guide.moments(point) if self._guide else None
-        for block in self._blocks:
+        for block in in_parts(self._blocks, ROWS_AT_ONCE // len(self._roots)):
             yield self._integrate(block, fixed, loadings[block.rows], normal, order)
 
     def _axes(
@@ -181,6 +184,14 @@ class Quadrature(MarginalLikelihood):
         hessian = posterior.hessian(*moves, gradients, np.repeat(counted.ravel(), shape[2]))
         spread = ((by_node - means) * np.sqrt(counted)[:, :, None]).reshape(-1, len(hessian))
         return block.copies @ values, block.copies @ means[:, 0], hessian + spread.T @ spread
+
+
+@cache
+def _outer_rule(nodes: int, count: int) -> tuple[Array, Array]:
+    """Gauss–Hermite's grid over `count` effects, and its log weights over the normal density."""
+    roots, weights = np.polynomial.hermite_e.hermegauss(nodes)
+    grid = np.array(list(product(range(nodes), repeat=count)), dtype=int)
+    return roots[grid], (np.log(weights / weights.sum()) + roots**2 / 2)[grid].sum(axis=1)
 
 
 def _axes_along_the_data(loadings: Array, trials: Array) -> Array:

@@ -250,11 +250,6 @@ class ThurstoneGLMMResults(Results):
         values = eta if linear else prediction.mean_pc(self.model.protocol, eta, sd)
         return pd.Series(values, new.labels)
 
-    @property
-    def fittedvalues(self) -> pd.Series:
-        """The probability of a correct answer in each row fitted, for its own groups."""
-        return self.predict()
-
     def draw_response(self, rng: np.random.Generator) -> Array:
         """New answers from new groups, drawn from the fitted population."""
         return prediction.draw_response(self.model, self.solution.maximum.point, rng)
@@ -271,8 +266,8 @@ class ThurstoneGLMMResults(Results):
         notes, components = super().notes(), self.variance_components(None)
         if self._asked == "pql" != self.method:
             notes.append(
-                "PQL has no estimate for results at chance or at 100%, so this is the "
-                "maximum-likelihood fit."
+                "PQL has no estimate here, as happens with results at chance or at 100%, so this "
+                "is the maximum-likelihood fit."
             )
         if (components["sd"] == 0).any():
             notes.append("An sd of 0 means that those groups differ no more than chance explains.")
@@ -291,8 +286,15 @@ class ThurstoneGLMMResults(Results):
             "gives their likelihood intervals."
         )
 
-    def summary(self) -> Summary:
-        """The fit, laid out for reading."""
+    def summary(self, conf_int: float | None = None) -> Summary:
+        """The fit, laid out for reading.
+
+        Parameters
+        ----------
+        conf_int : float, optional
+            Add likelihood intervals of this level, and each coefficient's test against 0. With
+            several random effects they take far longer than the fit.
+        """
         model = self.model
         sizes = {term.group: len(term.levels) for term in model.terms}
         facts = {"Formula": model.formula} if model.formula else {}
@@ -306,8 +308,12 @@ class ThurstoneGLMMResults(Results):
             facts["Residual scale"] = np.sqrt(self.scale)
         else:
             facts |= {"Log-likelihood": self.llf, "AIC": self.aic}
-        components = self.variance_components(None).set_index(["group", "term"])
-        tables = {"Fixed effects": self.coefficients(), "Random effects": components}
+        fixed, components = self.coefficients(), self.variance_components(conf_int)
+        if conf_int is not None:
+            level = check_probability("conf_int", conf_int)
+            fixed = fixed.join(self.conf_int(1 - level)).assign(pvalue=self.pvalues)
+            facts["Intervals"] = f"{100 * level:g}%"
+        tables = {"Fixed effects": fixed, "Random effects": components.set_index(["group", "term"])}
         if len(correlations := self.correlations()):
             tables["Correlations"] = correlations.set_index(["group", "term", "other"])
         return Summary("Thurstonian mixed model", facts, tables, self.notes())

@@ -33,16 +33,19 @@ def floor_rivals(panel: Panel, point: Array, value: float) -> list[Array]:
     eta, sd = predictor.eta(point), max(abs(point[-1]), FIRST_SD)
     starts = []
     if predictor.saturated and eta.size > 1:
-        for cell in np.flatnonzero(eta < 0.5 * sd)[:_MOST_CELLS]:
-            starts.append(point.copy())
+        for cell in np.flatnonzero(eta < 0.5 * sd + 0.4)[:_MOST_CELLS]:
+            starts.append(np.append(eta, max(abs(point[-1]), FIRST_SD / 2)))
             starts[-1][cell] = 0.5 if eta[cell] < -sd else -3 * sd
-    mean = np.average(eta[panel.cell], weights=panel.correct + panel.wrong)
-    if eta.min() < 1.5 * sd if panel.codes[0].max() < MANY_GROUPS else mean < 0.75 * sd:
-        starts += scan(panel, point, value - _PROMISING)
+    if panel.codes[0].max() < MANY_GROUPS:
+        doubtful = eta.min() < 1.5 * sd or np.mean(panel.wrong == 0) > 0.05
+    else:
+        doubtful = np.average(eta[panel.cell], weights=panel.correct + panel.wrong) < 0.75 * sd
+    if doubtful:
+        starts += _scan(panel, point, value - _PROMISING)
     return starts
 
 
-def scan(panel: Panel, point: Array, least: float) -> list[Array]:
+def _scan(panel: Panel, point: Array, least: float) -> list[Array]:
     """The best starts on a grid, of those that reach `least` and are not close to `point`."""
     effects, codes = panel.effects[:, 0], panel.codes[0]
     alike = group_rows([panel.cell, effects], effects.size)
@@ -50,9 +53,12 @@ def scan(panel: Panel, point: Array, least: float) -> list[Array]:
     loading = effects[alike.first] / largest
     patterns = _patterns(panel, panel.predictor.eta(point))[:, cell]
     patterns = patterns[: 1 + _MOST_NUMBERS // (len(_MASSES) * max(cell.size, codes.max()))]
-    # The first cell to leave the floor does so at a shift of 0, where the grid is finest.
+    # The best imperfect cell leaves the floor at a shift of 0, where the grid is finest.
     moves = loading > 0.1
-    patterns -= (patterns[:, moves] / loading[moves]).max(axis=1, keepdims=True) * loading
+    leading = moves & (panel.by_cell(panel.wrong) > 0)[cell]
+    if not leading.any():
+        return []
+    patterns -= (patterns[:, leading] / loading[leading]).max(axis=1, keepdims=True) * loading
     patterns[1:, ~moves] = patterns[0, ~moves]
 
     eta = patterns.T[:, :, None] + loading[:, None, None] * _SHIFTS
@@ -64,7 +70,7 @@ def scan(panel: Panel, point: Array, least: float) -> list[Array]:
     values = np.log(np.exp(np.maximum(heights - peaks, -200)) @ _MASSES.T) + peaks
     values = values.reshape(-1, len(patterns), *_MEANS.shape).sum(axis=0)
     close = np.abs(np.log(_SDS[:, :, 0] / (abs(point[-1] * largest) + 1e-9))) < 1
-    values[:, close] = -np.inf
+    values[(np.abs(patterns - patterns[0]).max(axis=1) < 1)[:, None, None] & close] = -np.inf
 
     starts = []
     for band, within in enumerate(values.swapaxes(0, 1)):
@@ -72,25 +78,25 @@ def scan(panel: Panel, point: Array, least: float) -> list[Array]:
         for pattern in np.unique(-best.round(2), return_index=True)[1][:2]:
             if best[pattern] > least:
                 sd, mean = np.unravel_index(within[pattern].argmax(), within.shape[1:])
-                targets = np.bincount(cell, patterns[pattern] + _MEANS[band, sd, mean] * loading)
-                targets = (targets / np.bincount(cell))[None]
+                moved = patterns[pattern] + _MEANS[band, sd, mean] * loading
+                targets = (np.bincount(cell, moved) / np.bincount(cell))[None]
                 fixed = panel.predictor.nearest(targets, np.ones(targets.shape))
                 starts.append(np.append(fixed, _SDS[band, sd] / largest))
     return starts
 
 
 def _patterns(panel: Panel, eta: Array) -> Array:
-    """The cells as fitted, level, pooled, steeper, and with each of the best raised alone."""
+    """The cells as fitted, pooled, level, flatter and steeper; and with the best ones raised."""
+    predictor = panel.predictor
     if eta.size == 1:
         return eta[None]
     trials = panel.by_cell(panel.correct + panel.wrong)
     excess = (panel.by_cell(panel.correct) - panel.link.chance * trials) / np.sqrt(trials)
     alone = np.argsort(-excess)[:_MOST_CELLS, None] == np.arange(eta.size)
-    targets = np.vstack([np.zeros(eta.size), alone]) + panel.predictor.offset
-    level, *raised = panel.predictor.eta(panel.predictor.nearest(targets, np.ones(targets.shape)))
+    targets = np.vstack([np.zeros(eta.size), alone, alone.cumsum(axis=0)[1:-1]]) + predictor.offset
+    level, *raised = predictor.eta(predictor.nearest(targets, np.ones(targets.shape)))
     trends = np.array(raised) - level
     trends /= np.ptp(trends, axis=1, keepdims=True) + 1e-3
-    pooled = panel.predictor.eta(panel.pooled[0].point)
-    return np.vstack(
-        [eta, level, pooled, level + 6 * (eta - level), level + 1.5 * trends, level + 20 * trends]
-    )
+    scaled = np.outer([0, 0.4, 6], eta - level)
+    pooled = predictor.eta(panel.pooled[0].point)
+    return np.vstack([eta, pooled, level + np.vstack([scaled, 1.5 * trends, 20 * trends])])

@@ -9,7 +9,8 @@ from thurstone_glm._types import Array
 from thurstone_glm.links import ThurstoneLink
 from thurstone_glm.models.binomial import has_kink, link_extremes
 
-_CELLS_PER_UNIT = 512  # so that a parabola is within 1e-10 of a log-probability
+_CELLS_PER_UNIT = 512
+ROW_ERROR = 1e-11  # of the parabolas below, in log-likelihood a trial; 1e-10 at the very most
 _NUMBERS_AT_ONCE = 8192  # so that temporaries stay in the processor's cache
 # Among more rows than this, each kink is too slight to need its own cut. A step in the
 # curvature, as the unsigned protocols have, matters far less than a step in the slope.

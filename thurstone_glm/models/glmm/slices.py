@@ -13,7 +13,7 @@ from scipy.linalg import orth
 
 from thurstone_glm._types import Array
 from thurstone_glm.fitting.predictor import Predictor
-from thurstone_glm.models.glmm.marginal import MarginalLikelihood
+from thurstone_glm.models.glmm.marginal import RESOLUTION, MarginalLikelihood
 from thurstone_glm.models.glmm.methods import likelihood_of
 
 MANY_COEFFICIENTS = 30
@@ -39,8 +39,6 @@ def slice_through(
         offset=panel.predictor.eta(point[:size] - basis @ within),
     )
     panel, point = replace(panel, predictor=predictor), np.append(within, point[size:])
-    return (
-        likelihood_of(panel, likelihood.method, point),
-        point,
-        np.append(row[:size] @ basis, row[size:]),
-    )
+    sliced = likelihood_of(panel, likelihood.method, point)
+    sliced.resolution = RESOLUTION  # a slice is itself an approximation
+    return sliced, point, np.append(row[:size] @ basis, row[size:])

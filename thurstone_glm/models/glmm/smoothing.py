@@ -12,6 +12,7 @@ from thurstone_glm.models.glmm.integral import ROWS_AT_ONCE, Integrands, Posteri
 from thurstone_glm.models.glmm.rows import row_terms, shape_of
 
 _REACH = 8.0
+_FEW_ROWS = 400
 # Gauss rules: their nodes, and the most that a row may bend and shift the standard normal curve.
 _RULES = ((6, 0.4, 1.0), (12, 1.2, 2.5), (28, 3.0, 4.0))
 
@@ -24,8 +25,11 @@ def smoothed_rows(
     results, waiting = np.empty((3, mean.size)), np.ones(mean.size, dtype=bool)
     for nodes, most_bend, most_shift in () if link.signed else _RULES:
         suited = waiting & (bend < most_bend)
-        # A rule that would leave most rows to the next is not worth its overhead.
-        if nodes < _RULES[-1][0] and 2 * suited.sum() < waiting.sum():
+        # A rule that takes few rows and leaves some to the next is not worth its overhead.
+        if (
+            nodes < _RULES[-1][0]
+            and 2 * suited.sum() < waiting.sum() + _FEW_ROWS * (suited != waiting).any()
+        ):
             continue
         for part in _parts(suited):
             found = _by_one_rule(link, nodes, mean[part], sd[part], correct[part], wrong[part])
@@ -58,8 +62,8 @@ def _by_one_rule(
     floor = -mean / sd
     rule = np.ascontiguousarray(_truncated_rule(nodes)(np.clip(floor, -_REACH, _REACH)).T)
     t, log_weights = rule[:nodes], rule[nodes:]
-    counts = (np.broadcast_to(count, t.shape) for count in (correct, wrong))
-    heights, slopes = row_terms(link, mean + sd * t, *counts, order=1)
+    each_correct, each_wrong = (np.broadcast_to(count, t.shape) for count in (correct, wrong))
+    heights, slopes = row_terms(link, mean + sd * t, each_correct, each_wrong, 1)
     floored = np.where(floor > -_REACH, ndtr(floor), 0)
     at_chance = correct * np.log(link.chance) + wrong * np.log1p(-link.chance)
     flat = np.where(floored > 0, at_chance, -np.inf)
