@@ -62,9 +62,10 @@ def jobs():
     ours = lambda: tg.bootstrap(fit, n_boot=200, rng=0)  # noqa: E731
     yield Job("bootstrap", "formula", "200 refits", ours, peer("sensR", refits, "product", data))
     ours = lambda: tg.simulate_power(fit, [0, 1, 0, 0], n_sims=200, rng=0)  # noqa: E731
-    yield Job(
-        "simulate_power", "formula", "200 refits", ours, peer("sensR", refits, "product", data)
-    )
+    # The test of one contrast needs a second fit, with its two products merged.
+    tests = f"{refits[:-1]}; {refit.replace('product', 'merged')} }}"
+    peers = peer("sensR", tests, "product", data.assign(merged=list("aabc")))
+    yield Job("simulate_power", "formula", "200 tests", ours, peers)
 
     for products in (2, 20):
         data = study(6 * products, products=products, trials=60)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.optimize import brentq
+from scipy.special import ndtri
 
 from thurstone_glm._checks import check_probability
 from thurstone_glm._types import Array
@@ -19,6 +19,7 @@ from thurstone_glm.inference.linear import choose_method, require_estimable
 from thurstone_glm.inference.solutions import part_of, solution_of
 
 _SPANS_BEYOND = 2.0 ** np.arange(-3, 11)
+_MOST_STEPS = 60
 
 
 def crossing(
@@ -75,44 +76,42 @@ def crossing(
         raise ValueError(f"The target dprime must be a number above {least}, not {dprime!r}.")
     alpha = 1 - check_probability("conf_int", conf_int)
     cells = margins.grid(design, groups, at)
-    curves = [
-        _Curve(solution, name, cells.iloc[[row]], float(dprime), choose_method(solution, method))
-        for row in range(len(cells))
-    ]
-    return pd.DataFrame([curve.solve(alpha) for curve in curves], margins.labels(cells, groups))
+    curves = _Curves(solution, name, cells, float(dprime), choose_method(solution, method))
+    return pd.DataFrame(curves.solve(alpha), margins.labels(cells, groups))
 
 
-class _Curve:
-    """One group's d′ along the covariate."""
+class _Curves:
+    """Each group's d′ along the covariate. Methods take groups and values that broadcast."""
 
     def __init__(
-        self, solution: Solution, name: str, cell: pd.DataFrame, target: float, method: str
+        self, solution: Solution, name: str, cells: pd.DataFrame, target: float, method: str
     ) -> None:
-        self.solution, self.name, self.cell = solution, name, cell
+        self.solution, self.name, self.cells = solution, name, cells
         self.target, self.method, self.part = target, method, part_of(solution)
         seen = self.part.design.table[name]
         self.low, self.high = float(seen.min()), float(seen.max())
 
-    def rows(self, values: Any) -> Array:
-        values = np.atleast_1d(values)
-        cells = self.cell.iloc[np.zeros(len(values), dtype=int)].assign(**{self.name: values})
+    def rows(self, groups: Any, values: Any) -> Array:
+        groups, values = np.broadcast_arrays(groups, values)
+        cells = self.cells.take(groups.ravel()).assign(**{self.name: values.ravel()})
         rows = margins.marginal_rows(self.part.design, cells)
         return self.part.embed(rows, len(self.solution.names))
 
-    def excess(self, values: Any) -> Array:
-        return self.rows(values) @ self.solution.params - self.target
+    def excess(self, groups: Array, values: Array) -> Array:
+        return self.rows(groups, values) @ self.solution.params - self.target
 
-    def pvalues(self, values: Any) -> Array:
-        functions = Functions(self.solution, self.rows(values), self.method)
+    def scores(self, groups: Array, values: Array) -> Array:
+        """The evidence that d′ is not the target, as a normal score, which is nearly linear."""
+        functions = Functions(self.solution, self.rows(groups, values), self.method)
         statistics, df = functions.statistics(np.full(len(functions.rows), self.target))
-        return 2 * upper_tail(np.abs(statistics), df)
+        return np.nan_to_num(-ndtri(upper_tail(np.abs(statistics), df)), posinf=40)
 
     def domain(self) -> tuple[Array, float]:
         """Values over and beyond the data where the formula holds, and their lower bound."""
-        span = self.high - self.low
+        span, groups = self.high - self.low, np.arange(len(self.cells))[:, None]
         values, bound = np.linspace(self.low, self.high, 33), -np.inf
         with suppress(ValueError):
-            self.rows(above := self.high + span * _SPANS_BEYOND)
+            self.rows(groups, above := self.high + span * _SPANS_BEYOND)
             values = np.append(values, above)
         # A logarithm or a root allows only the second.
         for edge, below in (
@@ -120,38 +119,75 @@ class _Curve:
             (0.0, self.low * 2.0 ** -np.arange(1, 30, 2)),
         ):
             with suppress(ValueError):
-                self.rows(below)
+                self.rows(groups, below)
                 return np.union1d(below, values), edge
         return values, bound
 
     def solve(self, alpha: float) -> dict[str, Any]:
-        values, bound = self.domain()
-        require_estimable(self.solution, self.rows([self.low, self.high]), [self.name] * 2)
-        changes = np.flatnonzero(np.diff(self.excess(values) > 0))
-        if not changes.size:
+        (values, bound), groups = self.domain(), np.arange(len(self.cells))
+        ends = self.rows(groups[:, None], [self.low, self.high])
+        require_estimable(self.solution, ends, [self.name] * len(ends))
+        excess = self.excess(groups[:, None], values).reshape(len(groups), -1)
+        changes = np.diff(excess > 0)
+        if not changes.any(axis=1).all():
             raise ValueError(
                 f"The fitted d′ never reaches {self.target:g} along {self.name!r}. Choose a "
                 "target within the range that tg.dprimes shows."
             )
-        outside = np.maximum(self.low - values[changes + 1], values[changes] - self.high)
-        step = changes[np.argmin(np.where(outside < 0, -1, outside))]
-        estimate = self._root(self.excess, values[step], values[step + 1])
-        below, above = values[: step + 1][::-1], values[step + 1 :]
+        outside = np.maximum(self.low - values[1:], values[:-1] - self.high)
+        steps = np.where(changes, np.where(outside < 0, -1, outside), np.inf).argmin(axis=1)
+        pairs = np.array([steps, steps + 1])
+        estimates = _roots(self.excess, groups, values[pairs], excess[groups, pairs])
+        lower, upper = self._limits(estimates, values, pairs.ravel(), alpha).reshape(2, -1)
         return {
-            "estimate": estimate,
-            "lower": self._limit(estimate, below, alpha, bound),
-            "upper": self._limit(estimate, above, alpha, np.inf),
-            "extrapolated": not self.low <= estimate <= self.high,
+            "estimate": estimates,
+            "lower": np.maximum(lower, bound),
+            "upper": upper,
+            "extrapolated": (estimates < self.low) | (estimates > self.high),
         }
 
-    def _limit(self, estimate: float, outwards: Array, alpha: float, bound: float) -> float:
-        path = np.append(estimate, outwards)
-        for first in range(1, len(path), 8):
-            rejected = first + np.flatnonzero(self.pvalues(path[first : first + 8]) < alpha)
-            if rejected.size:
-                ends = path[rejected[0] - 1], path[rejected[0]]
-                return self._root(lambda value: self.pvalues(value) - alpha, *ends)
-        return bound
+    def _limits(self, estimates: Array, values: Array, places: Array, alpha: float) -> Array:
+        """All lower limits and then all upper ones, from `places` outwards through `values`."""
+        groups, signs = np.tile(np.arange(len(estimates)), 2), np.repeat([-1, 1], len(estimates))
+        critical = -ndtri(alpha / 2)
 
-    def _root(self, function: Callable[[Any], Array], one: float, other: float) -> float:
-        return brentq(lambda value: function(value)[0], one, other, xtol=1e-8 * abs(one - other))
+        def beyond(groups: Array, values: Array) -> Array:
+            return self.scores(groups, values) - critical
+
+        ends, heights = np.tile(estimates, (2, 2)), np.full((2, len(groups)), -critical)
+        walking, places = np.arange(len(groups)), places.copy()
+        while walking.size:
+            paths = places[walking, None] + signs[walking, None] * np.arange(4)
+            points = values.take(paths, mode="clip")
+            found = beyond(groups[walking, None], points).reshape(points.shape)
+            for column in range(points.shape[1]):
+                going = heights[1, walking] <= 0
+                for array, new in ((ends, points), (heights, found)):
+                    array[:, walking[going]] = array[1, walking[going]], new[going, column]
+            places[walking] = paths[:, -1] + signs[walking]
+            walking = np.flatnonzero((heights[1] <= 0) & (places >= 0) & (places < len(values)))
+        limits, crossed = signs * np.inf, heights[1] > 0
+        limits[crossed] = _roots(beyond, groups[crossed], ends[:, crossed], heights[:, crossed])
+        return limits
+
+
+def _roots(
+    function: Callable[[Array, Array], Array], groups: Array, ends: Array, heights: Array
+) -> Array:
+    """A root between each pair of `ends`, by the Illinois method.
+
+    scipy's solvers take one root at a time before 1.15, and each call here refits the model.
+    """
+    (far, near), (far_height, height) = ends.copy(), heights.copy()
+    tolerance = 1e-8 * np.abs(near - far)
+    for _ in range(_MOST_STEPS):
+        going = np.flatnonzero((np.abs(height) > 1e-8) & (np.abs(near - far) > tolerance))
+        if not going.size:
+            break
+        guess = (near - height * (near - far) / np.where(height, height - far_height, 1))[going]
+        found = function(groups[going], guess)
+        crossed = (found > 0) != (height[going] > 0)
+        far[going] = np.where(crossed, near[going], far[going])
+        far_height[going] = np.where(crossed, height[going], far_height[going] / 2)
+        near[going], height[going] = guess, found
+    return near

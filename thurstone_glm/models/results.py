@@ -32,6 +32,9 @@ class Fitted:
         """One new response for each of the fitted rows, drawn from the fitted model."""
         raise NotImplementedError
 
+    def _draw_responses(self, rng: np.random.Generator, count: int) -> Array:
+        return np.stack([self.draw_response(rng) for _ in range(count)], axis=1)
+
     def refit(self, response: Array) -> "Fitted":
         """The same model, fitted to a response like those that `draw_response` gives."""
         raise NotImplementedError
@@ -68,14 +71,13 @@ class Fitted:
         """
         generator = np.random.default_rng(rng)
         count = check_integer("n_sims", n_sims)
-        draws = np.stack([self.draw_response(generator) for _ in range(count)], axis=1)
+        draws = self._draw_responses(generator, count)
         columns = pd.RangeIndex(count, name="simulation")
         if draws.ndim == 3:
             categories = pd.Index(self.model.categories, name="category")
             columns = pd.MultiIndex.from_product([columns, categories])
-        return pd.DataFrame(
-            draws.reshape(len(draws), -1).astype(int), self.model.row_labels, columns
-        )
+        counts = draws.reshape(len(draws), -1).astype(int, copy=False)
+        return pd.DataFrame(counts, self.model.row_labels, columns, copy=False)
 
     def profile_conf_int(
         self, conf_int: float = 0.95, *, alpha: float | None = None

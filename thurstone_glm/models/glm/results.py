@@ -146,11 +146,16 @@ class ThurstoneGLMResults(Fitted, GLMResults):
         return GLMResults.get_influence(self, observed)
 
     def draw_response(self, rng: np.random.Generator) -> Array:
+        return self._draw_responses(rng, 1)[:, 0]
+
+    def _draw_responses(self, rng: np.random.Generator, count: int) -> Array:
         if (self.model.iweights != 1).any():
             raise ValueError(
                 "A weighted fit cannot be simulated. Give the counts as 'correct + wrong' instead."
             )
-        return rng.binomial(self.model.n_trials.astype(int), self.mu)
+        # numpy sets up its sampler once for a row's run of draws.
+        trials = self.model.n_trials.astype(int)[:, None]
+        return rng.binomial(trials, self.mu[:, None], (len(trials), count))
 
     def refit(self, response: Array) -> Any:
         model = self.model.with_response(response * 1.0)
