@@ -136,6 +136,8 @@ class SlowModel:
         rise = self.shape(np.clip(slope * (self.u - location), -300, 300))
         p = np.clip(guess + np.maximum(1 - guess - lapse, 0) * rise, 1e-300, 1 - 1e-16)
         losses = -(xlogy(self.correct, p) + xlogy(self.wrong, 1 - p)).sum(axis=1)
+        if self.options.get("symmetric"):
+            losses[lapse.max(axis=1) > 0.5 + 1e-6] = np.nan
         return np.nan_to_num(losses, nan=1e9)
 
     def maximum(self, rng, starts, hold=None):
@@ -144,6 +146,7 @@ class SlowModel:
         `hold` alters the curves in place, given a last parameter: how much farther to go.
         """
         kinds, best = np.append(self.kinds, ["beyond"] * bool(hold)), np.inf
+        limits = BOUNDS | ({"lapse": (0, 0.5)} if self.options.get("symmetric") else {})
         shifts = 1e-8 * np.eye(len(kinds) + 1, len(kinds), -1)
 
         def loss_and_gradient(point):
@@ -162,7 +165,7 @@ class SlowModel:
                 "beyond": rng.choice([0, 1]) * rng.exponential(0.5, draws),
             }
             points = np.select([kinds == kind for kind in others], list(others.values()), rates)
-            start, bounds = points[self.losses(points, hold).argmin()], [BOUNDS[k] for k in kinds]
+            start, bounds = points[self.losses(points, hold).argmin()], [limits[k] for k in kinds]
             found = minimize(loss_and_gradient, start, jac=True, method="L-BFGS-B", bounds=bounds)
             best = min(best, found.fun)
         orders = gammaln(self.correct + self.wrong + 1) - gammaln(self.correct + 1)
