@@ -490,3 +490,19 @@ def test_many_answers_are_summed_in_blocks(ratings):
         for table in (ratings, many)
     )
     assert_allclose([large.params, 2 * large.bse], [small.params, small.bse], atol=1e-5)
+
+
+def test_a_limit_at_the_edge_may_floor_every_other_cell():
+    x = [-319, -167, -161, -149, -143, -134, -114, -102, -84, -75, -68, -46]
+    x += [-31, -30, -27, -10, 11, 20, 26, 33, 57, 65, 88, 98, *[0] * 12]
+    different = list(map(int, "010111100101111111010100" + "0" * 5 + "1" * 7))
+    table = {"x": x, "different": different, "pair": ["AB"] * 24 + ["same"] * 12}
+    fit = tg.samediff("different ~ x", table).fit()
+    upper = tg.estimable(fit, [1, 98])["upper"].item()
+
+    def loss(tau):
+        rest, edge = np.diff(special.ndtr((np.c_[-tau, tau] - [[0], [upper]]) / 2**0.5))[:, 0]
+        return -np.log(edge * rest**13 * (1 - rest) ** 22)
+
+    lost = fit.llf + optimize.minimize_scalar(loss, bounds=(0.1, 3)).fun
+    assert lost == pytest.approx(HALF_CHI, abs=1e-4)
