@@ -42,7 +42,8 @@ class Outcomes(NamedTuple):
 
     def total(self, values: Array) -> Array:
         """Each cell's sum over its judges; for a batch, over all its studies."""
-        return np.bincount(self.cells, values * np.atleast_2d(self.judges).sum(axis=0))
+        judges = self.judges if self.judges.ndim == 1 else self.judges.sum(axis=0)
+        return np.bincount(self.cells, values * judges)
 
 
 class BetaBinomialLikelihood(CellLikelihood):
@@ -73,7 +74,7 @@ class BetaBinomialLikelihood(CellLikelihood):
         # Guessing dilutes the spread of pd, by the share of correct answers that are guesses.
         known = max(1 - link.chance * corrected * totals.sum() / max(self.correct.sum(), 1), 0.25)
         spread = np.log1p(max(inflation - 1, 0) / known)
-        self.extra_starts = np.clip([[spread]], 0.05, 0.9 * self.extra_bounds[1])
+        self.extra_starts = np.array([[min(max(spread, 0.05), 0.9 * self.extra_bounds[1, 0])]])
 
         guesses = guess_cells(link, self.correct, self.wrong)
         # One good judge can lift a cell whose total is below chance.
@@ -85,8 +86,8 @@ class BetaBinomialLikelihood(CellLikelihood):
 
     def gamma(self, working: Array) -> Array:
         """γ at these values of the extra parameter."""
-        gamma = np.expm1(working) / self._other_replicates
-        return np.where(working < self.extra_bounds[1, 0], np.clip(gamma, 0, 1), 1.0)
+        gamma = np.expm1(np.maximum(working, 0)) / self._other_replicates
+        return np.where(working < self.extra_bounds[1, 0], np.minimum(gamma, 1), 1.0)
 
     def gamma_slope(self, working: Array) -> Array:
         """The first derivative of `gamma`, which is also its second."""
@@ -110,7 +111,7 @@ class BetaBinomialLikelihood(CellLikelihood):
             logs = block.log_probabilities(means, complements, gamma)
             logs *= self.outcomes.judges[..., members]
             sums[..., block.cells] += np.add.reduceat(logs, block.first_of_cell, axis=2)
-        value, by_gamma, by_gamma_twice = sums[[0, 2, 5]].sum(axis=2, keepdims=True)
+        value, _, by_gamma, _, _, by_gamma_twice = sums.sum(axis=2, keepdims=True)
         return CellTerms(
             value[:, 0],
             sums[1] * slope,

@@ -14,6 +14,7 @@ that form the sum keeps its derivatives where some of its terms vanish, as at μ
 """
 
 from collections.abc import Iterator
+from itertools import pairwise
 
 import numpy as np
 from scipy.special import gammaln
@@ -32,14 +33,14 @@ class Sequences:
     """
 
     def __init__(self, cells: Array, correct: Array, trials: Array, chance: float) -> None:
-        new_cell = np.diff(cells, prepend=-1) != 0
+        new_cell = _changes(cells)
         self.first_of_cell = np.flatnonzero(new_cell)
         self.cells, self.trials = cells[new_cell], trials
         self._longest = int(trials.max())
         local, hits, self._summed = np.cumsum(new_cell) - 1, correct, chance > 0
         if self._summed:
             # Outcomes with the same cell and trials sum over the same expectations.
-            new_table = new_cell | (np.diff(trials, prepend=-1) != 0)
+            new_table = new_cell | _changes(trials)
             tables = np.flatnonzero(new_table)
             table, hits, offsets = _ragged(np.maximum.reduceat(correct, tables) + 1)
             self._owner, known, self._first_term = _ragged(correct + 1)
@@ -68,7 +69,8 @@ class Sequences:
 
         `means` and `complements` are μ and 1 − μ, (batch, cells); `gamma` is (batch, 1).
         """
-        firsts = np.hstack([means[:, self.cells], complements[:, self.cells], np.ones_like(gamma)])
+        own = means.take(self.cells, axis=1), complements.take(self.cells, axis=1)
+        firsts = np.concatenate([*own, np.ones(gamma.shape)], axis=1)
         products = _products(np.maximum(firsts, _TINY), gamma, self._longest)
         whole = products[:, :, -1].take(self.trials, axis=2)
         products = products.reshape(6, len(gamma), -1)
@@ -117,11 +119,17 @@ def blocks(
     np.maximum.at(longest, cells, trials)
     scale = np.log2(np.maximum(longest, 32)).astype(int)[cells]
     order = np.lexsort((trials, cells, scale))
-    cost = (np.diff(cells[order], prepend=-1) != 0) * longest[cells[order]]
+    cost = _changes(cells[order]) * longest[cells[order]]
     cost += correct[order] * (chance > 0)
-    cuts = np.diff(np.cumsum(cost) // _NUMBERS_A_BLOCK) + np.diff(scale[order])
-    for members in np.split(order, np.flatnonzero(cuts) + 1):
+    firsts = np.flatnonzero(_changes(cost.cumsum() // _NUMBERS_A_BLOCK + scale[order]))
+    for first, last in pairwise([*firsts, len(order)]):
+        members = order[first:last]
         yield members, Sequences(cells[members], correct[members], trials[members], chance)
+
+
+def _changes(values: Array) -> Array:
+    """Where each run of equal values starts."""
+    return np.concatenate([[True], values[1:] != values[:-1]])
 
 
 def _ragged(lengths: Array) -> tuple[Array, Array, Array]:
