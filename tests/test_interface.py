@@ -149,6 +149,7 @@ def test_estimates_are_labelled_alike(results):
     assert covariance.index.equals(names) and covariance.columns.equals(names)
     assert_allclose(np.diag(covariance), results.bse**2, rtol=1e-6)
     assert results.conf_int(alpha=0.1).index.equals(names)
+    assert "correct" in results.model.formula.split("~")[0]
     assert results.dropped.index.tolist() == [88]
 
 
@@ -175,7 +176,7 @@ def test_likelihood_fits_have_statsmodels_figures(fit):
 
 def test_new_rows_keep_their_labels_and_their_gaps(results):
     new = DATA[::-1].rename(columns={"x": "X"})
-    before, predicted = new.copy(), results.predict(new)
+    before, predicted = new.copy(), results.predict(exog=new)
     pd.testing.assert_frame_equal(new, before)
     assert predicted.index.equals(new.index)
     assert np.isnan(predicted.loc[88]).all()

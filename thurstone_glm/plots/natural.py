@@ -12,8 +12,8 @@ from thurstone_glm.inference.compare import Comparison
 from thurstone_glm.inference.solutions import own_results
 from thurstone_glm.models.bayes.curves import PosteriorCurves
 from thurstone_glm.models.bayes.ordinal import PosteriorRatings
-from thurstone_glm.models.ordinal.likelihood import REFERENCE
 from thurstone_glm.models.ordinal.results import OrdinalResults
+from thurstone_glm.models.ordinal.samples import REFERENCE
 from thurstone_glm.models.psychometric.results import PsychometricResults
 from thurstone_glm.plots import canvas, ratings, regression, sigmoid_curves
 from thurstone_glm.plots.estimates import dprimes

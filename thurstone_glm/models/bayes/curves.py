@@ -8,8 +8,6 @@ import pandas as pd
 
 from thurstone_glm._checks import check_choice, check_probability, listing, unknown
 from thurstone_glm._types import Array
-from thurstone_glm.design.columns import as_frame
-from thurstone_glm.design.new_rows import as_matrix
 from thurstone_glm.design.terms import quote
 from thurstone_glm.models.bayes.observations import Curves
 from thurstone_glm.models.bayes.prediction import ANYONE, EFFECTS, Targets
@@ -132,7 +130,7 @@ class PosteriorCurves(PosteriorResults):
         if exog is None:
             targets = Targets.fitted(self._hierarchy, effects, model.stimulus)
             return self._predict(targets, model.row_labels, "mean", conf_int)
-        table, stimulus, matrices = self._new_rows(exog)
+        table, stimulus, matrices = model.new_rows(exog)
         terms: list[Any] = [term.random.term for term in self._hierarchy.terms]
         random: list[Any] = [None] * len(terms)
         if effects != "median":
@@ -146,23 +144,6 @@ class PosteriorCurves(PosteriorResults):
             ]
         targets = Targets([matrices[name] for name in self._hierarchy.fixed], random, stimulus)
         return self._predict(targets, table.index, "mean", conf_int)
-
-    def _new_rows(self, data: Any) -> tuple[pd.DataFrame, Array, dict[str, Array]]:
-        model = self.model
-        if not isinstance(data, pd.DataFrame | dict):
-            variables = ["stimulus"] if model.study is None else model.stimulus_design.variables
-            data = pd.Series(data).to_frame(variables[0])
-        if model.study is not None:
-            table = as_frame(data)
-            matrices = {name: design.transform(table) for name, design in model.designs.items()}
-            return table, model.stimulus_design.transform(table)[:, 0], matrices
-        stimulus, matrices = np.array(data["stimulus"], dtype=float, ndmin=1), {}
-        for name, fitted in model.exog.items():
-            if name not in data and np.ptp(fitted, axis=0).any():
-                raise ValueError(f"Pass the new rows' model matrix too, under the key {name!r}.")
-            matrix = as_matrix(name, data.get(name, fitted[:1]), model.exog_names[name])
-            matrices[name] = np.broadcast_to(matrix, (stimulus.size, matrix.shape[1]))
-        return pd.DataFrame(index=getattr(data, "index", range(stimulus.size))), stimulus, matrices
 
     def _chance(self, eta: Array, extra: Array) -> Array:
         self.model.sigmoid.check_levels("the stimulus", extra[~np.isnan(extra)])

@@ -15,8 +15,8 @@ from thurstone_glm.models.bayes.observations import Observations, Terms
 from thurstone_glm.models.bayes.results import PosteriorResults
 from thurstone_glm.models.bayes.scales import Log10, Scale
 from thurstone_glm.models.conditions import label_rows
-from thurstone_glm.models.ordinal.likelihood import REFERENCE
 from thurstone_glm.models.ordinal.model import OrdinalModel
+from thurstone_glm.models.ordinal.samples import REFERENCE
 
 _LEAST_CHANCE = 1e-300
 
