@@ -161,6 +161,15 @@ def test_steps_that_share_a_location_can_each_match_the_level_beside_it():
     assert fit.llf > -38.19805  # a general optimiser's best; the smooth maximum is -38.442
 
 
+def test_steps_that_share_a_location_are_tried_on_other_levels():
+    correct = [5, 5, 5, 5, 4, 3, 3, 3, 4, 5, 5, 4, 3, 1, 4, 2, 2, 3, 5, 5, 5, 5, 4, 3, 3, 1, 3]
+    data = counts(correct, 5, np.tile(np.linspace(-2.5, 2.5, 9), 3))
+    data["condition"] = np.repeat([0, 1, 2], 9)
+    with pytest.warns(UserWarning, match="step"):
+        fit = tg.psychometric(FORMULA, data, "normal", slope=EACH, guess=0.5).fit()
+    assert fit.llf > -24.7375  # a general optimiser's best; on the next level it is -24.995
+
+
 def test_finds_a_remote_maximum_of_sparse_curves_with_a_trend():
     correct = [5, 3, 5, 4, 3, 4, 3, 5, 5, 4, 5, 4, 4, 3, 4, 3, 3, 5, 2, 2, 3]
     data = counts(correct, 5, np.tile(np.linspace(-2.5, 2.5, 7), 3))
