@@ -217,3 +217,20 @@ def test_a_model_matrix_is_matched_by_its_columns_names():
         np.testing.assert_allclose(fit.predict(new), fit.fittedvalues)
     with pytest.raises(ValueError, match="needs the columns of the fit"):
         fit.predict(exog[["x", "shift"]])
+
+
+@pytest.mark.parametrize(
+    "levels",
+    [
+        pd.interval_range(0, 3),
+        pd.period_range("2020-01", periods=3, freq="M"),
+        pd.date_range("2020-01-01", periods=3, tz="UTC"),
+        pd.date_range("2020-01-01", periods=3),
+    ],
+)
+@pytest.mark.parametrize("term", ["batch", "C(batch)"])
+def test_intervals_and_dates_are_levels(levels, term):
+    fit = tg.glm(f"k ~ {term}", DOSED.assign(batch=levels), "triangle", total="m").fit()
+    table = tg.dprimes(fit, "batch")
+    assert table.index.tolist() == levels.tolist()
+    np.testing.assert_allclose(table["pc"], DOSED["k"] / DOSED["m"])

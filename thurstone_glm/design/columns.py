@@ -9,6 +9,8 @@ from pandas.api import types
 
 from thurstone_glm._types import Array
 
+_LABELS = pd.StringDtype, pd.ArrowDtype, pd.IntervalDtype, pd.PeriodDtype, pd.DatetimeTZDtype
+
 
 def as_frame(data: Any) -> pd.DataFrame:
     """The table that `data` stands for."""
@@ -40,7 +42,7 @@ def encode(column: pd.Series) -> tuple[pd.Series, Array]:
     """The column with text as categories, and where it is missing or blank."""
     if column.dtype == object:
         column = column.infer_objects()
-    if column.dtype == object or isinstance(column.dtype, pd.StringDtype | pd.ArrowDtype):
+    if column.dtype == object or isinstance(column.dtype, _LABELS):
         kind = types.infer_dtype(column, skipna=True)
         if kind in ("integer", "floating", "mixed-integer-float", "decimal"):
             column = pd.to_numeric(column.astype(object))

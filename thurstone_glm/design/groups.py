@@ -9,6 +9,7 @@ import pandas as pd
 from thurstone_glm._types import Array
 
 _SAMPLE = 1000
+_WIDE = 3
 
 
 class Groups(NamedTuple):
@@ -42,6 +43,16 @@ def group_rows(columns: Iterable[Array | pd.Series], count: int) -> Groups:
     first = np.empty(len(values), dtype=np.intp)
     first[codes[::-1]] = np.arange(count - 1, -1, -1)
     return Groups(codes, first)
+
+
+def group_matrix(matrix: Array) -> Groups:
+    """Group the equal rows of a matrix of finite numbers."""
+    if matrix.shape[1] > _WIDE:
+        # Equal rows have sums that differ by rounding at most, so one product may rule them out.
+        weights = 2 + np.sin(np.arange(matrix.shape[1]) ** 2 + 1.0)
+        if (np.diff(np.sort(matrix @ weights)) > 1e-12 * (np.abs(matrix) @ weights).max()).all():
+            return Groups(np.arange(len(matrix)), np.arange(len(matrix)))
+    return group_rows(matrix.T[::-1], len(matrix))
 
 
 def _all_differ(column: Array) -> bool:

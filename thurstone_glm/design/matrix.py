@@ -15,7 +15,7 @@ from thurstone_glm._checks import unknown
 from thurstone_glm._types import Array
 from thurstone_glm.design import terms
 from thurstone_glm.design.columns import as_frame, as_text, encode, plain, with_spellings
-from thurstone_glm.design.groups import Groups, group_rows
+from thurstone_glm.design.groups import Groups, group_matrix, group_rows
 
 _Built = TypeVar("_Built")
 # Missing values were dropped beforehand, so any that a term makes is reported as an error.
@@ -74,7 +74,7 @@ class Design:
         if not self.columns:
             raise ValueError(f"The formula {formula!r} has no terms. Write '~ 1' for one value.")
         matrix = self._build(self._sample, frame.index[alike.first])
-        same = group_rows(matrix.T[::-1], len(matrix))
+        same = group_matrix(matrix)
         self.cells = matrix if len(same.first) == len(matrix) else matrix[same.first]
         self.groups = Groups(same.codes[alike.codes], alike.first[same.first])
 

@@ -8,7 +8,7 @@ import pandas as pd
 
 from thurstone_glm._types import Array
 from thurstone_glm.design.columns import encode, plain
-from thurstone_glm.design.groups import Groups, group_rows
+from thurstone_glm.design.groups import Groups, group_matrix
 from thurstone_glm.design.matrix import Design
 from thurstone_glm.design.response import Column, no_trials, response_counts
 from thurstone_glm.design.study import Study, binomial_study, sift
@@ -95,7 +95,7 @@ class Rows(NamedTuple):
             correct, wrong, matrix, labels = correct[left], wrong[left], matrix[left], labels[left]
             values = {name: column[left] for name, column in values.items()}
             kept[kept.copy()] = left
-        groups = group_rows(matrix.T[::-1], len(matrix))
+        groups = group_matrix(matrix)
         cells = matrix[groups.first]
         return cls(correct, wrong, cells, groups, columns, labels, values, dropped, kept)
 

@@ -33,13 +33,15 @@ class Predictor:
         """The predictor of cells with these distinct rows of the model matrix."""
         cells = len(exog)
         offset = np.zeros(cells) if offset is None else offset
-        to_params, aliased = orthonormalise(exog)
-        basis = exog @ to_params
-        if basis.shape[1] < cells:
-            root = np.sqrt(cells)
-            basis *= root
-            return cls(basis, offset, to_params * root, np.zeros(exog.shape[1]), aliased, exog)
-        to_params = to_params @ np.linalg.inv(basis)
+        to_params, aliased = _inverse(exog), np.empty((exog.shape[1], 0))
+        if to_params is None:
+            to_params, aliased = orthonormalise(exog)
+            basis = exog @ to_params
+            if basis.shape[1] < cells:
+                root = np.sqrt(cells)
+                basis *= root
+                return cls(basis, offset, to_params * root, np.zeros(exog.shape[1]), aliased, exog)
+            to_params = to_params @ np.linalg.inv(basis)
         to_params = _without_noise(to_params, np.abs(to_params).max(axis=1, keepdims=True))
         return cls(None, np.zeros(cells), to_params, -to_params @ offset, aliased)
 
@@ -130,6 +132,17 @@ class Predictor:
         shift = self.to_params @ origin + self.shift
         basis = self.matrix @ free
         return Predictor(basis, self.eta(origin), to_params, shift, self.aliased, self.columns)
+
+
+def _inverse(exog: Array) -> Array | None:
+    """The inverse of a square matrix that is far from singular."""
+    if exog.shape[0] != exog.shape[1]:
+        return None
+    try:
+        inverse = np.linalg.inv(exog)
+    except np.linalg.LinAlgError:
+        return None
+    return inverse if (np.abs(exog).max(axis=0) @ np.abs(inverse)).max() < 1e6 else None
 
 
 def orthonormalise(exog: Array) -> tuple[Array, Array]:

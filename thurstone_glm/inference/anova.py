@@ -68,6 +68,8 @@ def anova(fit: Any, *larger: Any, method: str | None = None) -> pd.DataFrame:
 def _name(fit: Any) -> str:
     """A fit's formula without its response, and its number of parameters."""
     terms = str(getattr(fit.model, "formula", "")).partition("~")[2].strip()
+    if (parts := fit.solution.parts) and "dprime" not in parts:
+        terms = ", ".join(f"{name} ~ {part.design.formula.strip()}" for name, part in parts.items())
     return f"{terms} [{fit.solution.size}]" if terms else f"{fit.solution.size} parameters"
 
 

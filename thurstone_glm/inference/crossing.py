@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.optimize.elementwise import find_root
 from scipy.special import ndtri
 
 from thurstone_glm._checks import check_probability
@@ -19,7 +20,7 @@ from thurstone_glm.inference.linear import choose_method, require_estimable
 from thurstone_glm.inference.solutions import part_of, solution_of
 
 _SPANS_BEYOND = 2.0 ** np.arange(-3, 11)
-_MOST_STEPS = 60
+_MOST_STEPS = 40
 
 
 def crossing(
@@ -137,7 +138,7 @@ class _Curves:
         outside = np.maximum(self.low - values[1:], values[:-1] - self.high)
         steps = np.where(changes, np.where(outside < 0, -1, outside), np.inf).argmin(axis=1)
         pairs = np.array([steps, steps + 1])
-        estimates = _roots(self.excess, groups, values[pairs], excess[groups, pairs])
+        estimates = _roots(self.excess, groups, values[pairs])
         lower, upper = self._limits(estimates, values, pairs.ravel(), alpha).reshape(2, -1)
         return {
             "estimate": estimates,
@@ -154,40 +155,34 @@ class _Curves:
         def beyond(groups: Array, values: Array) -> Array:
             return self.scores(groups, values) - critical
 
-        ends, heights = np.tile(estimates, (2, 2)), np.full((2, len(groups)), -critical)
+        ends, crossed = np.tile(estimates, (2, 2)), np.zeros(len(groups), dtype=bool)
         walking, places = np.arange(len(groups)), places.copy()
         while walking.size:
             paths = places[walking, None] + signs[walking, None] * np.arange(4)
             points = values.take(paths, mode="clip")
             found = beyond(groups[walking, None], points).reshape(points.shape)
             for column in range(points.shape[1]):
-                going = heights[1, walking] <= 0
-                for array, new in ((ends, points), (heights, found)):
-                    array[:, walking[going]] = array[1, walking[going]], new[going, column]
+                going = ~crossed[walking]
+                ends[:, walking[going]] = ends[1, walking[going]], points[going, column]
+                crossed[walking] |= found[:, column] > 0
             places[walking] = paths[:, -1] + signs[walking]
-            walking = np.flatnonzero((heights[1] <= 0) & (places >= 0) & (places < len(values)))
-        limits, crossed = signs * np.inf, heights[1] > 0
-        limits[crossed] = _roots(beyond, groups[crossed], ends[:, crossed], heights[:, crossed])
+            walking = np.flatnonzero(~crossed & (places >= 0) & (places < len(values)))
+        limits = signs * np.inf
+        limits[crossed] = _roots(beyond, groups[crossed], ends[:, crossed])
         return limits
 
 
-def _roots(
-    function: Callable[[Array, Array], Array], groups: Array, ends: Array, heights: Array
-) -> Array:
-    """A root between each pair of `ends`, by the Illinois method.
-
-    scipy's solvers take one root at a time before 1.15, and each call here refits the model.
-    """
-    (far, near), (far_height, height) = ends.copy(), heights.copy()
-    tolerance = 1e-8 * np.abs(near - far)
-    for _ in range(_MOST_STEPS):
-        going = np.flatnonzero((np.abs(height) > 1e-8) & (np.abs(near - far) > tolerance))
-        if not going.size:
-            break
-        guess = (near - height * (near - far) / np.where(height, height - far_height, 1))[going]
-        found = function(groups[going], guess)
-        crossed = (found > 0) != (height[going] > 0)
-        far[going] = np.where(crossed, near[going], far[going])
-        far_height[going] = np.where(crossed, height[going], far_height[going] / 2)
-        near[going], height[going] = guess, found
-    return near
+def _roots(function: Callable[[Array, Array], Array], groups: Array, ends: Array) -> Array:
+    """For each group, a root of ``function(groups, values)`` between its two `ends`."""
+    if not groups.size:
+        return np.empty(0)
+    found = find_root(
+        lambda values, groups: function(groups, values),
+        tuple(np.sort(ends, axis=0)),
+        args=(groups,),
+        tolerances={"xrtol": 1e-13, "fatol": 1e-8},
+        maxiter=_MOST_STEPS,
+    )
+    # If rounding has moved the root just outside, it is at the end that comes nearer to 0.
+    nearer = np.choose(np.abs(found.f_bracket).argmin(axis=0), found.bracket)
+    return np.where(np.isnan(found.x), nearer, found.x)

@@ -11,6 +11,7 @@ from statsmodels.base.model import LikelihoodModelResults
 from statsmodels.genmod.generalized_linear_model import GLMResults, GLMResultsWrapper
 from statsmodels.iolib.summary import Summary, summary_params
 
+from thurstone_glm._checks import check_probability
 from thurstone_glm._types import Array
 from thurstone_glm.design.groups import group_rows
 from thurstone_glm.design.new_rows import NewRows
@@ -81,6 +82,11 @@ class ThurstoneGLMResults(Fitted, GLMResults):
     def bse(self) -> Array:
         """Standard errors, by expected information unless they are robust."""
         return self.solution.standard_errors(np.eye(len(self.params)))
+
+    @property
+    def bic(self) -> float:
+        """From the likelihood, as in every other model; statsmodels 0.14 uses the deviance."""
+        return self.bic_llf
 
     @cached_property
     def null(self) -> Array:
@@ -167,9 +173,17 @@ class ThurstoneGLMResults(Fitted, GLMResults):
         return "Results at chance or at 100% have no standard error, and are tested by likelihood."
 
     def summary(
-        self, yname: Any = None, xname: Any = None, title: str | None = None, alpha: float = 0.05
+        self,
+        yname: Any = None,
+        xname: Any = None,
+        title: str | None = None,
+        alpha: float = 0.05,
+        *,
+        conf_int: float | None = None,
     ) -> Summary:
         """statsmodels' summary and notes, with the likelihood's figures where Wald has none."""
+        if conf_int is not None:
+            alpha = round(1 - check_probability("conf_int", conf_int), 12)
         summary = _Summary()
         summary.__dict__ = vars(
             GLMResults.summary(self, yname, xname, title or "Thurstonian GLM Results", alpha)
