@@ -1,8 +1,6 @@
 """The one place that drives the NUTS library, which is imported only on use."""
 
-import ctypes
 import importlib
-import threading
 import warnings
 from collections.abc import Callable
 from types import ModuleType
@@ -37,25 +35,6 @@ def library(name: str) -> ModuleType:
         ) from error
 
 
-class _ThreadKeeper:
-    """Keeps Python's state of the sampler's thread from a chain's first draw to its last.
-
-    Otherwise Python builds and frees that state at each call of the density, which takes a third
-    as long as a small model's density itself.
-    """
-
-    def __init__(self, draws: int) -> None:
-        self.left, self.held = draws, dict[int, int]()
-
-    def count_draw(self) -> None:
-        self.left -= 1
-        thread = threading.get_ident()
-        if self.left > 0 and not self.held:
-            self.held[thread] = ctypes.pythonapi.PyGILState_Ensure()
-        elif self.left == 0 and thread in self.held:
-            ctypes.pythonapi.PyGILState_Release(self.held.pop(thread))
-
-
 def run_chain(
     density: LogDensity,
     size: int,
@@ -68,14 +47,13 @@ def run_chain(
     on_draw: Callable[[], object] = lambda: None,
 ) -> Chain:
     """One chain from a random start, for a density that is roughly standard normal."""
-    nutpie, keeper = library("nutpie"), _ThreadKeeper(tune + draws)
+    nutpie = library("nutpie")
 
     def make_density() -> LogDensity:
         # This runs in the sampler's own thread, whose trajectories may overflow as they diverge.
         return np.errstate(all="ignore")(density)
 
     def record(point: Array) -> dict[str, Array]:
-        keeper.count_draw()
         on_draw()
         return {"point": point}
 
