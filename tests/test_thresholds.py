@@ -103,6 +103,14 @@ def test_limits_with_a_fixed_location_or_slope():
     assert fit.jnd().lower.item() == fit.jnd().upper.item()
 
 
+def test_the_limits_of_a_threshold_just_beside_a_fixed_location():
+    x, correct = np.exp(np.linspace(-2.5, 2.5, 7)), [19, 27, 25, 40, 40, 40, 40]
+    fit = tg.Psychometric(correct, x, "weibull", 1.1, guess=0.5, total=40).fit(small_sample=False)
+    slopes = fit.profile_conf_int(0.99).loc["slope"].to_numpy()
+    limits = fit.threshold(0.8, conf_int=0.99)[["lower", "upper"]].iloc[0]
+    assert_allclose(limits, 1.1 * (-np.log(0.4)) ** (1 / slopes), rtol=1e-4)
+
+
 def test_no_upper_limit_if_the_curve_may_never_get_there():
     _, fit = fitted("weibull_2afc")
     assert fit.profile_conf_int().upper["lapse"] > 0.05

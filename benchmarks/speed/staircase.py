@@ -42,7 +42,13 @@ def trial(shape, **options):
 def interleaved(shape):
     stairs = tg.InterleavedStaircases([tg.Staircase(*grid(shape), rng=n) for n in range(4)], rng=0)
     answer = observer()
-    return lambda: stairs.update(answer(stairs.next_probe()[1]))
+
+    def step():
+        stairs.update(answer(stairs.next_probe()[1]))
+
+    for _ in range(4):  # first probes are merely drawn
+        step()
+    return step
 
 
 def two_products(shape):

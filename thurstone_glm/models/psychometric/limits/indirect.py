@@ -65,7 +65,9 @@ def anchored_limits(
     known = asymptote_may_reach(focus.take(both), crossing, floor, upper).reshape(-1, 2)
     if linked.layout.free[SLOPE] and not crossing.relative:
         known[_may_lie_along(focus, crossing, floor[::2])] = True
-    found = _limits(focus, measure, roots, 2 / np.sqrt(30 + linked.layout.weights[curves]), known)
+    reach = np.clip(np.abs(crossing.z(values)), 0.2, 1)
+    scales = 2 * reach / np.sqrt(30 + linked.layout.weights[curves])
+    found = _limits(focus, measure, roots, scales, known)
     location = linked.sigmoid.to_axis(values[:, LOCATION, None])
     return linked.sigmoid.from_axis(location + width[:, None] * found)
 

@@ -4,6 +4,7 @@ import numpy as np
 
 from thurstone_glm._types import Array
 from thurstone_glm.fitting import profile
+from thurstone_glm.fitting.maximise import Maxima
 from thurstone_glm.fitting.restriction import Linear
 from thurstone_glm.models.psychometric.candidates import Steps
 from thurstone_glm.models.psychometric.identify import SHEER
@@ -27,47 +28,61 @@ def slope_limits(linked: Linked, point: Array, curves: Array, roots: Array) -> A
     focus = Focus.of(linked, point, curves, roots.max()) if apart else None
     if focus is None or isinstance(focus.base, Linked):
         focus = Focus.whole(*ByIntercept.of(linked, point), curves)
-    base, by_width = focus.base, focus.by_width(focus.base)
-    axes, factors = 1.0 * (focus.rows[:, SLOPE] != 0), focus.rows[:, SLOPE].sum(axis=1)
-    rows, slopes = Linear(axes[:, None]), (axes * focus.points).sum(axis=1)
-    roots, floor = np.copysign(roots, slopes), focus.top - roots**2 / 2
+    base, factors = focus.base, focus.rows[:, SLOPE].sum(axis=1) / focus.unit
+    roots = np.copysign(roots, focus.values(focus.points)[:, SLOPE])
     trials = np.bincount(layout.cells[SLOPE], layout.weights)[layout.cells[SLOPE][curves]]
-    spread = 3 / np.sqrt(200 + trials)
-    scales = spread * np.maximum(np.abs(slopes), 0.5)
-    others = focus.runners_up()
-
-    # The working slope from which a curve is as good as a step.
-    sheer = np.sign(roots) * SHEER * focus.unit / factors / linked.levels.standard[1][curves]
-    steep, walks = sheer * np.inf, np.flatnonzero(slopes / sheer < 1)
-    if walks.size:
-        peak = profile.Peak(base.take(walks), focus.points[walks], focus.top[walks], others)
-        steep[walks] = profile.limits(peak, rows.take(walks), roots[walks], scales[walks])
-    steep[np.abs(steep) > 0.999 * np.maximum(base.upper, -base.lower)[axes.argmax(axis=1)]] *= (
-        np.inf
-    )
-    walks = np.flatnonzero(np.isfinite(steep))
-    if walks.size and isinstance(base, Linked) and is_sparse(layout, point):
-        steep[walks[_step_fits(focus.take(walks), sheer[walks] / 30, floor[walks])]] *= np.inf
-
-    gentle, level = np.empty_like(steep), GENTLEST * np.sign(roots)[:, None]
-    flat = focus.hold(rows.rows, level, floor, focus.points * (1 - axes))
-    turns, stays = np.flatnonzero(flat.values > floor), np.flatnonzero(flat.values <= floor)
-    if turns.size:
-        peak = profile.Peak(base.take(turns), flat.points[turns], focus.top[turns], others)
-        gentle[turns] = profile.limits(peak, rows.take(turns), -roots[turns], spread[turns])
-    if stays.size:
-        peak = by_width.peak(stays, focus.points, focus.top, others)
-        scales = 3 * spread / np.clip(np.abs(slopes), 1, 4)
-        bent = profile.limits(peak, rows.take(stays), -roots[stays], scales[stays])
-        gentle[stays] = by_width.slopes(bent[:, None] * axes[stays]).sum(axis=1)
+    spread, others = 3 / np.sqrt(200 + trials), focus.runners_up()
+    sheer = np.sign(roots) * SHEER / factors / linked.levels.standard[1][curves]
+    steep = _steeper(focus, roots, spread, others, sheer)
+    gentle = _gentler(focus, roots, spread, others)
 
     limits = np.sort(np.column_stack([gentle, steep]))
     if layout.separable and isinstance(base, Solo) and base.free[LOCATION]:
-        steps = Steps(base)
+        steps, floor = Steps(base), focus.top - roots**2 / 2
         for side, sign in enumerate((-1, 1)):
             fits = steps.fit[:, steps.direction == sign].max(axis=1) > floor
             limits[fits & (sign * limits[:, side] > 0), side] = sign * np.inf
-    return limits * (factors / focus.unit)[:, None]
+    return limits * factors[:, None]
+
+
+def _steeper(
+    focus: Focus, roots: Array, spread: Array, others: Maxima | None, sheer: Array
+) -> Array:
+    """The working limits away from 0. From `sheer` on, a curve is as good as a step."""
+    base, axes = focus.base, 1.0 * (focus.rows[:, SLOPE] != 0)
+    slopes, limits = (axes * focus.points).sum(axis=1), sheer * np.inf
+    some = np.flatnonzero(slopes / sheer < 1)
+    if some.size:
+        peak = profile.Peak(base.take(some), focus.points[some], focus.top[some], others)
+        scales = (spread * np.maximum(np.abs(slopes), 0.5))[some]
+        limits[some] = profile.limits(peak, Linear(axes[some, None]), roots[some], scales)
+    bounds = np.maximum(base.upper, -base.lower)[axes.argmax(axis=1)]
+    limits[np.abs(limits) > 0.999 * bounds] *= np.inf
+    some = np.flatnonzero(np.isfinite(limits))
+    if some.size and isinstance(base, Linked) and is_sparse(base.layout, focus.points[0]):
+        floor = (focus.top - roots**2 / 2)[some]
+        limits[some[_step_fits(focus.take(some), sheer[some] / 30, floor)]] *= np.inf
+    return limits
+
+
+def _gentler(focus: Focus, roots: Array, spread: Array, others: Maxima | None) -> Array:
+    """The working limits towards 0, and beyond it if a flat curve fits."""
+    base, axes = focus.base, 1.0 * (focus.rows[:, SLOPE] != 0)
+    rows, floor, limits = Linear(axes[:, None]), focus.top - roots**2 / 2, np.empty(len(roots))
+    flat = focus.hold(
+        rows.rows, GENTLEST * np.sign(roots)[:, None], floor, focus.points * (1 - axes)
+    )
+    turns, stays = np.flatnonzero(flat.values > floor), np.flatnonzero(flat.values <= floor)
+    if turns.size:
+        peak = profile.Peak(base.take(turns), flat.points[turns], focus.top[turns], others)
+        limits[turns] = profile.limits(peak, rows.take(turns), -roots[turns], spread[turns])
+    if stays.size:
+        by_width = focus.by_width(base)
+        peak = by_width.peak(stays, focus.points, focus.top, others)
+        scales = 3 * spread / np.clip(np.abs(axes * focus.points).sum(axis=1), 1, 4)
+        bent = profile.limits(peak, rows.take(stays), -roots[stays], scales[stays])
+        limits[stays] = by_width.slopes(bent[:, None] * axes[stays]).sum(axis=1)
+    return limits
 
 
 def _step_fits(focus: Focus, slopes: Array, floor: Array) -> Array:
