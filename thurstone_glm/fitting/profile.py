@@ -252,6 +252,7 @@ class _Walk:
         sheer &= ~(at.newton - at.distance > 1e-3 * np.maximum(at.distance, 0.1 * scale))
         # A soft penalty never pulls that hard, but only a bound gives it no way at all.
         unmoved = np.abs(at.distance - self.known(members)) < 1e-12 * scale
+        unmoved &= (self.aims - self.inside)[members] > 1e-3 * scale
         return (room > 0) & (sheer | (unmoved & (self.aims[members] - at.distance > 0.1 * scale)))
 
     def _narrow(self, members: Array, maxima: Maxima, at: _Reading, within: Array) -> None:

@@ -43,5 +43,9 @@ class Williams:
         rare = shares @ likelihood.wrong
         if likelihood.link.signed:
             rare = np.minimum(rare, shares @ likelihood.correct)
-        sparse = (compares | (not self.comparisons_only)) & (rare < _ENOUGH * rank)
-        return np.where(sparse, 1 + (rank + 2) / (6 * np.maximum(rare, 1)), 1)
+        return np.where(compares | (not self.comparisons_only), williams_factor(rare, rank), 1)
+
+
+def williams_factor(rare: Array, rank: int) -> Array:
+    """How many times too large a likelihood ratio runs, given this many of the rarer answer."""
+    return np.where(rare < _ENOUGH * rank, 1 + (rank + 2) / (6 * np.maximum(rare, 1)), 1)
