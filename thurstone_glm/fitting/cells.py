@@ -171,6 +171,10 @@ class CellLikelihood(Likelihood):
             if thorough and predictor.basis is not None:
                 ones = np.ones((1, predictor.offset.size))
                 more += [cliffs(predictor.basis, self.rising), predictor.nearest(-ones, ones)]
+            elif predictor.basis is not None:
+                # A limit at the design's edge may cost least with only that cell off the floor.
+                eta = predictor.eta(own)
+                more.append(predictor.gradient(100 * eta - 99 * eta.max()) / eta.size)
             starts = np.vstack([starts, *more])
         return np.hstack([starts, np.tile(point[size:], (len(starts), 1))])
 
