@@ -96,6 +96,14 @@ def test_replicated_power_uses_the_real_tests(protocol, corrected, test, limit):
         assert rejected == (table["pvalue"].iloc[-1] <= 0.2)
 
 
+def test_replicated_power_corrects_for_few_wrong_answers():
+    panel, link = np.array([[8] * 21 + [7] * 3]), tg.Tetrad()
+    fit = tg.ThurstoneBetaBinomial(panel[0], None, link, total=8).fit()
+    pvalue = tg.estimable(fit, [1], beta0=3, alternative="greater")["pvalue"].item()
+    found = [_rejects(link, True, "difference", 3, pvalue * by, panel, 8) for by in (0.99, 1.01)]
+    assert np.ravel(found).tolist() == [False, True]
+
+
 def test_replicated_power_and_size():
     options = {"n_sims": 400, "rng": 0}
     grid = tg.replicated_power("triangle", [[10], [30]], [2, 8], dprime=1, gamma=0.2, **options)

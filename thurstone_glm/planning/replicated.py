@@ -16,6 +16,7 @@ from thurstone_glm.fitting.solution import as_wald
 from thurstone_glm.inference import binomial
 from thurstone_glm.links import Protocol, ThurstoneLink, link
 from thurstone_glm.models.betabin.likelihood import BetaBinomialLikelihood, Outcomes
+from thurstone_glm.models.glm.small_sample import williams_factor
 from thurstone_glm.planning.exact import plain
 from thurstone_glm.planning.simulate import simulate_discrim
 
@@ -133,19 +134,23 @@ def _rejects(
     outcomes = Outcomes(0 * seen, seen, np.full(len(seen), trials), tallies)
     likelihood = BetaBinomialLikelihood(curve, Predictor.identity(1), outcomes, corrected)
     own = curve.dprime(correct.sum(axis=1) + 0.5, judges * trials + 1)
-    dprimes, values = _best(likelihood, (np.maximum(own, 0.2) if corrected else own)[:, None])
+    points, values = _best(likelihood, (np.maximum(own, 0.2) if corrected else own)[:, None])
     if corrected and limit == 0:
         lost = 2 * (values - likelihood.evaluate(np.zeros((panels, 2))).value)
         return np.array([ratio_pvalue(one, 2, bounded=2) <= alpha for one in lost])
     held = likelihood.constrained(np.ones((1, 1)), np.array([limit]))
     lost = 2 * np.maximum(values - _best(held, np.empty((panels, 0)))[1], 0)
+    right = correct.sum(axis=1)
+    rare = np.minimum(judges * trials - right, right if curve.signed else np.inf)
+    guessing = corrected & (points[:, 0] < 1e-3)  # such a panel's γ is reported as 0
+    lost /= williams_factor(rare / np.exp(points[:, 1] * ~guessing), 1)
     units, df = np.array(judges), np.array(judges - 1)
-    scores = np.sign(dprimes - limit) * np.sqrt(as_wald(lost, units, df))
+    scores = np.sign(points[:, 0] - limit) * np.sqrt(as_wald(lost, units, df))
     return upper_tail(scores if test == "difference" else -scores, df) <= alpha
 
 
 def _best(likelihood: BetaBinomialLikelihood, dprimes: Array) -> tuple[Array, Array]:
-    """Each panel's first parameter and log-likelihood, at the best of its climbs."""
+    """Each panel's parameters and log-likelihood, at the best of its climbs."""
     panels = np.arange(len(dprimes))
     owners = np.repeat(panels, len(_SPREADS))
     starts = np.column_stack(
@@ -156,4 +161,4 @@ def _best(likelihood: BetaBinomialLikelihood, dprimes: Array) -> tuple[Array, Ar
         panels * len(_SPREADS) + maxima.values.reshape(len(panels), -1).argmax(axis=1)
     )
     warn_unless(bool(best.converged.all()), "A simulated panel's fit")
-    return best.points[:, 0], best.values
+    return best.points, best.values
