@@ -9,6 +9,7 @@ from scipy import optimize, special, stats
 from support import dataset, reference
 
 import thurstone_glm as tg
+from thurstone_glm.fitting.maximise import find_maximum
 
 SENSR = reference("sensr")
 INF = np.inf
@@ -401,9 +402,9 @@ def test_an_empty_cell_is_infinite_among_any_number_of_trials(size):
 def test_closed_forms_agree_with_the_general_fit(most):
     for a, b, c, d in np.random.default_rng(most).integers(1, most, (8, 4)):
         for result in (tg.samediff(a, b, c, d), tg.twoac([a, b, c]), tg.anota(a, a + b, c, c + d)):
-            fit = result.model.fit()
-            general = [fit.params.item(), fit.bse.item(), fit.tau, fit.llf]
-            found = [result.dprime, result.se, result.tau, result.llf]
+            point, value = find_maximum(result.model.likelihood())[:2]
+            general = [*point, result.bse.item(), value]
+            found = [result.dprime, result.tau, result.se, result.solution.maximum.value]
             assert_allclose(found, general, rtol=1e-6, atol=1e-8)
 
 

@@ -11,8 +11,8 @@ from thurstone_glm._checks import check_probability
 from thurstone_glm._types import Array
 from thurstone_glm.fitting.solution import Solution
 from thurstone_glm.inference.criterion import statistics
-from thurstone_glm.inference.criterion.closed_form import closed_form
 from thurstone_glm.inference.hypothesis import Hypothesis
+from thurstone_glm.models.ordinal.closed_form import closed_form
 from thurstone_glm.models.ordinal.criteria import Criteria
 from thurstone_glm.models.ordinal.model import OrdinalModel
 from thurstone_glm.models.ordinal.results import OrdinalResults

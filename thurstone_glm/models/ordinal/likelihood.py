@@ -10,11 +10,12 @@ from thurstone_glm._types import Array
 from thurstone_glm.fitting.boundary import AT_FLOOR, Boundary
 from thurstone_glm.fitting.cells import CellLikelihood, CellTerms
 from thurstone_glm.fitting.likelihood import Likelihood
-from thurstone_glm.fitting.maximise import Maximum
+from thurstone_glm.fitting.maximise import MAX_ITERATIONS, Maximum
 from thurstone_glm.fitting.predictor import Predictor
 from thurstone_glm.fitting.ramps import GRID, Ramps
 from thurstone_glm.fitting.rivals import CellGuesses, cliffs
 from thurstone_glm.models.ordinal import guesses
+from thurstone_glm.models.ordinal.closed_form import closed_form
 from thurstone_glm.models.ordinal.edges import Answers
 from thurstone_glm.models.ordinal.rules import Rule
 from thurstone_glm.models.ordinal.samples import REFERENCE, Samples
@@ -172,6 +173,18 @@ class OrdinalLikelihood(CellLikelihood):
         least += logs[:, 0] @ tested.sum(axis=1)
         least -= xlogy(sets, sets / sets.sum(axis=1, keepdims=True)).sum()
         return ramps.starts(logs[::-1], tested[::-1], point, least, _RAMP_STEP)
+
+    def fit(
+        self, start: Array | None = None, *, maxiter: int = MAX_ITERATIONS
+    ) -> tuple[Maximum, Boundary]:
+        counts = self.samples.counts
+        single = (
+            self.predictor.saturated and self.lower.size == 2 == len(counts) + self.rule.mirrored
+        )
+        if not (single and (found := closed_form(self.rule, counts.tolist()))):
+            return super().fit(start, maxiter=maxiter)
+        value = float(xlogy(counts, counts / counts.sum(axis=1, keepdims=True)).sum())
+        return Maximum(np.array([found.dprime, found.tau]), value), Boundary(np.empty((1, 0)))
 
     def settle(self, maximum: Maximum) -> tuple[Maximum, Boundary]:
         """Also find the thresholds and d′ that run to infinity together."""

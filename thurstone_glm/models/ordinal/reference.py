@@ -11,7 +11,6 @@ from pandas.api.types import is_list_like
 from thurstone_glm._checks import unknown
 from thurstone_glm._types import Array
 from thurstone_glm.design import terms
-from thurstone_glm.design.groups import group_rows
 from thurstone_glm.design.matrix import Design
 from thurstone_glm.design.response import answer_word
 from thurstone_glm.design.study import Study
@@ -37,8 +36,9 @@ class DesignFromReference(Design):
         shifting: list[tuple[str, ...]],
     ) -> None:
         anchors = np.flatnonzero(~tested)
-        anchors = anchors[group_rows([marker.iloc[anchors]], len(anchors)).first]
-        self._marker, self._reference = str(marker.name), list(marker.array.take(anchors))
+        codes, levels = marker.array.take(anchors).factorize()
+        anchors = anchors[np.unique(codes, return_index=True)[1]]
+        self._marker, self._reference = str(marker.name), levels.tolist()
         self._shifting, self._origin = set(map(frozenset, shifting)), np.empty(0)
         rows = np.tile(np.arange(len(weights)), 1 + len(anchors))
         columns = {name: column.array.take(rows) for name, column in others.frame.items()}
