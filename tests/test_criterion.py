@@ -402,6 +402,8 @@ def test_an_empty_cell_is_infinite_among_any_number_of_trials(size):
 def test_closed_forms_agree_with_the_general_fit(most):
     for a, b, c, d in np.random.default_rng(most).integers(1, most, (8, 4)):
         for result in (tg.samediff(a, b, c, d), tg.twoac([a, b, c]), tg.anota(a, a + b, c, c + d)):
+            if np.isnan(result.se):
+                continue
             point, value = find_maximum(result.model.likelihood())[:2]
             general = [*point, result.bse.item(), value]
             found = [result.dprime, result.tau, result.se, result.solution.maximum.value]

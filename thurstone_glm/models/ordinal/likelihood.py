@@ -178,9 +178,8 @@ class OrdinalLikelihood(CellLikelihood):
         self, start: Array | None = None, *, maxiter: int = MAX_ITERATIONS
     ) -> tuple[Maximum, Boundary]:
         counts = self.samples.counts
-        single = (
-            self.predictor.saturated and self.lower.size == 2 == len(counts) + self.rule.mirrored
-        )
+        one_dprime_and_tau = self.predictor.saturated and self.lower.size == 2
+        single = one_dprime_and_tau and len(counts) == 2 - self.rule.mirrored
         if not (single and (found := closed_form(self.rule, counts.tolist()))):
             return super().fit(start, maxiter=maxiter)
         value = float(xlogy(counts, counts / counts.sum(axis=1, keepdims=True)).sum())
