@@ -11,6 +11,7 @@ from statsmodels.tools.sm_exceptions import ConvergenceWarning
 from support import dataset, reference
 
 import thurstone_glm as tg
+from thurstone_glm.models.glmm.laplace import MatchedMoments
 from thurstone_glm.models.glmm.lattice import Lattice
 from thurstone_glm.models.glmm.methods import likelihood_of
 from thurstone_glm.models.glmm.quadrature import Quadrature
@@ -210,6 +211,24 @@ def test_a_contrast_between_judges_has_their_df_even_at_an_sd_of_0(spread):
     assert tg.pairwise(fit, "half")["df"].iloc[0] == pytest.approx(8, abs=0.01)
 
 
+def test_a_contrast_between_judges_keeps_their_df_if_half_never_miss():
+    judge = np.arange(10)
+    panel = {"judge": judge, "half": judge % 2, "correct": [8, 12, 12, 12, 11, 12, 5, 12, 11, 12]}
+    fit = tg.glmm("correct ~ C(half) + (1 | judge)", panel, "tetrad", total=12).fit()
+    assert tg.pairwise(fit, "half")["df"].iloc[0] == pytest.approx(8, abs=0.01)
+
+
+def test_the_correction_fades_where_crossed_effects_are_in_great_doubt():
+    rng = np.random.default_rng(0)
+    panel = simulate(0, judges=8, products=2, sessions=3, trials=3)
+    panel["correct"] = np.where(panel["session"] == 0, 3, rng.binomial(3, 1 / 3, len(panel)))
+    formula = "correct ~ 1 + (1 | judge) + (1 | session) + (1 | judge:product)"
+    structure = tg.glmm(formula, panel, "tetrad", total=3).structure
+    near, far = np.array([1.0, 1, 2, 2]), np.array([-40.0, 15, 40, 60])
+    corrected = likelihood_of(structure.panel, "laplace", near).at(far)[0]
+    assert corrected == pytest.approx(MatchedMoments(structure.panel).at(far)[0], abs=1e-3)
+
+
 def test_products_at_chance_and_at_100_percent_for_every_judge():
     panel = simulate(7, products=4)
     panel.loc[panel["product"] == "A", ["correct", "wrong"]] = 3, 9
@@ -275,6 +294,20 @@ def test_other_readings_of_results_near_chance_are_found(protocol, fixed, trials
     fit = tg.glmm(f"correct + wrong ~ {fixed} + (1 | judge)", panel, protocol).fit()
     eta = fit.model.rows.exog @ rival[:-1]
     assert fit.llf > grid_llf(panel, protocol, eta, rival[-1], 40_001) - 1e-3
+
+
+def test_a_ripple_in_the_likelihood_does_not_hide_a_wider_sd():
+    panel = simulate(0, judges=10)
+    panel["correct"] = np.ravel(
+        [
+            [9, 10, 8, 9, 9, 9, 10, 11, 13, 29, 30, 30, 8, 14, 13],
+            [9, 12, 11, 10, 12, 12, 26, 30, 30, 24, 30, 30, 16, 20, 23],
+        ]
+    )
+    panel["wrong"] = 30 - panel["correct"]
+    eta = np.array([-1.724, 0.392, 0.608])[panel["dose"]]
+    fit = tg.glmm(INTERCEPT, panel, "tetrad").fit()
+    assert fit.llf > grid_llf(panel, "tetrad", eta, 3.531, 8001) - 1e-3
 
 
 def test_an_effect_that_varies_in_one_product_alone_is_found():

@@ -28,6 +28,7 @@ _SLIGHT = 0.045
 _SHARP = 50.0  # information over √levels, from which their likelihoods are as good as normal
 _FAINT = 0.05  # effects whose prior the data bend by less than this have no error
 _CAUTIOUS = 0.3  # the most that an error is taken to change, if it cannot be followed
+_VAGUE = 3.0  # the posterior variance of the other effects' sum, at which an error fades out
 _STEP = 0.01
 _REACH = 5.0  # standard errors beyond its shift, at which a tangent levels off
 
@@ -95,13 +96,18 @@ class _Error:
         return np.append(point, self._to_root @ point)
 
     def at(self, point: Array, normal: Normal) -> tuple[float, Array]:
-        if self._sharpest * np.sum((self._to_root @ point) ** 2) < _FAINT:
+        # Effects cannot be put at their means if they are themselves in great doubt.
+        loadings = normal.precision.loadings @ self._others
+        spread = np.einsum("ri,rij,rj->", loadings, normal.covariance, loadings) / len(loadings)
+        share = 1 / (1 + (spread / _VAGUE) ** 4)
+        if share < 1e-3 or self._sharpest * np.sum((self._to_root @ point) ** 2) < _FAINT:
             return 0.0, np.zeros(point.size)
         alone = self._move_to(point, normal)
         right, wrong = self.exact.slope(alone), self._matched.at(alone)
         settled = wrong[0] > -np.inf and self._matched.noise < RESTLESS
         value, gradient = right[0] - wrong[0] if settled else -np.inf, right[1] - wrong[1]
-        return value, gradient[: point.size] + gradient[point.size :] @ self._to_root
+        gradient = gradient[: point.size] + gradient[point.size :] @ self._to_root
+        return share * value, share * gradient
 
 
 class _Tangent:
@@ -133,7 +139,7 @@ class _Tangent:
 class Corrected(MarginalLikelihood):
     """`rough` with its error put back, as it is around the point `near`.
 
-    Unless `follow`, every error is continued along its tangent, which cannot fail.
+    Unless `follow`, every error is continued along its tangent, and so is needed only there.
     """
 
     exact_curvature = False
@@ -146,8 +152,6 @@ class Corrected(MarginalLikelihood):
         covariance = np.linalg.inv(curvature)
         for error in _errors(rough, near, normal):
             value, gradient = error.at(near, normal)
-            if value == -np.inf and not follow:
-                continue
             self._value_near += value
             moved = shift(gradient, covariance)
             # An error that is flat at a variance of 0 may not stay so along a profile.

@@ -225,7 +225,9 @@ class MatchedMoments(NormalApproximation):
         self.noise = RESTLESS if restless else 10 * self.tolerance
         self.curves = curves if restless else curves + step
         rows = logs + (others * normal.slope**2 + np.log(others / variance)) / 2
-        return normal._replace(value=normal.value + rows.sum())
+        value = normal.value + rows.sum()
+        # Where variances were cut down, the value can be one that no model could have.
+        return normal._replace(value=value if value < panel.best_values.sum() + 1e-3 else -np.inf)
 
     def _advance(
         self, fixed: Array, loadings: Array, curves: Array, step: Array

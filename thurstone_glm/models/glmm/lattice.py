@@ -1,7 +1,7 @@
 """A quick likelihood for one random intercept, on nodes that all the groups share."""
 
 import numpy as np
-from scipy.special import log_ndtr, xlogy
+from scipy.special import log_ndtr
 
 from thurstone_glm._types import Array
 from thurstone_glm.models.binomial import has_kink
@@ -52,8 +52,7 @@ class Lattice(Quadrature):
         self._least_values: Array | float = -np.inf
         if self._cut:
             # A second mode may lie beyond the nodes, unless even a perfect fit there is nothing.
-            rates = np.maximum(panel.correct / (panel.correct + panel.wrong), link.chance)
-            best = np.bincount(codes, xlogy(panel.correct, rates) + xlogy(panel.wrong, 1 - rates))
+            best = np.bincount(codes, panel.best_values)
             self._least_values = best + log_ndtr(-self._reach) - np.log(_LEFT_OUT)
         elif not link.signed:
             self.noise = _KINK_ERROR

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from scipy.special import xlogy
 
 from thurstone_glm._types import Array
 from thurstone_glm.design.groups import group_rows
@@ -80,6 +81,13 @@ class Panel:
     def diagonal(self) -> Array:
         """Where Λ's diagonal lies in a point."""
         return self.predictor.size + np.flatnonzero(self.free[0] == self.free[1])
+
+    @cached_property
+    def best_values(self) -> Array:
+        """The greatest log-likelihood that each row can have."""
+        least = 0 if self.link.signed else self.link.chance
+        rates = np.maximum(self.correct / (self.correct + self.wrong), least)
+        return xlogy(self.correct, rates) + xlogy(self.wrong, 1 - rates)
 
     @cached_property
     def pooled_likelihood(self) -> BinomialLikelihood:

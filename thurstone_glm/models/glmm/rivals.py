@@ -18,6 +18,8 @@ MANY_GROUPS = 200  # these leave room for a second maximum only very near chance
 _MOST_CELLS = 6  # that are tried one by one
 _MOST_NUMBERS = 2_000_000
 _PROMISING = 2.0  # how far a start may lie below the maximum
+_WIDE, _STRETCH = 1.0, 1.5  # an sd that is wide is also tried this many times wider
+_PIVOT = 3.0  # the η that stays where it is meanwhile
 
 _SHIFTS = 0.6 * np.sinh(np.arange(-19.5, 20) / 4.5)
 # Slight, moderate and huge sds each send their best start.
@@ -37,6 +39,11 @@ def floor_rivals(panel: Panel, point: Array, value: float) -> list[Array]:
             starts.append(np.append(eta, max(abs(point[-1]), FIRST_SD / 2)))
             starts[-1][cell] = 0.5 if eta[cell] < -sd else -3 * sd
     if panel.codes[0].max() < MANY_GROUPS:
+        if sd > _WIDE and eta.min() < sd:
+            # Each group that is put on the floor makes a ripple, so look a little further out.
+            stretched = (_STRETCH * (eta - _PIVOT) + _PIVOT)[None]
+            fixed = predictor.nearest(stretched, np.ones(stretched.shape))
+            starts.append(np.append(fixed, _STRETCH * sd))
         doubtful = eta.min() < 1.5 * sd or np.mean(panel.wrong == 0) > 0.05
     else:
         doubtful = np.average(eta[panel.cell], weights=panel.correct + panel.wrong) < 0.75 * sd

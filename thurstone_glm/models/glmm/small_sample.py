@@ -89,11 +89,15 @@ class SmallSample:
         return np.array(covariances), np.linalg.pinv(information, 1e-6)
 
     def _weights(self) -> Array:
-        """Each row's information about its η, averaged over the groups."""
+        """Each row's information about its η, at the mean rate a trial.
+
+        Each row's own rate would give the most df to just those contrasts that are far from 0.
+        """
         panel = self._panel
         sd = np.linalg.norm(panel.loadings(self._point), axis=1)
         eta, weights = panel.predictor.eta(self._point)[panel.cell], np.full(sd.size, 1e-7)
         for nodes in np.split(_NODES, 1 if sd.size < 10_000 else _NODES.size):
             up, down = panel.link.log_probabilities(eta + np.outer(nodes, sd), 1)[1]
             weights -= np.exp(-(nodes**2) / 2) @ (up * down) / np.exp(-(_NODES**2) / 2).sum()
-        return weights * (panel.correct + panel.wrong)
+        trials = panel.correct + panel.wrong
+        return trials * np.average(weights, weights=trials)
