@@ -15,7 +15,7 @@ import numpy as np
 from thurstone_glm._types import Array
 from thurstone_glm.fitting.maximise import Maximum
 from thurstone_glm.fitting.predictor import Predictor
-from thurstone_glm.models.glmm.laplace import RESTLESS, MatchedMoments, Normal
+from thurstone_glm.models.glmm.laplace import MatchedMoments, Normal
 from thurstone_glm.models.glmm.marginal import MarginalLikelihood
 from thurstone_glm.models.glmm.panel import FIRST_SD, SMALL_SD, Panel, dots, parents
 from thurstone_glm.models.glmm.quadrature import Quadrature
@@ -39,6 +39,7 @@ class _Error:
     def __init__(
         self, rough: MatchedMoments, near: Array, normal: Normal, groupings: list[int]
     ) -> None:
+        self._rough = rough
         self._panel = panel = rough.panel
         own, (lines, columns) = np.flatnonzero(np.isin(panel.owner, groupings)), panel.free
         _, sds, directions = np.linalg.svd(panel.root(near)[own], full_matrices=False)
@@ -104,7 +105,8 @@ class _Error:
             return 0.0, np.zeros(point.size)
         alone = self._move_to(point, normal)
         right, wrong = self.exact.slope(alone), self._matched.at(alone)
-        settled = wrong[0] > -np.inf and self._matched.noise < RESTLESS
+        # Curves that do not quite settle are wrong, which cancels only if the whole model's are.
+        settled = wrong[0] > -np.inf and (self._matched.restless <= self._rough.restless)
         value, gradient = right[0] - wrong[0] if settled else -np.inf, right[1] - wrong[1]
         gradient = gradient[: point.size] + gradient[point.size :] @ self._to_root
         return share * value, share * gradient

@@ -25,7 +25,6 @@ MOST_VISITED = 16  # points whose curves are kept as starts
 VISITED_ROWS = 500_000
 TOLERANCE = 1e-5  # of the change in matched moments
 ROUGH_TOLERANCE = 2e-3  # where they only supply a start, or place nodes
-RESTLESS = 0.02  # the noise where the curves have not quite settled
 WIDEST = 4.0  # no variance is allowed past this multiple of the prior's
 FARTHEST = 50.0  # nor any effect past this many of its standard deviations
 
@@ -177,7 +176,7 @@ class MatchedMoments(NormalApproximation):
         self, panel: Panel, curves: Array | None = None, tolerance: float = TOLERANCE
     ) -> None:
         super().__init__(panel)
-        self.tolerance = tolerance
+        self.tolerance, self.restless = tolerance, False
         self.curves = np.zeros((2, panel.cell.size)) if curves is None else curves
         kept = min(MOST_VISITED, 1 + VISITED_ROWS // panel.cell.size)
         self._visited: deque[tuple[Array, Array]] = deque(maxlen=kept)
@@ -221,9 +220,9 @@ class MatchedMoments(NormalApproximation):
         if not change < 1e-2:
             return normal._replace(value=-np.inf)
         # The gradient assumes that the curves are at rest and that no variance was cut down.
-        restless = change > 10 * self.tolerance or (others > 0.999 * widest).any()
-        self.noise = RESTLESS if restless else 10 * self.tolerance
-        self.curves = curves if restless else curves + step
+        self.restless = bool(change > 10 * self.tolerance or (others > 0.999 * widest).any())
+        self.noise = 0.02 if self.restless else 10 * self.tolerance
+        self.curves = curves if self.restless else curves + step
         rows = logs + (others * normal.slope**2 + np.log(others / variance)) / 2
         value = normal.value + rows.sum()
         # Where variances were cut down, the value can be one that no model could have.
