@@ -41,3 +41,19 @@ def test_glm(others, seed, protocol):
     other["dose"] = other["dose"] * rng.choice([1e-6, -3, 1e5]) + rng.choice([0, 2e-3])
     coding = rng.choice(["0 + product", "C(product, Sum)", "C(product, tg.Helmert)"])
     assert_allclose(results(f"{coding}{others}", other, protocol, names), expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("other", ["x", "judge"])
+@given(st.integers(0, 2**32))
+def test_the_maximum_of_single_trials(other, seed):
+    rng = np.random.default_rng(seed)
+    table = pd.DataFrame(itertools.product("ABCD", "abcdefgh"), columns=["product", "judge"])
+    table["x"] = rng.normal(size=32)
+    table["correct"] = rng.binomial(1, tg.Triangle().inverse(rng.uniform(0, 2.5, 4).repeat(8)))
+    expected = tg.glm(f"correct ~ product + {other}", table, "triangle").fit().llf
+
+    table = table.sample(frac=1, random_state=seed % 1000)
+    table["x"] = table["x"] * rng.choice([1e-6, -3, 1e5]) + rng.choice([0, 2e-3])
+    coding = rng.choice(["0 + product", "C(product, Poly)", "C(product, tg.Helmert)"])
+    fit = tg.glm(f"correct ~ {other} + {coding}", table, "triangle").fit()
+    assert fit.llf == pytest.approx(expected, abs=1e-5)

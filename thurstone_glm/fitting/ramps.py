@@ -47,7 +47,8 @@ class Ramps(NamedTuple):
 
         spreads = np.ptp(columns, axis=0)
         columns = columns[:, spreads > 0] / spreads[spreads > 0]
-        columns, factors = columns[:, spanned(columns)], []
+        columns = columns[:, spanned(columns)]
+        factors: list[Array] = []
         while columns.size or not factors:
             alike = spanned(columns + np.pi * columns[:, :1]) | (np.arange(columns.shape[1]) == 0)
             key = (columns[:, alike] * np.sqrt(2 + np.pi * np.arange(alike.sum()))).sum(axis=1)
