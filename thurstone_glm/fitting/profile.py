@@ -15,9 +15,11 @@ _INNER_TOLERANCE = 1e-9
 _MOST_STEPS = 60
 _MOST_BRANCHES = 8
 _RIVAL_ITERATIONS = 40
+_NEAREST, _MOST_SEARCHED = 3, 12  # lesser maxima
 _FAR = 300.0  # in working units: a limit beyond this does not exist
 _STEEP = 10.0  # in working units: a point this far out may be a cliff
 _HOPELESS = 2.0  # a maximum this far below a limit's log-likelihood has no bearing on it
+_DECISIVE = 500.0  # a deviance that leaves nothing to decide
 
 
 class Peak(NamedTuple):
@@ -30,8 +32,24 @@ class Peak(NamedTuple):
 
     def search(self, members: Array, maxima: Maxima, restriction: Restriction) -> Maxima:
         """The global maxima under a restriction, given local ones."""
-        also = None if self.others is None else self.others.points
-        return search(self.likelihood.take(members), maxima, restriction, also=also)
+        likelihood, others = self.likelihood.take(members), self.others
+        if others is None:
+            return search(likelihood, maxima, restriction)
+        maxima = search(likelihood, maxima, restriction, also=others.points[:_MOST_SEARCHED])
+        # The search moves its starts towards the targets, which can spoil a narrow maximum.
+        # So each member also climbs from the nearest lesser maxima as they are.
+        owners, which = np.nonzero(others.values[1:] > maxima.values[:, None])
+        if owners.size:
+            starts = others.points[1:][which]
+            order = np.lexsort((restriction.take(owners).penalty(starts), owners))
+            order = order[np.arange(owners.size) - np.searchsorted(owners, owners) < _NEAREST]
+            owners = owners[order]
+            parts = likelihood.take(owners), starts[order], restriction.take(owners)
+            found = maximise(*parts, maxiter=_RIVAL_ITERATIONS, to_beat=maxima.values[owners])
+            better = np.flatnonzero(found.converged & (found.values > maxima.values[owners]))
+            better = better[np.argsort(found.values[better])]  # the best is put last
+            _put(maxima, owners[better], found.take(better))
+        return maxima
 
 
 def peaks(
@@ -68,9 +86,10 @@ def deviances(peak: Peak, quantity: Linear | Smooth, targets: Array, scales: Arr
     restriction = Restriction(quantity, targets, quantity.stiffness / scales**2)
     maxima = maximise(peak.likelihood, peak.points, restriction, tolerance=_INNER_TOLERANCE)
     maxima = peak.search(np.arange(len(targets)), maxima, restriction)
-    warn_unless(bool(maxima.converged.all()), "A likelihood-ratio test")
     # Closing the gap that the penalty leaves would cost as much again as the penalty.
     lost = 2 * (peak.values - maxima.values + restriction.penalty(maxima.points))
+    # A hypothesis under which an observed answer is all but impossible leaves no top to reach.
+    warn_unless(bool((maxima.converged | (lost > _DECISIVE)).all()), "A likelihood-ratio test")
     return np.where(lost > 1e-9, lost, 0)
 
 
@@ -84,8 +103,10 @@ def limits(peak: Peak, quantity: Linear | Smooth, roots: Array, scales: Array) -
     walk.advance(members)
     walk.advance(walk.jump_to_runners_up())
     for _ in range(_MOST_BRANCHES):
-        members = walk.change_branch(members)
+        before, members = walk.limits.copy(), walk.change_branch(members)
         walk.advance(members)
+        # A limit that stayed where it was has had its search.
+        members = members[np.abs(walk.limits[members] - before[members]) > 1e-3 * scales[members]]
     walk.finish_at_bounds()
     warn_unless(bool(walk.converged.all()), "A likelihood interval")
     return np.where(walk.known(np.arange(len(roots))) < 0, walk.estimates, walk.limits)
@@ -153,6 +174,8 @@ class _Walk:
         # An outside point whose branch could not lead back to the inside one may be too low.
         leads_back = (at.newton > self.known(members)) & (at.slope > 0)
         astray = (at.root > self.goals[members]) & ~leads_back
+        # Close to the limit, `change_branch` will look.
+        astray &= (self.outside - self.inside > 0.02 * self.scales)[members]
         doubtful = np.flatnonzero(astray | self.retrying[members] | ~maxima.converged)
         if not doubtful.size:
             return maxima, at
@@ -270,6 +293,8 @@ class _Walk:
             give = at.slope * goal / at.root / self.strength[members]
             newton = at.newton + np.minimum(give, 0.1 * at.newton)
         sound = (at.slope > 0) & (at.root > 1e-3) & (newton > low) & (newton < high)
+        # About a kink, Newton's method would leap from end to end of the bracket.
+        sound &= np.abs(newton - self.aims[members]) < 0.9 * (high - low)
         # Where the profile bends sharply, Newton's method would inch along for ever.
         short = np.abs(newton - self.aims[members]) < 0.02 * np.minimum(high - low, newton)
         sound &= ~short | (np.abs(at.root - goal) < 0.7 * self.misses[members])
