@@ -220,6 +220,12 @@ def test_results_pickle_print_simulate_and_plot(results):
     assert copy.plot(ax=ax, conf_int=None) is ax and ax.lines
 
 
+def test_a_summary_takes_the_level_of_its_intervals(results):
+    assert str(results.summary(conf_int=0.5)) != str(results.summary(conf_int=0.95))
+    with pytest.raises(ValueError, match="conf_int"):
+        results.summary(conf_int=95)
+
+
 def test_inference_has_the_same_columns_and_agrees_with_itself(results):
     pairs = tg.pairwise(results, "product", adjust=None)
     one = tg.estimable(results, {"S10": 1, "S2": -1}, factor="product")

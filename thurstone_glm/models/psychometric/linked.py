@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from thurstone_glm._types import Array
+from thurstone_glm._types import Array, Seed
 from thurstone_glm.fitting.likelihood import Evaluation, Likelihood
 from thurstone_glm.models.psychometric import scatter, search
 from thurstone_glm.models.psychometric.layout import Layout
@@ -136,10 +136,10 @@ class Linked(Likelihood):
         strays -= np.outer((strays - point) @ normal, normal)
         return np.vstack([starts, scatter.most_likely(self, strays)])
 
-    def strays(self, point: Array, packs: int = 1) -> Array:
+    def strays(self, point: Array, packs: int = 1, rng: Seed = 0) -> Array:
         """Many points around this one."""
         locations = self.sigmoid.to_axis(self.layout.values(point)[:, LOCATION])
-        values = scatter.strays(self, point, locations, packs)
+        values = scatter.strays(self, point, locations, packs, rng)
         values[..., LOCATION] = self.sigmoid.from_axis(values[..., LOCATION])
         return self.layout.through(values)
 

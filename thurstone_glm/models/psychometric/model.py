@@ -26,6 +26,7 @@ from thurstone_glm.models.psychometric.identify import check_design, diagnose
 from thurstone_glm.models.psychometric.layout import Layout, Matrix
 from thurstone_glm.models.psychometric.levels import Levels
 from thurstone_glm.models.psychometric.linked import Linked
+from thurstone_glm.models.psychometric.remote import highest_maximum
 from thurstone_glm.models.psychometric.results import PsychometricResults
 from thurstone_glm.models.psychometric.rows import PARAMETERS, positions
 from thurstone_glm.models.psychometric.search import highest_maxima
@@ -220,20 +221,20 @@ class Psychometric(Sampling):
         PsychometricResults
         """
         check_design(self)
-        maxima = self.maximise_each(
-            self.levels.rows.sum(self.correct)[None], check_integer("maxiter", maxiter)
-        )
-        results = self.results_at(self.correct, maxima.first(), small_sample)
+        success = self.levels.rows.sum(self.correct)[None]
+        linked = Linked(self.sigmoid, self.levels, self.layout, success)
+        maximum = highest_maximum(linked, check_integer("maxiter", maxiter))
+        results = self.results_at(self.correct, maximum, small_sample)
         warn_unless(results.converged)
         if results.steps.any():
             warnings.warn(results.boundary_note(), UserWarning, stacklevel=2)
         return results
 
-    def maximise_each(self, success: Array, maxiter: int = MAX_ITERATIONS) -> Maxima:
+    def maximise_each(self, success: Array) -> Maxima:
         """The maximum, in `layout`'s parameters, for each row of successes at the `levels`."""
         size = max(1, _NUMBERS_A_BATCH // (success.shape[1] + self.layout.lower.size**2))
         parts = [
-            highest_maxima(Linked(self.sigmoid, self.levels, self.layout, part), maxiter)
+            highest_maxima(Linked(self.sigmoid, self.levels, self.layout, part))
             for part in np.split(success, range(size, len(success), size))
         ]
         return Maxima(*map(np.concatenate, zip(*parts, strict=True)))

@@ -12,7 +12,7 @@ from thurstone_glm.design.groups import group_rows
 from thurstone_glm.fitting.maximise import warn_unless
 from thurstone_glm.models.psychometric.layout import Layout, Matrix
 from thurstone_glm.models.psychometric.linked import Linked
-from thurstone_glm.models.psychometric.search import highest_maxima
+from thurstone_glm.models.psychometric.remote import highest_maximum
 
 
 def maximum_without(linked: Linked, working: Array) -> float | None:
@@ -35,6 +35,6 @@ def maximum_without(linked: Linked, working: Array) -> float | None:
         alike = group_rows([np.round(key / np.abs(key).max(), 10)], len(key))
         parameters[kind] = Matrix(basis[alike.first], alike.codes, [])
     smaller = Layout.of(linked.sigmoid, linked.levels, parameters, layout.tied)
-    maximum = highest_maxima(Linked(linked.sigmoid, linked.levels, smaller, linked.success)).first()
+    maximum = highest_maximum(Linked(linked.sigmoid, linked.levels, smaller, linked.success))
     warn_unless(maximum.converged, "A likelihood-ratio test")
     return maximum.value

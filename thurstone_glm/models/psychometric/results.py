@@ -320,8 +320,15 @@ class PsychometricResults(Results):
             "interval. Test more levels near the step, or fix or share the slope."
         )
 
-    def summary(self) -> Summary:
-        """The coefficients and the curves, laid out for reading."""
+    def summary(self, conf_int: float | None = None) -> Summary:
+        """The coefficients and the curves, laid out for reading.
+
+        Parameters
+        ----------
+        conf_int : float, optional
+            Add the coefficients' likelihood intervals of this level. With curves that share
+            parameters they take far longer than the fit.
+        """
         model = self.model
         facts = {
             "Stimulus": model.stimulus_name,
@@ -331,6 +338,9 @@ class PsychometricResults(Results):
             "Deviance": f"{self.deviance:.4f} on {self.df_resid} df",
         }
         tables = {"Coefficients": self.coefficients()}
+        if conf_int is not None:
+            tables["Coefficients"] = tables["Coefficients"].join(self.profile_conf_int(conf_int))
+            facts["Intervals"] = f"{100 * conf_int:g}%"
         if len(model.conditions) <= _MOST_CURVES_SHOWN:
             tables["Curves"] = self.curves()
         return Summary(f"Psychometric function ({model.sigmoid.name})", facts, tables, self.notes())

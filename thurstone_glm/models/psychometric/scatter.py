@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from thurstone_glm._types import Array
-from thurstone_glm.fitting.likelihood import Likelihood
+from thurstone_glm._types import Array, Seed
 from thurstone_glm.fitting.maximise import maximise
 from thurstone_glm.models.psychometric.layout import Layout
 from thurstone_glm.models.psychometric.rows import GUESS, LAPSE, LOCATION, SLOPE, binomial, chances
 
 if TYPE_CHECKING:
+    from thurstone_glm.models.psychometric.limits.by_threshold import ByThreshold
     from thurstone_glm.models.psychometric.linked import Linked
 
 _CURVES = 96
@@ -35,12 +35,12 @@ def is_sparse(layout: Layout, points: Array) -> bool:
     return len(layout.design) <= MOST_GROUPS and few_trials(layout, points)
 
 
-def strays(linked: "Linked", point: Array, locations: Array, packs: int) -> Array:
+def strays(linked: "Linked", point: Array, locations: Array, packs: int, seed: Seed) -> Array:
     """Sets of curves (count, curves, 4) near those at `point`, whose `locations` are on the axis.
 
     Some of each set have moved, and all may be steeper.
     """
-    rng, (centre, unit) = np.random.default_rng(0), linked.levels.standard
+    rng, (centre, unit) = np.random.default_rng(seed), linked.levels.standard
     count = packs * _PACK
     shape = count, len(unit)
     values = np.repeat(linked.layout.values(point)[None], count, axis=0)
@@ -59,16 +59,34 @@ def strays(linked: "Linked", point: Array, locations: Array, packs: int) -> Arra
     span = 1 - values[..., GUESS:].sum(axis=2, keepdims=True)
     values[..., GUESS:] *= rng.choice([1, 1, 0.4], (count, 1, 2))
     values[..., GUESS:] += span * rng.choice([0.005, 0.05, 0.2], (count, 1, 2))
+    values[::5, :, GUESS] += 0.35 * span[::5, :, 0]
+    return np.concatenate([values, _one_moved(linked, point, locations, count // 3, rng)])
+
+
+def _one_moved(
+    linked: "Linked", point: Array, locations: Array, count: int, rng: np.random.Generator
+) -> Array:
+    """Sets in which just one curve has moved, to a level, and is steep if its slope is its own."""
+    levels, each = linked.levels, np.arange(count)
+    values = np.repeat(linked.layout.values(point)[None], count, axis=0)
+    values[..., LOCATION] = locations
+    chosen = rng.integers(levels.position.size, size=count)
+    curves = levels.curve[chosen]
+    centre, unit = (figure[curves] for figure in levels.standard)
+    place = np.maximum(levels.position[chosen], centre - 3 * unit)
+    values[each, curves, LOCATION] = place + unit * rng.normal(0, 0.02, count)
+    if linked.layout.own[SLOPE]:
+        steep = rng.choice([20, 300], count) / unit
+        values[each, curves, SLOPE] = np.copysign(steep, values[each, curves, SLOPE])
     return values
 
 
-def most_likely(likelihood: Likelihood, starts: Array) -> Array:
+def most_likely(likelihood: "Linked | ByThreshold", starts: Array, count: int = _KEPT) -> Array:
     """The best few of many starts, for a likelihood of one member."""
     starts = np.clip(starts, likelihood.lower, likelihood.upper)
-    with np.errstate(all="ignore"):
-        values = likelihood.take(np.zeros(len(starts), dtype=int)).evaluate(starts).value
+    values = likelihood.value(starts)
     # Steps between the same levels fit alike.
-    return starts[np.unique(-values.round(3), return_index=True)[1][:_KEPT]]
+    return starts[np.unique(-values.round(3), return_index=True)[1][:count]]
 
 
 def scattered(linked: "Linked", points: Array) -> Array:

@@ -5,13 +5,14 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from thurstone_glm._types import Array
-from thurstone_glm.fitting.likelihood import Likelihood
-from thurstone_glm.fitting.maximise import MAX_ITERATIONS, Maxima, maximise
+from thurstone_glm.fitting.likelihood import Evaluation, Likelihood
+from thurstone_glm.fitting.maximise import MAX_ITERATIONS, Maxima, maximise, search
 from thurstone_glm.models.psychometric.candidates import Steps, grid_candidates
+from thurstone_glm.models.psychometric.layout import Layout
 from thurstone_glm.models.psychometric.levels import Levels
 from thurstone_glm.models.psychometric.rows import GUESS, LAPSE, LOCATION, SLOPE
 from thurstone_glm.models.psychometric.scatter import MOST_GROUPS, few_trials, is_sparse, scattered
-from thurstone_glm.models.psychometric.solo import Solo, kicked
+from thurstone_glm.models.psychometric.solo import RATE_UNIT, Solo, kicked
 
 if TYPE_CHECKING:
     from thurstone_glm.models.psychometric.linked import Linked
@@ -21,12 +22,15 @@ _NEAR_STEPS = 3
 _SHORT_CLIMB = 11
 _HOPELESS_LOSS = 1.5  # for each curve
 _MOST_ROUNDS = 8
+_MANY_CURVES = 100
 _GAIN = 1e-7
 _FARTHEST_LOG = 30.0
 
 
-def highest_maxima(linked: "Linked", maxiter: int = MAX_ITERATIONS) -> Maxima:
-    """Each member's global maximum."""
+def highest_maxima(
+    linked: "Linked", maxiter: int = MAX_ITERATIONS, first: Array | None = None
+) -> Maxima:
+    """Each member's global maximum. Linked curves may be given their `first` starts."""
     count, layout = len(linked.success), linked.layout
     if layout.separable:
         values, each = fit_apart(linked, np.tile(layout.offset, (count, 1, 1)), maxiter)
@@ -34,7 +38,10 @@ def highest_maxima(linked: "Linked", maxiter: int = MAX_ITERATIONS) -> Maxima:
         points = layout.nearest(values)
         return Maxima(points, value.sum(axis=1), converged.min(axis=1), iterations.max(axis=1))
 
-    best = _climb_all(linked, _hopeful(linked, starts(linked)), maxiter)
+    if _Shared.suits(layout) and len(layout.design) >= _MANY_CURVES:
+        return _Shared(linked).maxima(maxiter)
+
+    best = _climb_all(linked, _hopeful(linked, starts(linked)) if first is None else first, maxiter)
     members = np.arange(count)
     sparse = is_sparse(layout, best.points)
     for attempt in range(_MOST_ROUNDS):
@@ -42,6 +49,8 @@ def highest_maxima(linked: "Linked", maxiter: int = MAX_ITERATIONS) -> Maxima:
         others = rivals(some, best.points[members])
         if sparse and not attempt:
             others = np.concatenate([others, scattered(some, best.points)], axis=1)
+        elif not attempt and _Shared.suits(layout) and few_trials(layout, best.points):
+            others = np.concatenate([others, _Shared(some).maxima(maxiter).points[:, None]], axis=1)
         found = _climb_all(some, _hopeful(some, others), maxiter, best.values[members])
         gain = found.values - best.values[members]
         better = (gain > _GAIN) | ((gain > -_GAIN) & found.converged & ~best.converged[members])
@@ -51,6 +60,69 @@ def highest_maxima(linked: "Linked", maxiter: int = MAX_ITERATIONS) -> Maxima:
         if not members.size:
             break
     return best
+
+
+class _Shared(Likelihood):
+    """The likelihood of what many curves share, with each curve's own part at its maximum.
+
+    A Newton step in all the parameters would cost the cube of the number of curves.
+    """
+
+    exact_curvature = False
+
+    @staticmethod
+    def suits(layout: Layout) -> bool:
+        curves, boxed = len(layout.design), layout.cells.keys() == layout.blocks.keys()
+        few = layout.lower.size - curves * sum(layout.own) <= MOST_GROUPS
+        return curves > MOST_GROUPS and layout.own[LOCATION] and boxed and few
+
+    def __init__(self, linked: "Linked") -> None:
+        self.linked, layout = linked, linked.layout
+        blocks = (block for kind, block in layout.blocks.items() if not layout.own[kind])
+        self.columns = np.r_[tuple(blocks)]
+        self.lower, self.upper = layout.lower[self.columns], layout.upper[self.columns]
+
+    def maxima(self, maxiter: int) -> Maxima:
+        """Each member's highest, as a point of the whole model."""
+        points = starts(self.linked)
+        points = points[np.arange(len(points)), _fit(self.linked, points).argmax(axis=1)]
+        best = maximise(self, points[:, self.columns], maxiter=maxiter, tolerance=1e-9)
+        best = search(self, best, maxiter=maxiter)
+        return best._replace(points=self._completed(best.points))
+
+    def _completed(self, points: Array) -> Array:
+        layout = self.linked.layout
+        whole = np.zeros((len(points), layout.lower.size))
+        whole[:, self.columns] = points
+        return layout.nearest(fit_apart(self.linked, layout.values(whole))[0])
+
+    def evaluate(self, points: Array) -> Evaluation:
+        value, gradient, curvature = self.linked.evaluate(self._completed(points))
+        columns = self.columns
+        return Evaluation(value, gradient[:, columns], curvature[:, columns[:, None], columns])
+
+    def starts(self) -> Array:
+        return self.linked.starts()[:, self.columns]
+
+    def rivals(self, point: Array, thorough: bool) -> Array:
+        # Each curve that changes from a gentle maximum to a steep one leaves a ripple. And a rate
+        # of 0 can be a maximum of its own, beside one that puts a few slips down to it.
+        rates, half = self.lower == 0, np.abs(point) / 2
+        slips = np.outer([0.05, 0.5], rates) / (RATE_UNIT * self.linked.layout.weights.mean())
+        changes = np.vstack([-half, np.maximum(half, slips)])
+        each = (changes[:, None] * np.eye(point.size)).reshape(-1, point.size)
+        steeper = np.where(rates, slips, np.outer([2, 10], point))
+        return point + np.unique(np.vstack([changes, each, steeper]), axis=0)
+
+    def take(self, members: Array) -> "_Shared":
+        return _Shared(self.linked.take(members))
+
+    @property
+    def noise(self) -> float:
+        return self.linked.noise
+
+    def footprint(self) -> int:
+        return self.linked.footprint()
 
 
 def _climb_all(
@@ -227,11 +299,14 @@ def _sharpened(linked: "Linked", point: Array) -> Array:
 
 
 def _as_steps(linked: "Linked", points: Array) -> Array:
-    """The points with every curve a step, and ever more of the errors put down to lapses."""
-    values = np.repeat(linked.layout.values(points)[:, None], 3, axis=1)
+    """The points with every curve a step, and ever more of the errors put down to the rates."""
+    shares = [[0.02, 0.02], [0.1, 0.1], [0.25, 0.25]]
+    if linked.layout.free[GUESS]:
+        shares += [[0.5, 0.02]]
+    values = np.repeat(linked.layout.values(points)[:, None], len(shares), axis=1)
     values[..., SLOPE] = np.sign(values[..., SLOPE]) * 1e3 / linked.levels.standard[1]
     span = 1 - values[..., GUESS] - values[..., LAPSE]
-    values[..., GUESS:] += (span * [[0.02], [0.1], [0.25]])[..., None]
+    values[..., GUESS:] += span[..., None] * np.array(shares)[:, None]
     return linked.layout.nearest(values)
 
 

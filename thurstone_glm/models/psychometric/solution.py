@@ -1,6 +1,6 @@
 """Tests and limits of coefficients, each found in the coordinates that suit it."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import fields, replace
 from functools import cached_property
 
@@ -8,6 +8,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from thurstone_glm._types import Array
+from thurstone_glm.fitting.maximise import Maxima
 from thurstone_glm.fitting.solution import Solution
 from thurstone_glm.models.psychometric.limits.recoded import ByIntercept, ByWidth, on_axis
 from thurstone_glm.models.psychometric.limits.slopes import slope_limits
@@ -15,10 +16,9 @@ from thurstone_glm.models.psychometric.limits.thresholds import threshold_limits
 from thurstone_glm.models.psychometric.linked import Linked
 from thurstone_glm.models.psychometric.nested import maximum_without
 from thurstone_glm.models.psychometric.quantities import Crossing
+from thurstone_glm.models.psychometric.remote import lesser_maxima
 from thurstone_glm.models.psychometric.rows import LOCATION, SLOPE
 from thurstone_glm.models.psychometric.scatter import is_sparse
-
-Relocation = Callable[[Linked, Array], tuple[Linked, Array]]
 
 
 class CurveSolution(Solution):
@@ -46,7 +46,7 @@ class CurveSolution(Solution):
                 shifts = rows[members] @ self.coordinates.shift
                 found[members] = np.sort(gains[:, None] * moves + shifts[:, None])
         rest = np.flatnonzero(~single)
-        for solution, members in self._split(rows[rest]):
+        for solution, members in self._split(rows[rest], np.zeros(rest.size, dtype=bool)):
             found[rest[members]] = solution.limits(rows[rest[members]], levels[rest[members]])
         return found
 
@@ -64,17 +64,16 @@ class CurveSolution(Solution):
             locations = working[:, linked.layout.blocks[LOCATION]]
             left &= ((locations > 0).sum(axis=1) < (working != 0).sum(axis=1)) | (nulls > 0)
         rest = np.flatnonzero(left)
-        for solution, members in self._split(rows[rest]):
-            roots[rest[members]] = solution.signed_roots(rows[rest[members]], nulls[rest[members]])[
-                0
-            ]
+        for solution, members in self._split(rows[rest], nulls[rest] == 0):
+            some = rest[members]
+            roots[some] = solution.signed_roots(rows[some], nulls[some])[0]
         return roots, np.full(len(rows), np.inf)
 
     def joint_deviance(self, rows: Array, nulls: Array) -> tuple[float, int]:
         if not np.isnan(lost := self._lost(rows, nulls)):
             return lost, len(self.independent(rows, nulls)[0])
-        location, slope = self._involves(rows).T
-        return self._sparing(bool(location.any()), bool(slope.any())).joint_deviance(rows, nulls)
+        location, slope = map(bool, self._involves(rows).T.sum(axis=1))
+        return self._sparing(location, slope, not np.any(nulls)).joint_deviance(rows, nulls)
 
     def _lost(self, rows: Array, nulls: Array) -> float:
         """The likelihood-ratio statistic by a fit of the smaller model; NaN if there is none."""
@@ -114,36 +113,42 @@ class CurveSolution(Solution):
         parts = (working[:, blocks.get(kind, slice(0))] for kind in (LOCATION, SLOPE))
         return np.column_stack([part.any(axis=1) for part in parts])
 
-    def _split(self, rows: Array) -> Iterator[tuple[Solution, Array]]:
-        involves = self._involves(rows)
-        for kind in np.unique(involves, axis=0):
-            yield self._sparing(*kind), (involves == kind).all(axis=1)
-
-    def _sparing(self, location: bool, slope: bool) -> Solution:
-        """The solution with the locations, or the slopes, kept as they are."""
-        relocation = None if location else ByIntercept.of if slope else on_axis
-        return self._recoded(relocation, not slope)
+    def _split(self, rows: Array, zero: Array) -> Iterator[tuple[Solution, Array]]:
+        """The solutions that suit the rows, of which some are to be held at `zero`."""
+        kinds = np.column_stack([self._involves(rows), zero])
+        for kind in np.unique(kinds, axis=0):
+            yield self._sparing(*kind), (kinds == kind).all(axis=1)
 
     @cached_property
-    def _versions(self) -> dict[tuple[Relocation | None, bool], Solution]:
+    def _versions(self) -> dict[tuple[bool, bool, bool], Solution]:
         return {}
 
-    def _recoded(self, relocation: Relocation | None, widths: bool) -> Solution:
-        if (relocation, widths) in self._versions:
-            return self._versions[relocation, widths]
+    def _sparing(self, location: bool, slope: bool, zero: bool) -> Solution:
+        """The solution with the locations, or the slopes, kept as they are."""
+        key = location, slope, zero and slope
+        if key in self._versions:
+            return self._versions[key]
         linked, point = self.likelihood, self.maximum.point
-        if relocation is not None:
-            linked, point = relocation(linked, point)
+        if not location:
+            linked, point = ByIntercept.of(linked, point, zero) if slope else on_axis(linked, point)
         by_width, stretch = ByWidth.of(linked, linked), np.ones(point.size)
-        if widths:
+        if not slope:
             point = by_width.encode(point)
             stretch[by_width.columns] = by_width.decode(point)[1]
         # It only sizes the profiler's steps, for which a variance beside a step is far too small.
         least = np.eye(point.size) / (1e4 + linked.levels.trials.sum())
-        self._versions[relocation, widths] = solution = replace(
-            Solution(**{field.name: getattr(self, field.name) for field in fields(self)}),
-            likelihood=by_width if widths else linked,
+        self._versions[key] = solution = replace(
+            _Recoded(**{field.name: getattr(self, field.name) for field in fields(self)}),
+            likelihood=linked if slope else by_width,
             maximum=self.maximum._replace(point=point),
             known_covariance=self.covariance / np.outer(stretch, stretch) + least,
         )
         return solution
+
+
+class _Recoded(Solution):
+    likelihood: Linked | ByWidth
+
+    @cached_property
+    def _runners_up(self) -> Maxima:
+        return lesser_maxima(self.likelihood, self.maximum)

@@ -69,6 +69,20 @@ class ByThreshold(Likelihood):
         gradient, hessian = factor[:, None] * gradient, factor[:, None, None] * hessian
         return points * self._ratios, factor - 1, gradient, hessian
 
+    def value(self, points: Array) -> Array:
+        """The log-likelihood alone, at many points of one member among linked curves."""
+        assert isinstance(self.focus.base, Linked)
+        with np.errstate(all="ignore"):
+            direction, length, _, _ = self._to_base(points)
+            value = self.focus.base.value(points + direction * length[:, None])
+        return value - _SHORT_PENALTY * (self._shortfalls(points) ** 2).sum(axis=1) / 2
+
+    def _shortfalls(self, points: Array) -> Array:
+        """By how much each asymptote misses the level: such a curve has no threshold."""
+        level = self.crossing.level
+        excess = np.maximum(self.focus.values(points)[:, GUESS:] - [level, 1 - level], 0)
+        return excess * (not self.crossing.relative)
+
     def evaluate(self, points: Array) -> Evaluation:
         direction, length, change, bend = self._to_base(points)
         rows = self.focus.rows
@@ -90,10 +104,8 @@ class ByThreshold(Likelihood):
             [column[:, None], change[:, None], -pull[..., None] * bend @ rows], axis=1
         )
         gradient, curvature = gradient + pull * change, curvature + left.swapaxes(1, 2) @ right
-        # A curve that falls short of the level has no threshold, however steep it is.
-        level, rates = self.crossing.level, rows[:, GUESS:]
-        excess = np.maximum(self.focus.values(points)[:, GUESS:] - [level, 1 - level], 0)
-        if not self.crossing.relative and excess.any():
+        excess, rates = self._shortfalls(points), rows[:, GUESS:]
+        if excess.any():
             value = value - _SHORT_PENALTY * (excess**2).sum(axis=1) / 2
             gradient -= _SHORT_PENALTY * (excess[:, None] @ rates)[:, 0]
             curvature += _SHORT_PENALTY * rates.swapaxes(1, 2) * (excess > 0)[:, None] @ rates

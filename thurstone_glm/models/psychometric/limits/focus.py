@@ -6,11 +6,12 @@ import numpy as np
 
 from thurstone_glm._types import Array
 from thurstone_glm.fitting.likelihood import Likelihood
-from thurstone_glm.fitting.maximise import Maxima, Maximum, maximise, runners_up, search
+from thurstone_glm.fitting.maximise import Maxima, Maximum, maximise, search
 from thurstone_glm.fitting.restriction import Linear, Restriction
 from thurstone_glm.models.psychometric.limits.among import Among, can_tabulate
 from thurstone_glm.models.psychometric.limits.recoded import ByWidth, on_axis
 from thurstone_glm.models.psychometric.linked import Linked
+from thurstone_glm.models.psychometric.remote import lesser_maxima
 from thurstone_glm.models.psychometric.rows import LOCATION, SLOPE
 from thurstone_glm.models.psychometric.search import as_solo
 from thurstone_glm.models.psychometric.solo import Solo
@@ -121,7 +122,7 @@ class Focus:
         """The lesser maxima that all the members share, if they share their likelihood."""
         if isinstance(self.base, Solo):
             return None
-        return runners_up(self.base, Maximum(self.points[0], self.top[0]))
+        return lesser_maxima(self.base, Maximum(self.points[0], self.top[0]))
 
     def by_width(self, likelihood: Likelihood) -> ByWidth:
         """A likelihood over the base's parameters, with widths in place of steep slopes."""

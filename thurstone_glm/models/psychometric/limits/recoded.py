@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from thurstone_glm._types import Array
+from thurstone_glm._types import Array, Seed
 from thurstone_glm.fitting.likelihood import Evaluation, Likelihood
 from thurstone_glm.fitting.maximise import Maxima
 from thurstone_glm.fitting.profile import Peak
@@ -56,8 +56,11 @@ class ByIntercept(Linked):
     centre: Array = field(kw_only=True)
 
     @classmethod
-    def of(cls, linked: Linked, point: Array) -> tuple[Linked, Array]:
-        """The same model and point in these coordinates, if no two slopes share a location."""
+    def of(cls, linked: Linked, point: Array, flat: bool = False) -> tuple[Linked, Array]:
+        """The same model and point in these coordinates, if no two slopes share a location.
+
+        `flat` curves have heights but no locations, so their heights take on any trend.
+        """
         layout = linked.layout
         if not (layout.free[LOCATION] and layout.free[SLOPE]):
             return on_axis(linked, point)
@@ -68,9 +71,8 @@ class ByIntercept(Linked):
             return on_axis(linked, point)
         # Intercepts follow a trend in the locations only on a linear axis, and about one centre.
         basis = layout.blends(LOCATION)
-        if LOCATION not in layout.cells and (
-            linked.sigmoid.logarithmic or not np.allclose(basis.sum(axis=1), 1)
-        ):
+        follows = not linked.sigmoid.logarithmic and np.allclose(basis.sum(axis=1), 1)
+        if not (flat or follows or LOCATION in layout.cells):
             return linked, point
         mean, sd = (figure[cells] for figure in linked.levels.spread(cells))
         location, point = linked.sigmoid.to_axis(values[:, LOCATION]), point.copy()
@@ -89,10 +91,10 @@ class ByIntercept(Linked):
     def _from_intercept(self, values: Array, gradient: Array, curvature: Array) -> None:
         """The intercept is the parameter here."""
 
-    def strays(self, point: Array, packs: int = 1) -> Array:
+    def strays(self, point: Array, packs: int = 1, rng: Seed = 0) -> Array:
         intercepts, slopes = self.layout.values(point)[:, :GUESS].T
         locations = self.centre - intercepts / np.where(slopes == 0, 1, slopes)
-        values = strays(self, point, locations, packs)
+        values = strays(self, point, locations, packs, rng)
         values[..., LOCATION] = values[..., SLOPE] * (self.centre - values[..., LOCATION])
         return self.layout.through(values)
 

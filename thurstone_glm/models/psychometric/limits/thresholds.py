@@ -4,13 +4,14 @@ import numpy as np
 
 from thurstone_glm._types import Array
 from thurstone_glm.fitting import profile
-from thurstone_glm.fitting.maximise import Maximum, maximise, runners_up
+from thurstone_glm.fitting.maximise import Maximum, maximise
 from thurstone_glm.fitting.restriction import Linear, Restriction
 from thurstone_glm.models.psychometric.candidates import Steps
 from thurstone_glm.models.psychometric.limits.by_threshold import ByThreshold
 from thurstone_glm.models.psychometric.limits.focus import Focus
 from thurstone_glm.models.psychometric.linked import MANY_PARAMETERS, Linked
 from thurstone_glm.models.psychometric.quantities import Crossing
+from thurstone_glm.models.psychometric.remote import lesser_maxima
 from thurstone_glm.models.psychometric.rows import GUESS, LAPSE, LOCATION, SLOPE
 from thurstone_glm.models.psychometric.scatter import is_sparse, most_likely
 from thurstone_glm.models.psychometric.solo import Solo
@@ -50,7 +51,8 @@ def threshold_limits(
     limits = sides * np.inf
     endless = asymptote_may_reach(focus, crossing, floor, sides * values[:, SLOPE] > 0)
     members = np.flatnonzero(~endless)
-    starts, others = starts[members], _other_curves(focus)
+    others = _other_curves(focus)
+    starts = _outermost(others, problem, starts, sides, floor)[members]
     for _ in range(_MOST_STRETCHES):
         if not members.size:
             break
@@ -121,15 +123,31 @@ def _other_curves(focus: Focus) -> Array:
     base, point = focus.base, focus.points[0]
     if isinstance(base, Solo) or point.size >= MANY_PARAMETERS:
         return np.empty((0, point.size))
-    lesser = runners_up(base, Maximum(point, focus.top[0])).points[1:]
+    lesser = lesser_maxima(base, Maximum(point, focus.top[0])).points[1:]
     return np.vstack([lesser, base.strays(point, 5)]) if is_sparse(base.layout, point) else lesser
+
+
+def _outermost(
+    points: Array, problem: ByThreshold, starts: Array, sides: Array, floor: Array
+) -> Array:
+    """The `starts`, or for each member the base's point that is farthest out and above `floor`."""
+    starts = starts.copy()
+    for member in range(len(starts) if len(points) else 0):
+        each = problem.take(np.array([member]))
+        with np.errstate(all="ignore"):
+            encoded = np.vstack([starts[member], each.encode(points)])
+            values = each.focus.values(encoded)
+        good = (each.value(encoded) > floor[member]) & (values[:, SLOPE] * values[0, SLOPE] > 0)
+        reach = np.where(good, sides[member] * values[:, LOCATION], -np.inf)
+        starts[member] = encoded[reach.argmax()]
+    return starts
 
 
 def _among(points: Array, problem: ByThreshold, sides: Array, limits: Array) -> tuple[Array, Array]:
     """The best of the base's points that lie beyond each limit, and the members that own them."""
     owners, starts = [np.zeros(0, dtype=int)], [points[:0]]
     for member in range(len(limits) if len(points) else 0):
-        each = problem.take(np.full(len(points), member))
+        each = problem.take(np.array([member]))
         with np.errstate(all="ignore"):
             encoded = each.encode(points)
             beyond = sides[member] * (each.focus.values(encoded)[:, LOCATION] - limits[member]) > 0

@@ -1,0 +1,88 @@
+"""Remote maxima of simulated curves, and many curves. The bounds are a general optimiser's."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import optimize, special, stats
+
+import thurstone_glm as tg
+from thurstone_glm.models.psychometric import search
+
+pytestmark = pytest.mark.filterwarnings("ignore:The data cannot identify the slope")
+EACH = "0 + C(dose)"
+
+
+def fitted(levels, correct, total, sigmoid, **options):
+    """Curves on a ratio scale, a dose each, at these log levels."""
+    dose, place = np.divmod(np.arange(len(correct)), len(levels))
+    data = pd.DataFrame({"x": np.exp(levels)[place], "dose": dose, "y": list(map(int, correct))})
+    return tg.psychometric("y ~ x", data, sigmoid, total=total, **options).fit(small_sample=False)
+
+
+def numbers(text):
+    return np.array(text.split(), dtype=float)
+
+
+def test_an_interval_takes_in_steps_with_the_opposite_trend():
+    levels = numbers("""-0.302 -1.023 -1.59 -0.902 -0.123 2.3 -0.239 1.485 -1.423 0.218 1.147 -0.736
+        1.613 -2.828 -0.612 -1.369 1.322 -0.394 2.736 0.299 -2.543 -0.966 -0.227 0.314 -1.555 0.845
+        1.758 0.268 3.838 -1.829 -0.669 -0.07 0.535 1.598 -0.737 -2.016 0.946 0.683 -1.199 0.273""")
+    correct = (
+        "110111110101101111110111111110111110111101111101111111101111"
+        "001111011111110110011111111110111010101111111111111011110101"
+    )
+    fit = fitted(levels, correct, 1, "quick", location="dose", guess=0.5, lapse="1")
+    assert np.log(fit.pse().lower[1]) < -1.85  # the maxima near the fit reach only -0.3
+
+
+def test_a_jnd_takes_in_a_maximum_with_two_steps_on_levels():
+    correct = [0, 3, 8, 10, 10, 10, 0, 1, 10, 10, 10, 10, 0, 4, 9, 10, 10, 10, 0, 0, 1, 10, 10, 10]
+    options = {"location": "dose", "slope": EACH, "lapse": 0.02}
+    table = fitted(np.arange(-2.5, 3), correct, 10, "weibull", **options).jnd(conf_int=0.99)
+    assert table.lower[1] / table.jnd[1] == pytest.approx(0.272, abs=3e-3)  # or else 0.408
+
+
+def test_finds_steps_above_a_high_guess_rate():
+    levels = numbers("""1.007 0.778 -1.101 0.229 -0.385 0.703 0.285 -0.643 1.891 2.26 0.336 -1.435
+        1.62 -0.192 -0.55 0.332 -0.273 -0.788 -0.605 -2.528 1.495 -1.127 0.552 1.179 4.98 -0.369
+        -0.142 0.525 0.523 1.599 0.146 0.949 0.958 -0.662 -0.412 1.628 0.427 -1.494 -0.209 0.344""")
+    correct = "11010111110011111100101110110111100100011111110111111111100010111011110110111001"
+    fit = fitted(levels, correct, 1, "quick", location=EACH, guess="1", lapse="1")
+    assert fit.llf > -31.1  # the smooth maximum is -32.0
+
+
+def test_a_slope_is_tested_against_flat_curves_with_the_location_s_trend():
+    correct = np.array([8, 9, 12, 13, 6, 9, 9, 12, 6, 5, 9, 10])
+    fit = fitted(np.arange(4.0), correct, 20, "weibull", location="dose")
+
+    def loss(line):
+        heights = -np.expm1(-np.exp(line[0] + line[1] * np.repeat([0, 1, 2], 4)))
+        return -stats.binom.logpmf(correct, 20, heights).sum()
+
+    lost = 2 * (fit.llf + optimize.minimize(loss, [0, 0]).fun)
+    assert fit.pvalues["slope"] == pytest.approx(stats.chi2.sf(lost, 1), rel=1e-4)
+
+
+def test_a_location_that_rules_out_the_answers_is_rejected_quietly():
+    data = {"x": 1000 + np.arange(5.0), "y": [10, 9, 6, 2, 1]}
+    fit = tg.psychometric("y ~ x", data, "logquick", slope=-0.4, lapse="1", total=10).fit()
+    assert fit.pvalues["location"] < 1e-100
+
+
+@pytest.mark.parametrize("slope", ["1", EACH])
+@pytest.mark.parametrize("sigmoid", ["logistic", "weibull"])
+def test_climbing_what_curves_share_reaches_the_whole_model_s_maximum(sigmoid, slope, monkeypatch):
+    rng, levels = np.random.default_rng(5), np.linspace(-1, 1, 7)
+    rise = special.expit(4 * (levels - rng.normal(0, 0.2, (16, 1))))
+    arguments = levels, rng.binomial(80, 0.25 + 0.7 * rise).ravel(), 80, sigmoid
+    options = {"location": EACH, "slope": slope, "guess": "1", "lapse": "C(dose % 2)"}
+    whole = fitted(*arguments, **options)
+    monkeypatch.setattr(search, "_MANY_CURVES", 16)
+    apart = fitted(*arguments, **options)
+    assert apart.converged and apart.llf == pytest.approx(whole.llf, abs=1e-6)
+    pd.testing.assert_frame_equal(apart.curves(), whole.curves(), atol=1e-4)
+    first = tg.bootstrap(apart, n_boot=3, rng=1, progress=False)
+    assert first.failed == 0
+    monkeypatch.undo()
+    second = tg.bootstrap(whole, n_boot=3, rng=1, progress=False)
+    pd.testing.assert_frame_equal(first.draws, second.draws, atol=1e-3)
