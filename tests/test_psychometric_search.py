@@ -86,3 +86,40 @@ def test_climbing_what_curves_share_reaches_the_whole_model_s_maximum(sigmoid, s
     monkeypatch.undo()
     second = tg.bootstrap(whole, n_boot=3, rng=1, progress=False)
     pd.testing.assert_frame_equal(first.draws, second.draws, atol=1e-3)
+
+
+def test_an_interval_takes_in_steps_that_share_a_slope():
+    correct = [3, 1, 5, 5, 9, 9, 9, 2, 1, 5, 6, 6, 9, 7, 3, 4, 4, 5, 9, 8, 10, 2, 1, 8, 8, 7, 8, 8]
+    data = {
+        "x": np.tile(np.linspace(-2.5, 2.5, 7), 4),
+        "dose": np.repeat(range(4), 7),
+        "y": correct,
+    }
+    model = tg.psychometric("y ~ x", data, location=EACH, lapse="1", symmetric=True, total=10)
+    assert model.fit(small_sample=False).threshold(0.567).lower[3] < -1.6
+
+
+def test_a_smaller_model_is_tried_with_steps_on_other_levels():
+    correct = [103, 133, 198, *[200] * 3, 96, 108, 121, *[200] * 3, 111, 166, *[200] * 4]
+    data = {"x": np.tile(np.arange(-2.5, 3), 3), "dose": np.repeat(range(3), 6), "y": correct}
+    fit = tg.psychometric("y ~ x", data, "logquick", "1", EACH, "1", "1", total=200).fit()
+    assert fit.llf > -77.16  # on the nearest level it is -80.05
+
+
+def test_steps_on_a_shared_level_converge():
+    correct = "1302555555" + "4242155555" + "3123445555" + "2233455555"
+    fit = fitted(np.linspace(-2.5, 2.5, 10), correct, 5, "quick", slope=EACH, guess=0.5)
+    assert fit.converged and fit.llf > -30.169
+
+
+def test_a_curve_that_may_be_flat_has_the_pse_of_its_shared_location():
+    correct = numbers("""6 8 7 5 6 9 7 8 10 8 8 4 8 4 8 10 5 8 9 9 10 10
+        4 4 7 6 4 5 7 8 6 10 9 6 6 5 4 3 3 8 10 10 9 10""")
+    data = {
+        "x": np.tile(np.linspace(-2.5, 2.5, 11), 4),
+        "dose": np.repeat(range(4), 11),
+        "y": correct,
+    }
+    model = tg.psychometric("y ~ x", data, "hyperbolic_secant", "1", EACH, 0.5, 0.06, total=10)
+    limits = model.fit(small_sample=False).pse(conf_int=0.99)[["lower", "upper"]]
+    assert limits.to_numpy() == pytest.approx(np.tile([0, 0.8334], (4, 1)), abs=2e-3)

@@ -49,7 +49,8 @@ class Crossing:
         z = self.sigmoid.quantile(inside)
         gradient, hessian = np.zeros_like(values), np.zeros((len(values), 4, 4))
         if self.relative:
-            return z, gradient, hessian
+            # Rounding error in a z of 0 would let a flat curve's threshold lie anywhere.
+            return z * (np.abs(z) > 1e-12), gradient, hessian
         below, above = self.sigmoid.tails(z)
         density, bend = self.sigmoid.derivatives(z, below, above)
         span = _span(values)

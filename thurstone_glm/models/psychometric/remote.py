@@ -8,30 +8,39 @@ import numpy as np
 
 from thurstone_glm._types import Array
 from thurstone_glm.fitting.maximise import MAX_ITERATIONS, Maxima, Maximum, maximise, runners_up
-from thurstone_glm.models.psychometric.limits.recoded import ByWidth
+from thurstone_glm.models.psychometric.limits.recoded import ByIntercept, ByWidth
 from thurstone_glm.models.psychometric.linked import Linked
 from thurstone_glm.models.psychometric.rows import LOCATION
 from thurstone_glm.models.psychometric.scatter import is_sparse, most_likely
-from thurstone_glm.models.psychometric.search import highest_maxima
+from thurstone_glm.models.psychometric.search import highest_maxima, rivals
 
 _MARGIN = 5.7  # takes in 99% intervals, as widened for few trials
 _ROUNDS = 5
 _PARENTS, _CHILDREN, _BLIND = 12, 6, 4
 _STEPS = 15
 _FINISHED = 5
+_GAIN, _CREEP = 1e-6, 1e-2
 
 
 def highest_maximum(linked: Linked, maxiter: int = MAX_ITERATIONS) -> Maximum:
     """The global maximum for one set of responses."""
     best = highest_maxima(linked, maxiter).first()
-    if not _is_rugged(linked, best.point):
-        return best
-    by_width = ByWidth.of(linked, linked)
-    starts = _survey(linked, best.point, best.value).points[:_FINISHED]
-    found = maximise(by_width, starts, maxiter=maxiter, to_beat=np.full(len(starts), best.value))
-    if found.values.max() < best.value + 1e-6:
-        return best
-    return highest_maxima(linked, maxiter, by_width.decode(found.points)[0][None]).first()
+    if _is_rugged(linked, best.point):
+        by_width = ByWidth.of(linked, linked)
+        starts = _survey(linked, best.point, best.value).points[:_FINISHED]
+        bar = np.full(len(starts), best.value)
+        found = maximise(by_width, starts, maxiter=maxiter, to_beat=bar)
+        if found.values.max() > best.value + _GAIN:
+            best = highest_maxima(linked, maxiter, by_width.decode(found.points)[0][None]).first()
+    if not best.converged:
+        # The ridge that leads to a step is endless in slopes, but short in widths.
+        by_width = ByWidth.of(linked, linked)
+        end = maximise(by_width, by_width.encode(best.point[None]), maxiter=maxiter).first()
+        if end.converged and end.value > best.value:
+            return end._replace(point=by_width.decode(end.point)[0])
+        # A climb that has crept past the least width is a little above the maximum there.
+        return best._replace(converged=end.converged and end.value > best.value - _CREEP)
+    return best
 
 
 def lesser_maxima(likelihood: Linked | ByWidth, maximum: Maximum) -> Maxima:
@@ -41,9 +50,16 @@ def lesser_maxima(likelihood: Linked | ByWidth, maximum: Maximum) -> Maxima:
     assert isinstance(linked, Linked)
     by_width = ByWidth.of(linked, linked)
     point = maximum.point if likelihood is linked else by_width.decode(maximum.point)[0]
-    if not _is_rugged(linked, point):
+    if _is_rugged(linked, point):
+        remote = _survey(linked, point, maximum.value)
+    elif is_sparse(linked.layout, point) and not isinstance(linked, ByIntercept):
+        # With a location each, the fit's own rivals reach the sets of steps.
+        starts = by_width.encode(rivals(linked, point[None])[0])
+        floor = np.full(len(starts), maximum.value - _MARGIN)
+        remote = maximise(by_width, starts, maxiter=_STEPS, tolerance=1e-3, to_beat=floor)
+        remote = remote.take((remote.values > floor) & (remote.values < maximum.value - 1e-2))
+    else:
         return near
-    remote = _survey(linked, point, maximum.value)
     if likelihood is linked:
         remote = remote._replace(points=by_width.decode(remote.points)[0])
     return Maxima(*map(np.concatenate, zip(near, remote, strict=True)))

@@ -310,18 +310,23 @@ def _as_steps(linked: "Linked", points: Array) -> Array:
     return linked.layout.nearest(values)
 
 
-def _beside_levels(linked: "Linked", points: Array, count: int) -> Array:
-    """The points with their locations just below, and just above, the `count` nearest levels.
+def _beside_levels(linked: "Linked", points: Array) -> Array:
+    """The points with their locations just below, and just above, the four nearest levels.
 
     From there, steps that share a location can each match their own proportion at that level.
     """
     values, places = linked.layout.values(points), linked.levels.padded[0]
     position = np.broadcast_to(linked.levels.position[places], (len(points), *places.shape))
     gaps = np.abs(position - linked.sigmoid.to_axis(values[..., LOCATION, None]))
-    nearest = np.take_along_axis(position, gaps.argsort(axis=2)[..., :count], axis=2).swapaxes(1, 2)
+    nearest = np.take_along_axis(position, gaps.argsort(axis=2)[..., :4], axis=2).swapaxes(1, 2)
     nudge = 1e-4 * linked.levels.standard[1]
     values = np.repeat(values[:, None], 2 * nearest.shape[1], axis=1)
     values[..., LOCATION] = linked.sigmoid.from_axis(np.hstack([nearest - nudge, nearest + nudge]))
+    if linked.layout.free[GUESS]:
+        # Gentle curves can do without the guess rate that steps need.
+        raised = values.copy()
+        raised[..., GUESS] += (1 - values[..., GUESS:].sum(axis=-1)) / 2
+        values = np.hstack([values, raised])
     return linked.layout.nearest(values)
 
 
@@ -352,8 +357,7 @@ def rivals(linked: "Linked", points: Array) -> Array:
         else points[:, None]
     )
     if layout.own[SLOPE] and layout.free[LOCATION] and not layout.own[LOCATION]:
-        beside = _beside_levels(linked, points, 4 if is_sparse(layout, points) else 1)
-        bases = np.concatenate([bases, beside], axis=1)
+        bases = np.concatenate([bases, _beside_levels(linked, points)], axis=1)
     owners = np.repeat(np.arange(count), bases.shape[1])
     values = fit_apart(linked.take(owners), layout.values(bases.reshape(len(owners), -1)))[0]
     return np.concatenate([found, layout.nearest(values).reshape(bases.shape)], axis=1)
