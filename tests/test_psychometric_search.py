@@ -123,3 +123,16 @@ def test_a_curve_that_may_be_flat_has_the_pse_of_its_shared_location():
     model = tg.psychometric("y ~ x", data, "hyperbolic_secant", "1", EACH, 0.5, 0.06, total=10)
     limits = model.fit(small_sample=False).pse(conf_int=0.99)[["lower", "upper"]]
     assert limits.to_numpy() == pytest.approx(np.tile([0, 0.8334], (4, 1)), abs=2e-3)
+
+
+def test_a_limit_reaches_the_edge_of_a_remote_set_of_steps():
+    correct = "53452351231" + "55554342401" + "45443221201" + "54543234411"
+    data = {"x": np.tile(np.linspace(-2.5, 2.5, 11), 4), "dose": np.repeat(range(4), 11)}
+    data["y"] = list(map(int, correct))
+    model = tg.psychometric("y ~ x", data, location=EACH, guess=0.25, lapse="1", total=5)
+    assert model.fit(small_sample=False).threshold(0.7, conf_int=0.99).upper[0] > 0.999
+
+
+def test_a_nearly_flat_curve_widens_the_lapse_s_interval():
+    fit = fitted(np.linspace(-2.5, 2.5, 5), "32552", 5, "weibull", guess=0.5, lapse="1")
+    assert fit.profile_conf_int().lower["lapse"] < 0.01  # steps alone stop at 0.054

@@ -175,6 +175,8 @@ class SlowModel:
         """Move all the locations, or else scale all the slopes. A `p` of None is the PSE."""
         location, slope, guess, lapse = (values[name][:, [curve]] for name in NAMES)
         share = 0.5 if p is None else (p - guess) / np.maximum(1 - guess - lapse, 0)
+        # A curve that falls short of p has no threshold, but the secant's quantile is periodic.
+        share = np.where((share > 0) & (share < 1), share, np.nan)
         wanted = self.standard("location", level) + side * beyond - location
         if "location" in self.matrices:
             values["location"] += wanted - self.quantile(share) / slope

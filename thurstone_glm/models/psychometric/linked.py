@@ -131,6 +131,11 @@ class Linked(Likelihood):
             starts = np.vstack([starts, flat]) if there > here else starts
         if not scatter.is_sparse(self.layout, point):
             return starts
+        if SLOPE in self.layout.blocks:
+            # A nearly flat curve can do with any guess and lapse.
+            values = self.layout.values(point)
+            values[:, SLOPE] = np.copysign(0.1 / self.levels.standard[1], values[:, SLOPE])
+            starts = np.vstack([starts, self.layout.nearest(values)])
         # A profile pulls at right angles to the points at which its quantity is the same.
         strays, normal = self.strays(point), pull / (np.linalg.norm(pull) or 1)
         strays -= np.outer((strays - point) @ normal, normal)

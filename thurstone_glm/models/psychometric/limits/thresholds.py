@@ -144,17 +144,18 @@ def _outermost(
 
 
 def _among(points: Array, problem: ByThreshold, sides: Array, limits: Array) -> tuple[Array, Array]:
-    """The best of the base's points that lie beyond each limit, and the members that own them."""
+    """The best of the base's points beyond each limit, or moved to it; and their owners."""
     owners, starts = [np.zeros(0, dtype=int)], [points[:0]]
     for member in range(len(limits) if len(points) else 0):
         each = problem.take(np.array([member]))
         with np.errstate(all="ignore"):
             encoded = each.encode(points)
             beyond = sides[member] * (each.focus.values(encoded)[:, LOCATION] - limits[member]) > 0
-        beyond &= np.isfinite(encoded).all(axis=1)
-        if beyond.any():
-            starts.append(most_likely(each, encoded[beyond]))
-            owners.append(np.full(len(starts[-1]), member))
+            moved = each.with_threshold(encoded[~beyond], limits[member])
+        for some in encoded[beyond], moved:
+            if len(some := some[np.isfinite(some).all(axis=1)]):
+                starts.append(most_likely(each, some))
+                owners.append(np.full(len(starts[-1]), member))
     return np.concatenate(owners), np.concatenate(starts)
 
 
