@@ -126,3 +126,12 @@ def test_few_wrong_answers_are_judged_as_in_the_glm(correct):
     if len(correct) == 2:
         assert_allclose(result.against_others(adjust=None)["pvalue"], expected)
         assert [result.letters(alpha=alpha).nunique() for alpha in (0.05, 0.2)] == [1, 2]
+
+
+def test_a_pairs_interval_does_not_depend_on_a_third_study():
+    protocols = ["twofive", "double-2afc", "triangle"]
+    three, two = (tg.compare([3, 9, 3][:n], 10, protocols[:n]) for n in (3, 2))
+    limits = [
+        one.pairwise(control=1, adjust=None).iloc[0][["lower", "upper"]] for one in (three, two)
+    ]
+    assert limits[0].tolist() == pytest.approx(limits[1].tolist(), abs=1e-5)

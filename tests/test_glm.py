@@ -371,3 +371,9 @@ def test_the_summary_has_the_likelihoods_figures_where_wald_has_none():
     fit = tg.glm("correct + wrong ~ product", products([22, 8]), "triangle").fit()
     row = fit.summary().tables[1].data[2]
     assert [float(cell) for cell in row[4:]] == [0.0, -3.688, -1.119]
+
+
+def test_a_line_that_fits_badly_is_no_reason_to_skip_the_search():
+    table = {"conc": range(1, 7), "correct": [17, 16, 14, 8, 9, 21]}
+    fit = tg.glm("correct ~ conc", table, "tetrad", total=30).fit()
+    assert_allclose(fit.fittedvalues, [1 / 3] * 5 + [0.7], atol=1e-6)

@@ -161,7 +161,7 @@ class CellLikelihood(Likelihood):
         here, own = self.evaluate(point[None]), point[:size]
         least, curvature = here.value[0] - margin, here.curvature[0]
         doubtful = partial(self.might_give_up, least)
-        cells = within_reach(predictor, doubtful, own, curvature, thorough, margin)
+        cells = within_reach(predictor, self.guesses, doubtful, own, curvature, thorough, margin)
         if not cells.size:
             return np.empty((0, point.size))
         starts, whole = self.ramp_rivals(own, least) if thorough else (own[None][:0], False)

@@ -14,6 +14,7 @@ from thurstone_glm.fitting.step import newton_step, refine_curvature
 
 MAX_ITERATIONS = 200
 TOLERANCE = 1e-11  # of the gain in log-likelihood that the next step promises
+RESTRICTED_TOLERANCE = 1e-9  # a stiff penalty adds rounding error
 _ROUGH_TOLERANCE = 1e-6
 _NUMBERS_A_BATCH = 2_000_000
 _FIRST_RADIUS = 3.0
@@ -139,7 +140,8 @@ def search(
         members = owners[best]
         if not members.size:
             break
-        winners = climb(members, found.points[best])
+        tolerance = TOLERANCE if restriction is None else RESTRICTED_TOLERANCE
+        winners = climb(members, found.points[best], tolerance=tolerance)
         winners.iterations[:] += found.iterations[best]
         for field, better in zip(maxima, winners, strict=True):
             field[members] = better

@@ -7,11 +7,17 @@ import numpy as np
 
 from thurstone_glm._types import Array
 from thurstone_glm.fitting.likelihood import Likelihood
-from thurstone_glm.fitting.maximise import Maxima, Maximum, maximise, search, warn_unless
+from thurstone_glm.fitting.maximise import (
+    RESTRICTED_TOLERANCE,
+    Maxima,
+    Maximum,
+    maximise,
+    search,
+    warn_unless,
+)
 from thurstone_glm.fitting.restriction import Linear, Restriction, Smooth
 
 _ROOT_TOLERANCE = 1e-4  # a last Newton step squares this error
-_INNER_TOLERANCE = 1e-9
 _MOST_STEPS = 60
 _MOST_BRANCHES = 8
 _RIVAL_ITERATIONS = 40
@@ -60,10 +66,7 @@ def peaks(
     remaining = np.ones(count, dtype=bool)
     if isinstance(quantity, Linear):
         involved = np.abs(quantity.rows).sum(axis=1) > 0
-        sizes = involved.sum(axis=1)
-        for size in np.unique(sizes[sizes > 0]):
-            members = np.flatnonzero(sizes == size)
-            columns = np.nonzero(involved[members])[1].reshape(-1, size)
+        for members, columns in _alike(involved, np.isfinite(likelihood.lower)):
             part = likelihood.isolate(columns)
             if part is None:
                 break
@@ -78,13 +81,26 @@ def peaks(
         yield members, whole, quantity.take(members)
 
 
+def _alike(involved: Array, bounded: Array) -> Iterator[tuple[Array, Array]]:
+    """Members and their columns, in batches that can share their size and their bounds."""
+    sizes = involved.sum(axis=1)
+    for size in np.unique(sizes[sizes > 0]):
+        members = np.flatnonzero(sizes == size)
+        columns = np.nonzero(involved[members])[1].reshape(-1, size)
+        patterns = bounded[columns]
+        while members.size:
+            same = (patterns == patterns[0]).all(axis=1)
+            yield members[same], columns[same]
+            members, columns, patterns = members[~same], columns[~same], patterns[~same]
+
+
 def deviances(peak: Peak, quantity: Linear | Smooth, targets: Array, scales: Array) -> Array:
     """Twice the log-likelihood lost by holding each member's quantities at `targets`.
 
     `scales` are rough standard errors of the quantities.
     """
     restriction = Restriction(quantity, targets, quantity.stiffness / scales**2)
-    maxima = maximise(peak.likelihood, peak.points, restriction, tolerance=_INNER_TOLERANCE)
+    maxima = maximise(peak.likelihood, peak.points, restriction, tolerance=RESTRICTED_TOLERANCE)
     maxima = peak.search(np.arange(len(targets)), maxima, restriction)
     # Closing the gap that the penalty leaves would cost as much again as the penalty.
     lost = 2 * (peak.values - maxima.values + restriction.penalty(maxima.points))
@@ -169,7 +185,9 @@ class _Walk:
     def _climb(self, members: Array) -> tuple[Maxima, _Reading]:
         """The maxima at the aims."""
         likelihood, restriction = self.peak.likelihood.take(members), self.restriction(members)
-        maxima = maximise(likelihood, self.points[members], restriction, tolerance=_INNER_TOLERANCE)
+        maxima = maximise(
+            likelihood, self.points[members], restriction, tolerance=RESTRICTED_TOLERANCE
+        )
         at = self._read(members, maxima, restriction)
         # An outside point whose branch could not lead back to the inside one may be too low.
         leads_back = (at.newton > self.known(members)) & (at.slope > 0)

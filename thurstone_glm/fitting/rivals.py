@@ -30,6 +30,7 @@ class CellGuesses(NamedTuple):
 
 def within_reach(
     predictor: Predictor,
+    guesses: CellGuesses,
     doubtful: Callable[[], Array],
     point: Array,
     curvature: Array,
@@ -38,10 +39,10 @@ def within_reach(
 ) -> Array:
     """Those of the `doubtful` cells that a rival might take across the floor, nearest first.
 
-    In simulated studies no rival won unless such a cell lay within 2.5 standard errors of the
-    floor, or below it. Among many cells, one that is known closely cannot start a rival.
+    None is if bringing the nearest to the floor would cost well over the whole lack of fit.
+    Among many cells, one that is known closely cannot start a rival.
     """
-    reach = predictor.eta(point)
+    reach = eta = predictor.eta(point)
     near, searched = np.ones(reach.size, dtype=bool), reach.size <= FEW_CELLS and thorough
     if predictor.basis is not None:
         errors = _cell_errors(predictor.basis, curvature)
@@ -49,8 +50,10 @@ def within_reach(
         if not searched:
             near = (np.abs(reach) < 3) & ((reach.size <= FEW_CELLS) | (errors > 0.25))
     cells = np.flatnonzero(near & doubtful().ravel() if near.any() else near)
-    if searched and not predictor.saturated and (reach[cells] > 3.5 + np.sqrt(2 * margin)).all():
-        return cells[:0]
+    if searched and not predictor.saturated:
+        misfit = guesses.weights.ravel() @ (eta - guesses.dprimes.ravel()) ** 2
+        if (reach[cells] > max(3.5, 1.5 + np.sqrt(misfit)) + np.sqrt(2 * margin)).all():
+            return cells[:0]
     return cells[np.argsort(np.abs(reach[cells]))]
 
 

@@ -66,9 +66,6 @@ class Studies(Likelihood):
         return part
 
     def isolate(self, columns: Array) -> Likelihood | None:
-        # The members of a batch share their bounds.
-        if (self.floored[columns] != self.floored[columns[0]]).any():
-            return None
         return Studies(self.links, self.kinds[columns], self.correct[columns], self.wrong[columns])
 
     def separate(self, names: list[str]) -> Solution:
