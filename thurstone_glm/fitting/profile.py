@@ -102,6 +102,13 @@ def deviances(peak: Peak, quantity: Linear | Smooth, targets: Array, scales: Arr
     restriction = Restriction(quantity, targets, quantity.stiffness / scales**2)
     maxima = maximise(peak.likelihood, peak.points, restriction, tolerance=RESTRICTED_TOLERANCE)
     maxima = peak.search(np.arange(len(targets)), maxima, restriction)
+    if (slow := np.flatnonzero(~maxima.converged)).size:
+        # A climb that creeps up a cliff is done once it no longer changes the statistic.
+        parts = peak.likelihood.take(slow), maxima.points[slow], restriction.take(slow)
+        more = maximise(*parts, tolerance=RESTRICTED_TOLERANCE)
+        more.converged[np.isclose(more.values, maxima.values[slow], rtol=0, atol=1e-5)] = True
+        more.converged[~np.isfinite(more.values)] = False
+        _put(maxima, slow, more)
     # Closing the gap that the penalty leaves would cost as much again as the penalty.
     lost = 2 * (peak.values - maxima.values + restriction.penalty(maxima.points))
     # A hypothesis under which an observed answer is all but impossible leaves no top to reach.
