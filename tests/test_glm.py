@@ -377,3 +377,10 @@ def test_a_line_that_fits_badly_is_no_reason_to_skip_the_search():
     table = {"conc": range(1, 7), "correct": [17, 16, 14, 8, 9, 21]}
     fit = tg.glm("correct ~ conc", table, "tetrad", total=30).fit()
     assert_allclose(fit.fittedvalues, [1 / 3] * 5 + [0.7], atol=1e-6)
+
+
+def test_the_end_of_one_groups_doses_can_be_the_maximum():
+    table = pd.DataFrame(product("fm", [1, 2, 4, 8, 16]), columns=["gender", "conc"])
+    table["correct"] = [9, 8, 10, 9, 7, 8, 8, 10, 7, 10]
+    fit = tg.glm("correct ~ gender + conc", table, "triangle", total=24).fit()
+    assert_allclose(fit.fittedvalues, [1 / 3] * 9 + [10 / 24], atol=1e-6)

@@ -92,10 +92,11 @@ class BinomialLikelihood(CellLikelihood):
 
     def ramp_rivals(self, point: Array, least: float) -> tuple[Array, bool]:
         predictor, counts = self.predictor, np.array([self.correct, self.wrong])
-        plain = (
-            self.correct.size <= _FEW_CELLS and (self.correct + self.wrong).mean() >= _FEW_TRIALS
-        )
-        if plain or not (scans := Ramps.of(predictor)):
+        scans, few_trials = Ramps.of(predictor), counts.sum(axis=0).mean() < _FEW_TRIALS
+        if self.correct.size <= _FEW_CELLS and not few_trials:
+            # The other rivals cover a small table of factors, for which a scan is slow.
+            scans = [scan for scan in scans if scan.exhaustive or not scan.levels.any()]
+        if not scans:
             return super().ramp_rivals(point, least)
         # Barely above chance, the maxima are too slight for the usual steps.
         steps = [1 / 8] if least > self._cell_maxima[0].sum() + 0.1 else [1 / 8, 1 / 64]
@@ -103,7 +104,7 @@ class BinomialLikelihood(CellLikelihood):
         etas = np.vstack(
             [scan.starts(logs, counts, point, least, s) for scan in scans for logs, s in grids]
         )
-        whole = scans[0].exhaustive and (self.correct + self.wrong).mean() < _FEW_TRIALS
+        whole = scans[0].exhaustive and few_trials
         return predictor.gradient(etas - predictor.offset) / etas.shape[1], whole
 
     def fit(
