@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
@@ -27,6 +27,7 @@ def results(terms, table, protocol, names=("A", "B", "C")):
 
 @pytest.mark.parametrize("others", ["", " + dose", " * C(dose)"])
 @given(st.integers(0, 2**32), st.sampled_from(["triangle", "duotrio", "tetrad", "3afc"]))
+@example(seed=70203531, protocol="3afc")  # several perfect cells on both sides of a contrast
 def test_glm(others, seed, protocol):
     rng = np.random.default_rng(seed)
     table = pd.DataFrame(itertools.product("ABC", [1, 2, 4]), columns=["product", "dose"])
