@@ -18,6 +18,7 @@ _SLOPES = np.array([1.2, 3.6, 6.4, 10, 16, 24, 36, 56, 88, 144, 280, 720, 3200, 
 _HEIGHTS = np.arange(49)
 _RISES = np.arange(-48, 73)  # of a cell above its level's highest wrong answer
 GRID = np.arange(_RISES[0], _RISES[-1] + _HEIGHTS.size)
+FEW_TRIALS = 3  # with fewer in a cell, the best ramp of an exhaustive scan is the maximum
 _NUMBERS_A_SCAN = 100_000
 _NUMBERS_A_PIECE = 1_000_000
 _MOST_DIRECTIONS = 500

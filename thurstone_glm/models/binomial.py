@@ -12,12 +12,11 @@ from thurstone_glm.fitting.cells import CellLikelihood, CellTerms
 from thurstone_glm.fitting.likelihood import Likelihood
 from thurstone_glm.fitting.maximise import MAX_ITERATIONS, Maximum
 from thurstone_glm.fitting.predictor import Predictor
-from thurstone_glm.fitting.ramps import GRID, Ramps
+from thurstone_glm.fitting.ramps import FEW_TRIALS, GRID, Ramps
 from thurstone_glm.fitting.rivals import CellGuesses
 from thurstone_glm.links import ThurstoneLink
 
 _FEW_CELLS = 24
-_FEW_TRIALS = 3  # a cell, below which the cells' own d′ are no guide to the maxima
 
 
 def log_coefficients(correct: Array, wrong: Array) -> Array:
@@ -92,7 +91,7 @@ class BinomialLikelihood(CellLikelihood):
 
     def ramp_rivals(self, point: Array, least: float) -> tuple[Array, bool]:
         predictor, counts = self.predictor, np.array([self.correct, self.wrong])
-        scans, few_trials = Ramps.of(predictor), counts.sum(axis=0).mean() < _FEW_TRIALS
+        scans, few_trials = Ramps.of(predictor), counts.sum(axis=0).mean() < FEW_TRIALS
         if self.correct.size <= _FEW_CELLS and not few_trials:
             # The other rivals cover a small table of factors, for which a scan is slow.
             scans = [scan for scan in scans if scan.exhaustive or not scan.levels.any()]

@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from thurstone_glm._checks import check_choice, check_probability
+from thurstone_glm._checks import check_probability
 from thurstone_glm.design.random_design import number_levels
 from thurstone_glm.models.bayes import checks
-from thurstone_glm.models.bayes.prediction import EFFECTS, Targets
+from thurstone_glm.models.bayes.prediction import Targets
 from thurstone_glm.models.bayes.results import PosteriorResults
 from thurstone_glm.models.bayes.table import limits
-from thurstone_glm.models.glmm.individuals import with_reference
+from thurstone_glm.models.glmm.individuals import require_reference, with_reference
 from thurstone_glm.models.glmm.panel import parents
 from thurstone_glm.models.glmm.prediction import new_rows
 
@@ -44,7 +44,6 @@ class PosteriorPanel(PosteriorResults):
         conf_int : float, optional
             Return a DataFrame of ``mean``, ``lower`` and ``upper``, with this probability.
         """
-        effects = check_choice("effects", effects, EFFECTS)
         rows = new_rows(self.model, exog, offset, groups, exog_re, effects)
         terms: list[Any] = rows.terms or [None] * len(self.model.terms)
         targets = Targets([rows.fixed], terms, rows.offset + np.zeros(len(rows.labels)))
@@ -64,11 +63,7 @@ class PosteriorPanel(PosteriorResults):
         median, and the intervals are equal-tailed.
         """
         level, link = check_probability("conf_int", conf_int), self.model.protocol
-        if link.needs_reference and reference is None:
-            raise ValueError(
-                f"In {link.name}, d′ is a difference between two samples. Give by= and "
-                "reference=, the level to measure from."
-            )
+        require_reference(link, reference)
         hierarchy, judge = self._hierarchy, self._terms(None, group)[1][0].random.term
         judges = judge.levels[judge.codes].to_frame()
         columns = self._columns(by) if by else {}

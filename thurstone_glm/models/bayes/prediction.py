@@ -8,7 +8,6 @@ from thurstone_glm._types import Array
 from thurstone_glm.design.groups import Groups, group_rows
 from thurstone_glm.models.bayes.hierarchy import Draws, Hierarchy
 
-EFFECTS = ("known", "population", "median")
 ANYONE = -1
 
 

@@ -119,11 +119,7 @@ def _averages(
     Without a reference, the numbers of those trials that are correct and wrong come too.
     """
     names = [by] if isinstance(by, str) else list(by or ())
-    if model.protocol.needs_reference and reference is None:
-        raise ValueError(
-            f"In {model.protocol.name}, d′ is a difference between two samples. Give by= and "
-            "reference=, the level to measure from."
-        )
+    require_reference(model.protocol, reference)
     table = pd.DataFrame() if model.design is None else with_spellings(model.design.table, names)
     if strangers := [name for name in names if name not in table.columns]:
         raise unknown("column of the model's formula", strangers[0], table.columns)
@@ -150,6 +146,15 @@ def _averages(
     effects = means @ panel.effects * np.array(own)[panel.owner]
     offset = means @ panel.predictor.offset[panel.cell]
     return labels, Targets(row, means @ fixed[panel.cell], offset, effects), counts
+
+
+def require_reference(link: ThurstoneLink, reference: Any) -> None:
+    """Refuse judges' d′ without a reference, in a protocol that measures from one."""
+    if link.needs_reference and reference is None:
+        raise ValueError(
+            f"In {link.name}, d′ is a difference between two samples. Give by= and "
+            "reference=, the level to measure from."
+        )
 
 
 def with_reference(labels: pd.Index, depth: int, reference: Any) -> tuple[Array, Array]:

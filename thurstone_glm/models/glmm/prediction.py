@@ -6,12 +6,15 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from thurstone_glm._checks import check_choice
 from thurstone_glm._types import Array
 from thurstone_glm.design.groups import group_rows
 from thurstone_glm.design.new_rows import NewRows, as_matrix
 from thurstone_glm.links import ThurstoneLink
 from thurstone_glm.models.glmm.panel import dots
 from thurstone_glm.models.glmm.smoothing import smoothed_rows
+
+EFFECTS = ("known", "population", "median")
 
 
 class MixedRows(NamedTuple):
@@ -37,6 +40,7 @@ def new_rows(
     model: Any, exog: Any, offset: Any, groups: Any, exog_re: Any, effects: str
 ) -> MixedRows:
     """The rows that `predict` was asked about."""
+    effects = check_choice("effects", effects, EFFECTS)
     terms = [] if effects == "median" else model.terms
     if (groups is not None or exog_re is not None) and (exog is None or model.design is not None):
         raise ValueError(

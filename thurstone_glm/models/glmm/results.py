@@ -242,7 +242,6 @@ class ThurstoneGLMMResults(Results):
         -------
         Series
         """
-        effects = check_choice("effects", effects, ("known", "population", "median"))
         linear = check_choice("which", which, ("mean", "linear")) == "linear"
         new = prediction.new_rows(self.model, exog, offset, groups, exog_re, effects)
         roots = [self._root[self.model.structure.term == n] for n in range(len(self.model.terms))]

@@ -12,7 +12,7 @@ from thurstone_glm.fitting.cells import CellLikelihood, CellTerms
 from thurstone_glm.fitting.likelihood import Likelihood
 from thurstone_glm.fitting.maximise import MAX_ITERATIONS, Maximum
 from thurstone_glm.fitting.predictor import Predictor
-from thurstone_glm.fitting.ramps import GRID, Ramps
+from thurstone_glm.fitting.ramps import FEW_TRIALS, GRID, Ramps
 from thurstone_glm.fitting.rivals import CellGuesses, cliffs
 from thurstone_glm.models.ordinal import guesses
 from thurstone_glm.models.ordinal.closed_form import closed_form
@@ -26,7 +26,6 @@ _OUTER_CUT = 1e6
 _OFF_THE_FLOOR, _WELL_OFF_THE_FLOOR = 0.5, 1.2
 _PLAINLY_CURVED = 1e-2  # on the way to infinity, the curvature ends far below this
 _RAMP_STEP = 1 / 8
-_FEW_TRIALS = 3  # with fewer in a cell, the best ramp is the maximum
 _SIDES, _OUTWARDS = np.array([[0], [1]]), np.array([[-1.0], [1.0]])
 
 
@@ -160,7 +159,7 @@ class OrdinalLikelihood(CellLikelihood):
         scans, level = Ramps.of(predictor), np.full((1, tested.shape[1]), _WELL_OFF_THE_FLOOR)
         etas = np.vstack([level, *(self._scan(scan, tested, point, least) for scan in scans)])
         starts = predictor.gradient(etas) / etas.shape[1]
-        if scans and scans[0].exhaustive and tested.sum(axis=0).mean() < _FEW_TRIALS:
+        if scans and scans[0].exhaustive and tested.sum(axis=0).mean() < FEW_TRIALS:
             return starts, True
         return np.vstack([starts, cliffs(predictor.matrix, tested[:-1].sum(axis=0) == 0)]), False
 
