@@ -96,6 +96,14 @@ class R:
 
 
 @dataclass
+class Floor:
+    """The library calls that a job cannot do without, timed alone where it misses its goal."""
+
+    name: str
+    call: Callable
+
+
+@dataclass
 class Job:
     """One row of the speed table."""
 
@@ -106,3 +114,4 @@ class Job:
     peers: dict[str, Python | R] = field(default_factory=dict)
     target: float = 2.0  # the least ratio of the fastest peer's time to ours
     limit: float | None = None  # the most seconds, where the goal is a time
+    floor: Floor | None = None

@@ -8,7 +8,7 @@ import subprocess
 from benchmarks import speed
 from benchmarks.timing import best_time, peak_megabytes
 
-COLUMNS = "feature,interface,size,ms,peak MB,fastest peer,peer ms,ratio,goal,met"
+COLUMNS = "feature,interface,size,ms,peak MB,fastest peer,peer ms,ratio,goal,met,floor,floor ms"
 
 
 def fastest_peer(job):
@@ -45,8 +45,14 @@ def measure(job):
     if job.limit is not None:
         goals[f"{milliseconds(job.limit)} ms"] = seconds <= job.limit
     met = "" if not goals else "yes" if all(goals.values()) else "NO"
+    floor = ["", ""]
+    if met == "NO" and job.floor is not None and peer_seconds is not None:
+        least = best_time(job.floor.call)
+        floor = [job.floor.name, milliseconds(least)]
+        if peer_seconds / least < job.target:
+            met = "cannot"
     ours = [job.feature, job.interface, job.size, milliseconds(seconds), memory]
-    return [*ours, peer, *compared, " and ".join(goals), met]
+    return [*ours, peer, *compared, " and ".join(goals), met, *floor]
 
 
 def main():
