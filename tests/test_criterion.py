@@ -410,21 +410,44 @@ def test_closed_forms_agree_with_the_general_fit(most):
             assert_allclose(found, general, rtol=1e-6, atol=1e-8)
 
 
-def test_a_sparse_same_different_table_gets_williamss_correction():
+def test_a_sparse_same_different_table_gets_the_mid_p():
     plain = stats.chi2_contingency([[15, 0], [13, 2]], False, "log-likelihood")
     factor = 1 + (30 / 15 + 30 / 15 - 1) * (30 / 28 + 30 / 2 - 1) / (6 * 30)
-    assert tg.samediff(15, 0, 13, 2, statistic="likelihood").pvalue == pytest.approx(plain[1] / 2)
+    found = [
+        tg.samediff(15, 0, 13, 2, statistic=s).pvalue for s in ("likelihood", "williams", None)
+    ]
     corrected = stats.norm.sf(np.sqrt(plain.statistic / factor))
-    assert tg.samediff(15, 0, 13, 2).pvalue == pytest.approx(corrected)
-    assert plain.pvalue / 2 < 0.05 < corrected
+    assert_allclose(found, [plain.pvalue / 2, corrected, 15 / 30 * 14 / 29 / 2])
+    assert "mid-p" in str(tg.samediff(15, 0, 13, 2))
     assert tg.samediff(8, 5, 4, 9).pvalue == pytest.approx(0.0563, abs=5e-5)  # as in sensR
 
 
-@pytest.mark.parametrize(("n", "tau"), [(12, 1), (16, 2.5), (40, 3)])
-def test_same_different_keeps_its_level(n, tau):
+def test_few_preferences_get_williamss_correction():
+    ratio = 2 * 3 * np.log(2)
+    assert tg.twoac([0, 21, 3], statistic="likelihood").statistic ** 2 == pytest.approx(ratio)
+    assert tg.twoac([0, 21, 3]).pvalue == pytest.approx(stats.chi2.sf(ratio / (1 + 1 / 6), 1))
+    assert tg.twoac([2, 2, 6]).method == "likelihood"
+
+
+@pytest.mark.parametrize(
+    ("protocol", "n", "tau"),
+    [
+        ("samediff", 12, 1),
+        ("samediff", 16, 2.5),
+        ("samediff", 40, 3),
+        ("samediff", (20, 100), 2.5),
+        ("samediff", (60, 30), 0.1),
+        ("dod", 12, [2, 3]),
+        ("anota", 12, [1.3, 2]),
+        ("twoac", 24, 1.2),
+        ("twoac", 24, 1.8),
+        ("twoac", 100, 3),
+    ],
+)
+def test_the_default_keeps_its_level(protocol, n, tau):
     plan = {"dprime": 0, "tau": tau}
-    assert tg.criterion_power("samediff", n, **plan) < 0.06
-    assert tg.criterion_power("samediff", n, statistic="likelihood", **plan) > 0.07
+    assert tg.criterion_power(protocol, n, **plan) < 0.065
+    assert tg.criterion_power(protocol, n, statistic="likelihood", **plan) > 0.07
 
 
 def test_the_table_can_have_another_level():

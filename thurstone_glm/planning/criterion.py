@@ -142,7 +142,8 @@ def _power(
     running: Mapping[str, Any],
 ) -> float:
     rule, shares = plan.rule, plan.probabilities
-    statistic = statistics.choose_statistic(statistic, rule, shares.shape[1], hypothesis)
+    if statistic is not None:
+        statistic = statistics.check_statistic(statistic, rule, shares.shape[1], hypothesis)
     if statistic == "wald":
         raise ValueError("Wald's test does not exist at the boundaries; plan for 'likelihood'.")
     rejects = partial(_rejects, rule, hypothesis, statistic)
@@ -190,9 +191,15 @@ def _outcomes(trials: Array, shares: Array) -> tuple[Array, Array] | None:
     return counts.reshape(-1, *shares.shape), np.exp(logs)
 
 
-def _rejects(rule: Rule, hypothesis: Hypothesis, statistic: str, counts: Array) -> Array:
+def _rejects(rule: Rule, hypothesis: Hypothesis, statistic: str | None, counts: Array) -> Array:
     """Whether each study of a batch is significant."""
-    if statistic in ("exact", "wilcoxon"):
+    if statistic is None:
+        chosen = statistics.default_statistics(rule, counts, hypothesis)
+        found = np.empty(len(counts), dtype=bool)
+        for name in set(chosen.tolist()):
+            found[chosen == name] = _rejects(rule, hypothesis, name, counts[chosen == name])
+        return found
+    if statistic in statistics.NEED_NO_FIT:
         return hypothesis.rejects(statistics.compare_samples(counts, statistic, hypothesis)[1])
     likelihood = studies_likelihood(rule, counts)
     points, values, converged, _ = maximise(likelihood, likelihood.starts())

@@ -55,10 +55,9 @@ def samediff(
         Whether to show that d′ is above `dprime0`, or below it. Both are one-sided.
     dprime0 : float, optional
         The limit; 0 by default for a difference test.
-    statistic : {"likelihood", "pearson", "wald", "williams", "wilcoxon", "exact"}, optional
-        The last three test only d′ = 0. By default the likelihood root; against d′ = 0 it is
-        "williams", which corrects the root in a small or sparse table and is otherwise the
-        same. Limits are the likelihood's, unless this is "wald".
+    statistic : {"likelihood", "pearson", "wald", "williams", "wilcoxon", "exact", "mid-p"}
+        The last four test only d′ = 0. By default the likelihood root, or against d′ = 0 in a
+        small or sparse table "mid-p". Limits are the likelihood's, unless this is "wald".
     conf_int, alpha : float
         The levels of the two-sided interval and of the verdict.
     formula, data
@@ -125,8 +124,9 @@ def dod(
         The counts of each rating, from most alike to most different, for the same pairs and
         for the different pairs.
     test, dprime0, statistic, conf_int, alpha, formula, data, reference, criteria, categories
-        As for `samediff`, with the likelihood root as the default statistic. The response is a
-        count for each rating, or one column of ratings.
+        As for `samediff`. The default statistic is the likelihood root, with Williams's
+        correction if fewer than 8 ratings differ from the commonest. The response is a count
+        for each rating, or one column of ratings.
 
     Returns
     -------
@@ -172,7 +172,10 @@ def twoac(
         The answers "prefer A", "no difference" and "prefer B".
     alternative : {"two-sided", "greater", "less"}
         A two-sided similarity test shows that ``abs(dprime) < dprime0``.
-    test, dprime0, statistic, conf_int, alpha, formula, data, criteria, categories
+    statistic : {"likelihood", "pearson", "wald", "williams"}, optional
+        By default the likelihood root. Against d′ = 0 it gets Williams's correction if fewer
+        than 8 answers take a side.
+    test, dprime0, conf_int, alpha, formula, data, criteria, categories
         As for `samediff`. The response is three counts in that order, or one column of answers.
 
     Returns

@@ -53,7 +53,8 @@ class CriterionResult(OrdinalResults):
         unequal: bool = False,
     ) -> None:
         self.hypothesis, self.level = hypothesis, check_probability("conf_int", conf_int)
-        self.method = statistics.choose_statistic(statistic, rule, len(categories), hypothesis)
+        if statistic is not None:
+            statistic = statistics.check_statistic(statistic, rule, len(categories), hypothesis)
         self._study = rule, counts, categories, unequal
         if not unequal and (estimates := closed_form(rule, counts)):
             self.dprime, self.se, self.tau = estimates
@@ -61,8 +62,13 @@ class CriterionResult(OrdinalResults):
             self.dprime = float(self.solution.estimates(_DPRIME)[0])
             self.se = float(self.solution.standard_errors(_DPRIME)[0])
         # As in a table of contrasts, the likelihood stands in where Wald has nothing to say.
-        if self.method == "wald" and np.isnan(self.se):
-            self.method = "likelihood"
+        self._asked = "likelihood" if statistic == "wald" and np.isnan(self.se) else statistic
+
+    @cached_property
+    def method(self) -> str:
+        """The statistic that gives `pvalue`."""
+        rule, counts = self._study[0], np.array([self._study[1]])
+        return self._asked or statistics.default_statistics(rule, counts, self.hypothesis).item()
 
     @cached_property
     def _fit(self) -> OrdinalResults:
@@ -96,7 +102,7 @@ class CriterionResult(OrdinalResults):
 
     @property
     def statistic(self) -> float:
-        """The test's standard score; for the exact test, the count of hits."""
+        """The test's standard score; for Fisher's tests, the tested sample's higher answers."""
         return float(self._test[0][0])
 
     @property
@@ -112,7 +118,7 @@ class CriterionResult(OrdinalResults):
     @cached_property
     def _test(self) -> tuple[Array, Array]:
         hypothesis = self.hypothesis
-        if self.method in ("exact", "wilcoxon"):
+        if self.method in statistics.NEED_NO_FIT:
             return statistics.compare_samples(np.array([self._study[1]]), self.method, hypothesis)
         if self.method == "wald":
             scores = [np.array([self.dprime - null]) / self.se for null in hypothesis.nulls]
@@ -127,7 +133,7 @@ class CriterionResult(OrdinalResults):
         return self._limits_at(self.level)
 
     def _limits_at(self, level: float) -> list[float]:
-        if self.method == "wald":
+        if self._asked == "wald":
             limits = self.dprime + ndtri((1 + level) / 2) * np.array([-self.se, self.se])
         else:
             limits = self.solution.limits(_DPRIME, level)[0]
@@ -174,7 +180,7 @@ class CriterionResult(OrdinalResults):
         level = self.level if conf_int is None else conf_int
         rows, labels = self._threshold_terms()
         table = self._table(np.vstack([np.eye(1, rows.shape[1]), rows]), ["dprime", *labels], level)
-        if self.method == "wald":
+        if self._asked == "wald":
             table.loc["dprime", ["lower", "upper"]] = self._limits_at(level)
         return table
 

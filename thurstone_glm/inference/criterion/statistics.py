@@ -7,44 +7,56 @@ from thurstone_glm._checks import check_choice
 from thurstone_glm._types import Array
 from thurstone_glm.fitting.maximise import maximise, warn_unless
 from thurstone_glm.inference.hypothesis import Hypothesis
+from thurstone_glm.models.glm.small_sample import williams_factor
 from thurstone_glm.models.ordinal.likelihood import OrdinalLikelihood
 from thurstone_glm.models.ordinal.roc import rank_sum_score
-from thurstone_glm.models.ordinal.rules import A_NOT_A, SAME_DIFFERENT, Rule
+from thurstone_glm.models.ordinal.rules import Rule
 from thurstone_glm.models.ordinal.samples import REFERENCE
 
 STATISTICS = {
     "likelihood": "likelihood-root",
-    "williams": "likelihood-root (Williams's if the table is sparse)",
+    "williams": "likelihood-root with Williams's correction",
     "pearson": "Pearson",
     "wald": "Wald",
     "wilcoxon": "Wilcoxon rank-sum",
     "exact": "Fisher's exact",
+    "mid-p": "Fisher's mid-p",
 }
-_FOR_TWO_BY_TWO = {A_NOT_A: "exact", SAME_DIFFERENT: "williams"}
-# With fewer answers in all, or expected in a cell, the plain root rejects up to 10% at 5%.
+_CONDITIONAL = "exact", "mid-p"
+NEED_NO_FIT = *_CONDITIONAL, "wilcoxon"
+# With fewer answers in all, or expected in a cell, the likelihood root rejects up to 13% at 5%.
 _ENOUGH_ANSWERS, _ENOUGH_EXPECTED = 25, 5
 _MOST_EXACT = 10**9  # SciPy's time grows with the total
 
 
-def choose_statistic(
-    statistic: str | None, rule: Rule, categories: int, hypothesis: Hypothesis
-) -> str:
-    """The statistic asked for, if it applies; by default one that keeps its level."""
-    of_equality = hypothesis.dprime0 == 0 and not rule.mirrored
-    if statistic is None:
-        two_by_two = categories == 2 and of_equality and rule in _FOR_TWO_BY_TWO
-        return _FOR_TWO_BY_TWO[rule] if two_by_two else "likelihood"
+def check_statistic(statistic: str, rule: Rule, categories: int, hypothesis: Hypothesis) -> str:
+    """The statistic asked for, if it applies."""
     statistic = check_choice("statistic", statistic, STATISTICS)
-    if statistic in ("exact", "williams", "wilcoxon") and not of_equality:
-        raise ValueError(
-            f"statistic={statistic!r} only tests whether two samples' answers differ, at "
-            "dprime0 = 0. Use 'likelihood'."
-        )
-    if statistic in ("exact", "williams") and categories > 2:
+    if statistic in (*NEED_NO_FIT, "williams") and hypothesis.dprime0:
+        raise ValueError(f"statistic={statistic!r} only tests dprime0 = 0. Use 'likelihood'.")
+    if statistic in NEED_NO_FIT and rule.mirrored:
+        raise ValueError(f"statistic={statistic!r} compares two samples. Use 'likelihood'.")
+    if statistic in _CONDITIONAL and categories > 2:
         raise ValueError(
             f"statistic={statistic!r} needs two kinds of answer. For ratings use 'wilcoxon'."
         )
     return statistic
+
+
+def default_statistics(rule: Rule, counts: Array, hypothesis: Hypothesis) -> Array:
+    """For each table of `counts` (batch, samples, answers), a statistic that keeps its level."""
+    if hypothesis.dprime0:
+        return np.full(len(counts), "likelihood")
+    if counts.shape[2] > 2:
+        return np.where(_williams(counts) > 1, "williams", "likelihood")
+    if not rule.folded:
+        return np.full(len(counts), "exact")
+    samples, answers = counts.sum(axis=2), counts.sum(axis=1)
+    total = samples.sum(axis=1)
+    least_expected = samples.min(axis=1) * answers.min(axis=1) / total
+    sparse = (total < _ENOUGH_ANSWERS) | (least_expected < _ENOUGH_EXPECTED)
+    off_the_floor = counts[:, 0, 0] * counts[:, 1, 1] > counts[:, 0, 1] * counts[:, 1, 0]
+    return np.where(sparse & off_the_floor & (total <= _MOST_EXACT), "mid-p", "likelihood")
 
 
 def compare_samples(counts: Array, statistic: str, hypothesis: Hypothesis) -> tuple[Array, Array]:
@@ -59,7 +71,10 @@ def compare_samples(counts: Array, statistic: str, hypothesis: Hypothesis) -> tu
             f"Fisher's exact test takes at most {_MOST_EXACT:,} answers. "
             "Pass statistic='likelihood'."
         )
-    return hits, hypergeom.sf(hits - 1, *margins, tested.sum(axis=1))
+    pvalues = hypergeom.sf(hits - 1, *margins, tested.sum(axis=1))
+    if statistic == "mid-p":
+        pvalues = (pvalues + hypergeom.sf(hits, *margins, tested.sum(axis=1))) / 2
+    return hits, pvalues
 
 
 def compare_fits(
@@ -71,7 +86,8 @@ def compare_fits(
     warn_unless(bool(maxima.converged.all()), "A likelihood-ratio test")
     squares = 2 * (values - maxima.values)
     if statistic == "williams":
-        squares /= _williams(likelihood.samples.counts.reshape(-1, 2, 2))
+        counts = likelihood.samples.counts
+        squares /= _williams(counts.reshape(-1, *counts.shape[-2:]))
     if statistic == "pearson":
         fitted = _expected(likelihood, points)
         expected = _expected(likelihood, np.insert(maxima.points, 0, null, axis=1))
@@ -80,13 +96,17 @@ def compare_fits(
 
 
 def _williams(counts: Array) -> Array:
-    """Williams's (1976) factor for each small or sparse 2 × 2 table, and 1 for the others."""
+    """Williams's factor for each table, from the answers that carry its evidence against d′ = 0."""
+    if counts.shape[1] == 1:
+        # At d′ = 0 the answers that take a side are tosses of a coin, and the rest say nothing.
+        return williams_factor(counts[:, 0, 0] + counts[:, 0, 2], 1)
     samples, answers = counts.sum(axis=2), np.maximum(counts.sum(axis=1), 1)
     total = samples.sum(axis=1)
+    if counts.shape[2] > 2:
+        return williams_factor(total - answers.max(axis=1), 1)
     rows, columns = (total * (1 / margin).sum(axis=1) - 1 for margin in (samples, answers))
-    least_expected = samples.min(axis=1) * answers.min(axis=1) / total
-    sparse = (total < _ENOUGH_ANSWERS) | (least_expected < _ENOUGH_EXPECTED)
-    return 1 + sparse * rows * columns / (6 * total)
+    # As many rare answers in two equal, large samples would have this table's factor.
+    return williams_factor(3 * total / (rows * np.maximum(columns, 3)), 1)
 
 
 def _expected(likelihood: OrdinalLikelihood, points: Array) -> Array:
