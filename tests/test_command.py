@@ -65,6 +65,13 @@ def test_a_saved_sheet_gives_the_clean_output(run):
         assert run(options, saved) == run(options, COUNTS)
 
 
+def test_an_encoding_can_be_named(run):
+    clean = run("", COUNTS.replace("A", "醤油"))
+    Path("study.csv").write_text(COUNTS.replace("A", "醤油"), encoding="cp932")
+    assert "--encoding 'cp932' for Shift-JIS" in run("fit study.csv --protocol triangle", status=2)
+    assert run("fit study.csv --protocol triangle --encoding cp932") == clean
+
+
 ANSWERS = {"A": [1, 1, 1, 0], "B": [1, 0, 0]}
 TRIALS = [(product, answer) for product, answers in ANSWERS.items() for answer in answers]
 

@@ -89,7 +89,25 @@ def test_a_file_reads_as_the_clean_one(read, content):
     pd.testing.assert_frame_equal(read(content), CLEAN)
 
 
-@pytest.mark.parametrize("label", ["é", "5 °C ±", "“Ø” – €", "ÉÉ ½"])
+@pytest.mark.parametrize(
+    ("label", "encoding"),
+    [("醤油", "cp932"), ("Crème", "mac_roman"), ("Ťuk", "windows-1250"), ("A", "utf-16-le")],
+)
+def test_other_encodings_are_named_and_not_guessed(read, label, encoding):
+    content = f"a,b\n{label},1".encode(encoding)
+    with pytest.raises(ValueError, match="Save it as CSV UTF-8"):
+        read(content)
+    assert read(content, encoding=encoding)["a"].tolist() == [label]
+
+
+@pytest.mark.parametrize("encoding", ["ascii", "no such"])
+def test_a_named_encoding_must_fit(read, encoding):
+    with pytest.raises(ValueError, match=f"not in the encoding '{encoding}'"):
+        read(TEXT, encoding=encoding)
+    pd.testing.assert_frame_equal(read(TEXT.encode("latin-1"), encoding="latin-1"), CLEAN)
+
+
+@pytest.mark.parametrize("label", ["é", "Mañana", "Rød", "5 °C ±", "“Ø” – €", "ÉÉ ½"])
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "cp1252", "utf-16"])
 def test_the_shortest_files_decode(read, label, encoding):
     assert read(f"a,b\n{label},1".encode(encoding))["a"].tolist() == [label]
@@ -165,6 +183,8 @@ def test_totals_above_a_note_are_left_out(read):
 
 def test_a_dash_beside_a_plus_is_an_answer(read):
     assert read("product,J1,J2\nA,+,-\nB,-,+\n", wide="judge")["response"].tolist() == [*"+--+"]
+    # Also for a judge who was never right.
+    assert read("product,J1,J2\nA,+,-\nB,-,-\n", wide="judge")["response"].tolist() == [*"+---"]
 
 
 @pytest.mark.parametrize(("separator", "decimal"), [",.", ";,"])

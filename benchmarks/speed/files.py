@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 import thurstone_glm as tg
-from benchmarks.timing import Job, Python, R
+from benchmarks.timing import Floor, Job, Python, R
 
 
 def trials(count, rng):
@@ -23,9 +23,13 @@ def trials(count, rng):
 
 
 def job(path, size, peers):
-    return Job(
-        f"read_table, {path.suffix[1:]}", "arrays", size, partial(tg.read_table, path), peers
-    )
+    ours, kind = partial(tg.read_table, path), path.suffix[1:]
+    floor = parsing(path) if kind == "csv" else None
+    return Job(f"read_table, {kind}", "arrays", size, ours, peers, floor=floor)
+
+
+def parsing(path):
+    return Floor("pandas.read_csv", partial(pd.read_csv, path))
 
 
 def pandas_peer(read, path):
@@ -52,4 +56,5 @@ def jobs():
         sheet.to_csv(text, index=False)
         ours = partial(tg.read_table, text, wide="judge")
         melt = Python("pandas", lambda: lambda: pd.read_csv(text).melt("product"))
-        yield Job("read_table, wide", "arrays", "100 rows × 60 judges", ours, {"pandas": melt})
+        size = "100 rows × 60 judges"
+        yield Job("read_table, wide", "arrays", size, ours, {"pandas": melt}, floor=parsing(text))

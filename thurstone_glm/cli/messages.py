@@ -7,7 +7,7 @@ from typing import TextIO
 _QUOTED = r"""(?<!\w)(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")"""
 _KEYWORDS = (
     "total|success|sheet|header|separator|decimal|wide_columns|wide|chosen|odd|reference|by"
-    "|dprime|pd|pc"
+    "|encoding|dprime|pd|pc"
 )
 _LIBRARY_TERMS = re.compile(
     rf"(?P<quoted>{_QUOTED})"

@@ -177,6 +177,7 @@ def _add_fit(parser: argparse.ArgumentParser) -> None:
     add("--header", type=int, metavar="LINE", help="the line that holds the columns' names")
     add("--separator", metavar="CHARACTER", help="between values; 'tab' for a tab")
     add("--decimal", choices=[".", ","], metavar="MARK", help="the decimal mark, '.' or ','")
+    add("--encoding", help="if not Unicode or Windows-1252, e.g. cp932 (Shift-JIS) or mac_roman")
     add(
         "--label-case",
         choices=["keep", "ignore"],

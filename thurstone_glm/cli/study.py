@@ -41,6 +41,7 @@ def read_study(options: Namespace) -> FileStudy:
         header=options.header,
         separator=separator,
         decimal=options.decimal,
+        encoding=options.encoding,
     )
     made = [options.wide] if options.wide else []
     formula = Formula("", [], [], [], [], [], [])

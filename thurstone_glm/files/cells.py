@@ -18,6 +18,7 @@ MISSING_MARKS = frozenset(
     | {"#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"}
 )
 _BLOCK = 500  # texts at a time, so that one unusual text slows only its neighbours
+_PLAIN = bytes(range(ord(" "), ord("~") + 1))
 _INVISIBLE = re.compile("[\x00-\x08\x0e-\x1f\x7f\xad\u200b\u2060\ufeff]")
 # Full-width letters and digits, and the typographic minus.
 _NARROW = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)} | {0x2212: ord("-")}
@@ -43,8 +44,10 @@ def clean(text: str) -> str:
 
 def are_clean(texts: Iterable[str]) -> bool:
     """Whether `clean` would change none of them."""
-    joined = "|".join(texts)
-    return clean(joined) == joined and not (" " in joined and ("| " in joined or " |" in joined))
+    joined = f"|{'|'.join(texts)}|"
+    if " " in joined and any(spaces in joined for spaces in ("  ", "| ", " |")):
+        return False
+    return not joined.encode().translate(None, _PLAIN) or clean(joined) == joined
 
 
 def name_key(name: str) -> str:

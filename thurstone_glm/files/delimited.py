@@ -16,15 +16,19 @@ from thurstone_glm.files.grid import Grid, check_shape, cleaned, factorize
 
 # In order of preference: a comma is the likeliest to be part of a value.
 SEPARATORS = ("\t", ";", "|", ",")
+_ANY_BYTES = "l1"  # Latin-1, which fits any file, and so ends the search before it guesses
 
 
-def text_grid(saved: bytes, separator: str | None) -> Grid:
+def text_grid(saved: bytes, separator: str | None, encoding: str | None) -> Grid:
     """The grid of a text file's bytes; the separator is found unless it is given."""
-    text = UnicodeDammit(saved, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
+    text = _decode(saved, encoding)
     if "\r" in text:
         text = text.replace("\r\n", "\n").replace("\r", "\n")
     if text[:200].count("\0") > len(text[:200]) / 10 or text.startswith("%PDF"):
-        raise ValueError("The file is not a table of text. Save it as CSV UTF-8 or as xlsx.")
+        raise ValueError(
+            "The file is not a table of text, or is UTF-16 with no byte-order mark. Save it as "
+            "CSV UTF-8 or as xlsx."
+        )
     if hint := re.match(r'"?sep=(.)"?.*', text, re.IGNORECASE):
         separator, text = separator or hint[1], text[hint.end() :]
     separator = separator or _find_separator(text)
@@ -49,6 +53,23 @@ def text_grid(saved: bytes, separator: str | None) -> Grid:
             if (widths[line - 1 : line + count] == usual).all():
                 raise _open_quote(line)
     return Grid(*cleaned(codes, distinct), lines, separator)
+
+
+def _decode(saved: bytes, encoding: str | None) -> str:
+    """The text, in the encoding of its byte-order mark, or else in the first known one that fits.
+
+    Nothing is guessed from the letters: in short files, detectors take Windows-1252's "Mañana"
+    for Mac Roman and "Rød" for Shift-JIS.
+    """
+    known = ["utf-8", "windows-1252"] if encoding is None else [encoding]
+    decoded = UnicodeDammit(saved, user_encodings=[*known, _ANY_BYTES])
+    if decoded.original_encoding == _ANY_BYTES:
+        raise ValueError(
+            f"The file's text is not in the encoding {' or '.join(map(repr, known))}. Save it as "
+            "CSV UTF-8 or as xlsx, or name its encoding, as in encoding='cp932' for Shift-JIS or "
+            "encoding='mac_roman'."
+        )
+    return decoded.unicode_markup or ""
 
 
 def _split(content: bytes, separator: str, width: int) -> Array:

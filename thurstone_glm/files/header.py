@@ -34,7 +34,7 @@ def find_header(grid: Grid, rows: Array) -> int:
         likely = rows[at] > rows[at - 1] + 1 or _usual_names(cells[at])
         if likely and fullness[at] >= fullness[at + 1] > 0 and _heads(cells[at], cells[at + 1 :]):
             return at
-        if fullness[at] >= fullness[first] > 1 and any(map(is_number, cells[at])):
+        if fullness[at] >= fullness[first] > 1 and any(map(is_number, set(cells[at]))):
             break
     # And a header is less full than the table if a column has no name.
     above = first - 1
@@ -54,13 +54,13 @@ def is_data_row(grid: Grid, rows: Array) -> bool:
         same = same[~same.all(axis=1)]  # a header may be repeated whole
     again = [name.casefold() for name in names[same.any(axis=0)] if name]
     answers = set(filter(is_answer, again))
-    if sum(map(is_number, names)) > 1:  # as judges 1, 2 and 3 are
+    if answers and sum(map(is_number, names)) > 1:  # as judges 1, 2 and 3 are
         answers -= {"0", "1"}
     return bool(answers - {"correct", "y"} or (answers and not all(map(is_answer, again))))
 
 
 def _usual_names(row: Array) -> int:
-    return sum(is_usual_name(cell) and not is_answer(cell) for cell in row)
+    return sum(is_usual_name(cell) and not is_answer(cell) for cell in set(row))
 
 
 def _heads(row: Array, below: Array) -> bool:

@@ -13,20 +13,28 @@ from thurstone_glm.files import cells
 from thurstone_glm.files.names import is_usual_name
 from thurstone_glm.files.sheet import Sheet
 
+_NUMBER = re.compile(r"\d+")
+
 
 def numbered_columns(names: Sequence[str]) -> list[str]:
     """The largest family of two or more names that differ only in a number: J1, J2, J3."""
     families = defaultdict(list)
     for name in names:
-        if re.search(r"\d", name):
-            families[re.sub(r"\d+", "0", cells.name_key(name))].append(name)
+        family, numbers = _NUMBER.subn("0", cells.name_key(name))
+        if numbers:
+            families[family].append(name)
     largest: list[str] = max(families.values(), key=len, default=[])
     return largest if len(largest) > 1 else []
 
 
 def answer_columns(sheet: Sheet, names: Sequence[str]) -> list[str]:
     """Those of `names` that hold mostly answers, so that a slip in one does not hide it."""
-    return [name for name in names if sheet[name].share(cells.is_answer) > 0.5]
+    if not names:
+        return []
+    block = sheet.stacked(names)
+    votes = [0 if cells.is_missing(t) else 1 if cells.is_answer(t) else -1 for t in block.texts]
+    leads = np.take(votes, block.codes).reshape(-1, len(names)).sum(axis=0)
+    return [name for name, lead in zip(names, leads, strict=True) if lead > 0]
 
 
 def wide_columns(sheet: Sheet, others: Collection[str]) -> list[str]:
@@ -53,17 +61,15 @@ def stack(
     """
     columns = list(dict.fromkeys(map(sheet.require, columns)))
     refuse_clash(table, [wide, response])
-    answers = np.column_stack([np.asarray(sheet[name].answers(), dtype=object) for name in columns])
-    rows, places = np.nonzero(pd.notna(answers))
-    if not len(rows):
+    answers = sheet.stacked(columns).answers()
+    filled = np.flatnonzero(pd.notna(answers))
+    if not len(filled):
         raise ValueError(f"The columns {listing(columns)} are blank: there are no rows to read.")
-    values = answers[rows, places]
-    if pd.api.types.infer_dtype(values) in ("mixed", "mixed-integer"):
-        values = np.array([value if isinstance(value, str) else f"{value:g}" for value in values])
-    long = table.take(rows)
-    long[wide] = pd.Categorical.from_codes(places, columns)
-    long[response] = pd.Series(values).infer_objects().array
-    return long
+    rows, places = np.divmod(filled, len(columns))
+    long = {name: column.array.take(rows) for name, column in table.items()}
+    long[wide] = pd.Categorical.from_codes(places, columns, validate=False)
+    long[response] = answers.take(filled)
+    return pd.DataFrame(long, table.index.take(rows), copy=False)
 
 
 def score_choices(sheet: Sheet, chosen: str, odd: str) -> Array:

@@ -20,6 +20,7 @@ _PATTERNS = {
     "odd": r"odd(sample|one)?|correctsample",
 }
 _ROLES = {role: re.compile(pattern) for role, pattern in _PATTERNS.items()}
+_ANY_ROLE = re.compile("|".join(_PATTERNS.values()))
 
 
 def named_as(role: str, names: Iterable[str]) -> list[str]:
@@ -29,5 +30,4 @@ def named_as(role: str, names: Iterable[str]) -> list[str]:
 
 def is_usual_name(name: str) -> bool:
     """Whether a name is usual for a column with any role."""
-    key = name_key(name)
-    return any(pattern.fullmatch(key) for pattern in _ROLES.values())
+    return bool(_ANY_ROLE.fullmatch(name_key(name)))

@@ -21,6 +21,7 @@ def read_table(
     header: int | None = None,
     separator: str | None = None,
     decimal: str | None = None,
+    encoding: str | None = None,
     line_numbers: bool = False,
 ) -> pd.DataFrame:
     """Read a study from a CSV, TSV or xlsx file, as people save them.
@@ -31,8 +32,7 @@ def read_table(
     Parameters
     ----------
     path : str or path
-        A file of at most 100 MB. Text may be UTF-8, UTF-16 with a byte-order mark, or
-        Windows-1252.
+        A file of at most 100 MB.
     labels : str or list of str, optional
         Columns to keep as written, as categories, even if they look like numbers.
     wide : str, optional
@@ -52,6 +52,9 @@ def read_table(
         The character between values. By default it is found.
     decimal : {".", ","}, optional
         The decimal mark, for numbers such as 1,234 where the file does not show which it is.
+    encoding : str, optional
+        The encoding of text that is not UTF-8, UTF-16 with a byte-order mark or Windows-1252,
+        such as ``"cp932"`` (Shift-JIS), ``"mac_roman"`` or ``"windows-1250"``.
     line_numbers : bool
         Index the rows by their line in the file, so that a model's messages and dropped rows
         name those lines.
@@ -78,11 +81,13 @@ def read_table(
         raise ValueError("Give both chosen= and odd=, or neither.")
     if wide is None and wide_columns is not None:
         raise ValueError("With wide_columns=, say what they stand for, as in wide='judge'.")
-    source = open_sheet(path, sheet=sheet, header=header, separator=separator, decimal=decimal)
+    source = open_sheet(
+        path, sheet=sheet, header=header, separator=separator, decimal=decimal, encoding=encoding
+    )
     kept = [source.require(name) for name in ([labels] if isinstance(labels, str) else labels)]
-    stacked = []
-    if wide is not None:
-        stacked = [source.require(n) for n in wide_columns or layouts.wide_columns(source, kept)]
+    stacked = [source.require(name) for name in wide_columns or ()]
+    if wide is not None and not stacked:
+        stacked = layouts.wide_columns(source, kept)
     columns = {
         name: source[name].labels() if name in kept else source[name].read()
         for name in source.names

@@ -1,6 +1,7 @@
 """The table in a file: its rows of data, and its columns by name."""
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from os import PathLike
 from pathlib import Path
 
@@ -24,13 +25,20 @@ def open_sheet(
     header: int | None = None,
     separator: str | None = None,
     decimal: str | None = None,
+    encoding: str | None = None,
 ) -> "Sheet":
     """The one table in a file. The options are those of `read_table`."""
     if not isinstance(path, str | PathLike):
         raise ValueError(f"path must be a file's name, not {type(path).__name__}.")
     if decimal is not None:
         check_choice("decimal mark", decimal, cells.NUMBER)
-    grids = _read_grids(Path(path).expanduser(), None if sheet is None else str(sheet), separator)
+    content = _read_bytes(Path(path).expanduser())
+    if content.startswith(workbook.SIGNATURES):
+        grids = workbook.workbook_grids(content, None if sheet is None else str(sheet))
+    elif sheet is not None:
+        raise ValueError("The file is text, which has no sheets; leave out sheet=.")
+    else:
+        grids = [text_grid(content, separator, encoding)] if len(content) > 3 else []
     grids = [grid for grid in grids if grid.codes.any()]
     if not grids:
         raise ValueError("The file is empty: it has no rows.")
@@ -43,17 +51,13 @@ def open_sheet(
     return Sheet(tables[0], header, decimal)
 
 
-def _read_grids(path: Path, sheet: str | None, separator: str | None) -> list[Grid]:
+def _read_bytes(path: Path) -> bytes:
     with path.open("rb") as file:
         check_size(path.stat().st_size)
         # A pipe has no size until it is read.
         content = file.read(-1 if path.is_file() else MOST_MEGABYTES * 10**6 + 1)
     check_size(len(content))
-    if content.startswith(workbook.SIGNATURES):
-        return workbook.workbook_grids(content, sheet)
-    if sheet is not None:
-        raise ValueError("The file is text, which has no sheets; leave out sheet=.")
-    return [text_grid(content, separator)] if len(content) > 3 else []
+    return content
 
 
 def _is_table(grid: Grid) -> bool:
@@ -98,6 +102,9 @@ class Sheet:
         self._refuse_overflow(head, body)
         used = np.flatnonzero((head > 0) | body.any(axis=0))
         self.names = [grid.texts[head[place]] or f"column {place + 1}" for place in used]
+        self._places = defaultdict(list)
+        for place, name in enumerate(self.names):
+            self._places[cells.name_key(name)].append(place)
         self._codes = body[:, used]
         self.dropped: dict[int, str] = {}
         repeats = (self._codes == head[used]).all(axis=1)
@@ -124,30 +131,37 @@ class Sheet:
 
     def find(self, name: str) -> str | None:
         """The column that `name` means, whatever its letter case and spacing, if any."""
-        exact, key = cells.clean(name), cells.name_key(name)
-        found = [known for known in self.names if known == exact]
-        found = found or [known for known in self.names if cells.name_key(known) == key]
-        if len(found) > 1:
-            raise ValueError(f"Several columns are named {listing(found)}; rename all but one.")
-        return found[0] if found else None
+        return self.require(name) if cells.name_key(name) in self._places else None
 
     def require(self, name: str) -> str:
         """The column that `name` means."""
-        if (found := self.find(name)) is None:
+        return self.names[self._place(name)]
+
+    def _place(self, name: str) -> int:
+        if not (places := self._places.get(cells.name_key(name))):
             raise unknown("column", name, self.names)
-        return found
+        if len(places) > 1:
+            places = [at for at in places if self.names[at] == cells.clean(name)] or places
+        if len(places) > 1:
+            alike = listing(self.names[at] for at in places)
+            raise ValueError(f"Several columns are named {alike}; rename all but one.")
+        return places[0]
 
     def __getitem__(self, name: str) -> Column:
         """The column that `name` means."""
-        return self._column(self.names.index(self.require(name)), name)
+        return self._column(self._codes[:, self._place(name)], self.lines, name)
 
-    def _column(self, place: int, name: str = "") -> Column:
-        codes, distinct = pd.factorize(self._codes[:, place])
-        texts = self.grid.texts[distinct].tolist()
-        return Column(name, codes, texts, self.lines, self._settle_decimal)
+    def stacked(self, names: Sequence[str]) -> Column:
+        """Several columns as one, read row by row."""
+        codes = self._codes[:, [*map(self._place, names)]].ravel()
+        return self._column(codes, self.lines.repeat(len(names)), f"{names[0]} to {names[-1]}")
+
+    def _column(self, in_grid: Array, lines: Array, name: str = "") -> Column:
+        codes, distinct = pd.factorize(in_grid)
+        return Column(name, codes, self.grid.texts[distinct].tolist(), lines, self._settle_decimal)
 
     def _columns(self) -> Iterator[Column]:
-        return map(self._column, range(len(self.names)))
+        return (self._column(codes, self.lines) for codes in self._codes.T)
 
     def _settle_decimal(self, numbers: str) -> str | None:
         """The decimal mark for a column whose `numbers` can be read under both, as 1,234 can."""
