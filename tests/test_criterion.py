@@ -532,3 +532,13 @@ def test_a_limit_at_the_edge_may_floor_every_other_cell():
 
     lost = fit.llf + optimize.minimize_scalar(loss, bounds=(0.1, 3)).fun
     assert lost == pytest.approx(HALF_CHI, abs=1e-4)
+
+
+@pytest.mark.parametrize("same", [1, 11, 108_957])
+def test_a_vast_sample_beside_a_tiny_one(same):
+    total = 10**7
+    floored = tg.samediff(0, 3, same, total - same, dprime0=2)
+    assert floored.dprime == 0 and floored.pvalue > 0.5 and floored.upper > 0
+    assert floored.tau == pytest.approx(2**0.5 * special.ndtri(0.5 + same / (total + 3) / 2), 1e-4)
+    large, vast = (tg.dod([1, 1, 1], np.multiply([11, 31, 58], n)) for n in (10**3, 10**6))
+    assert vast.dprime == pytest.approx(large.dprime, abs=1e-3)

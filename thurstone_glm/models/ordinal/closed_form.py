@@ -3,7 +3,7 @@
 Standard errors are the delta method's, which at such a fit are those of the observed information.
 """
 
-from math import exp, pi, sqrt
+from math import exp, nan, pi, sqrt
 from typing import NamedTuple
 
 from scipy.special import chndtrinc, ndtr, ndtri
@@ -18,7 +18,13 @@ class Estimates(NamedTuple):
 
 
 def closed_form(rule: Rule, counts: list[list[float]]) -> Estimates | None:
-    """The maximum of the likelihood; None for ratings, and where it lies on a boundary."""
+    """The maximum of the likelihood; None for ratings, and where an empty cell leaves it open."""
+    if rule.folded and len(counts[0]) == 2:
+        (same, different), (missed, found) = counts
+        if missed * different >= same * found and all(
+            map(sum, [*counts, *zip(*counts, strict=True)])
+        ):
+            return Estimates(0.0, nan, rule.sd * _folded_cut(same + missed, different + found))
     if len(counts[0]) != 2 + rule.mirrored or not all(map(all, counts)):
         return None
     if rule.mirrored:
@@ -43,6 +49,11 @@ def _score(below: float, above: float) -> tuple[float, float]:
     return z if below <= above else -z, _variance(below, above) / _density(z) ** 2
 
 
+def _folded_cut(below: float, above: float) -> float:
+    """The cut that splits the sizes of standard normal percepts so."""
+    return -float(ndtri(above / (below + above) / 2))
+
+
 def _two_ac(sd: float, first: float, neither: float, second: float) -> Estimates:
     (low, one), (high, other) = _score(first, neither + second), _score(first + neither, second)
     covariance = first * second / (first + neither + second) ** 3 / _density(low) / _density(high)
@@ -56,7 +67,7 @@ def _same_different(
     # Nearer the floor than this, the ratio that gives the standard error loses its digits.
     if missed * different > (1 - 1e-4) * same * found:
         return None
-    cut, share = -float(ndtri(different / (same + different) / 2)), missed / (missed + found)
+    cut, share = _folded_cut(same, different), missed / (missed + found)
     # A squared percept is noncentral χ², whose inverse older SciPy gives to a few digits only.
     centre = sqrt(chndtrinc(cut * cut, 1, share))
     for _ in range(2):

@@ -1,6 +1,8 @@
 """The multinomial likelihood of ordered answers, under any cut rule."""
 
 import copy
+from collections.abc import Sequence
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -26,6 +28,7 @@ _OUTER_CUT = 1e6
 _OFF_THE_FLOOR, _WELL_OFF_THE_FLOOR = 0.5, 1.2
 _PLAINLY_CURVED = 1e-2  # on the way to infinity, the curvature ends far below this
 _RAMP_STEP = 1 / 8
+_VAST, _MOST_IMBALANCE = 1e5, 1e3
 _SIDES, _OUTWARDS = np.array([[0], [1]]), np.array([[-1.0], [1.0]])
 
 
@@ -33,6 +36,7 @@ class OrdinalLikelihood(CellLikelihood):
     """The extra parameters are each set of thresholds as steps, any shifts, and any log scale."""
 
     _informed: tuple[Array, Array] | None  # a point and its information
+    _evened: Array | None = None  # the answers' counts, with vast samples scaled down
 
     def __init__(
         self, rule: Rule, predictor: Predictor, samples: Samples, unequal: bool = False
@@ -78,6 +82,10 @@ class OrdinalLikelihood(CellLikelihood):
         cell, outer = cells[sample], constants[sides]
         if shifts.size:
             cuts[self.shift_columns] = -shifts.T[:, None, sample] * (outer == 0)
+        if counts.ndim == 2 and counts.max() > _VAST:
+            trials = counts.sum(axis=1)
+            shrunk = np.minimum(_MOST_IMBALANCE * trials.min() / trials, 1)[sample]
+            self._evened = counts[None, sample, answer] * shrunk if shrunk.min() < 1 else None
         return Answers(counts[..., None, sample, answer], cell, cell != REFERENCE, cuts, outer)
 
     def terms(self, dprimes: Array, extras: Array) -> CellTerms:
@@ -107,6 +115,20 @@ class OrdinalLikelihood(CellLikelihood):
 
     def footprint(self) -> int:
         return super().footprint() + 3 * self._answers.cuts.size + 24 * self._answers.outer.size
+
+    @cached_property
+    def noise(self) -> float:
+        """Each answer's log probability has a rounding error, however near 0 it is."""
+        return 2e-15 * self.samples.counts.sum(axis=(-2, -1)).max()
+
+    def stages(self) -> Sequence[Likelihood]:
+        """A vast sample beside a tiny one makes a narrow, curved valley; so first widen it."""
+        return (self,) if self._evened is None else (self._with_counts(self._evened), self)
+
+    def _with_counts(self, counts: Array) -> Self:
+        other = copy.copy(self)
+        other._answers, other._informed = self._answers._replace(counts=counts), None
+        return other
 
     def starts(self) -> Array:
         """One start for each study."""
@@ -181,8 +203,10 @@ class OrdinalLikelihood(CellLikelihood):
         single = one_dprime_and_tau and len(counts) == 2 - self.rule.mirrored
         if not (single and (found := closed_form(self.rule, counts.tolist()))):
             return super().fit(start, maxiter=maxiter)
+        if self.floored and not found.dprime:
+            counts = counts.sum(axis=0, keepdims=True)
         value = float(xlogy(counts, counts / counts.sum(axis=1, keepdims=True)).sum())
-        return Maximum(np.array([found.dprime, found.tau]), value), Boundary(np.empty((1, 0)))
+        return super().settle(Maximum(np.array([found.dprime, found.tau]), value))
 
     def settle(self, maximum: Maximum) -> tuple[Maximum, Boundary]:
         """Also find the thresholds and d′ that run to infinity together."""
@@ -212,7 +236,4 @@ class OrdinalLikelihood(CellLikelihood):
     def take(self, members: Array) -> Likelihood:
         if self.samples.counts.ndim == 2:
             return self
-        part = copy.copy(self)
-        part._answers = self._answers._replace(counts=self._answers.counts[members])
-        part._informed = None
-        return part
+        return self._with_counts(self._answers.counts[members])
