@@ -1,20 +1,25 @@
 """Coverage and size of the defaults of samediff, dod, twoac, anota and compare.
 
 An interval holds the truth just when neither one-sided test of it rejects at 2.5%, so the rates
-are powers. They are exact sums for up to three answers, and from 4,000 studies for ratings.
+are powers. They are exact sums for up to three answers, and simulated for ratings: 4,000
+studies for coverage and 20,000 for size. Those of `compare` are from 20,000 sets of studies.
 """
 
 from functools import partial
 from itertools import cycle, islice, product
 
 import numpy as np
-from scipy.stats import norm
+from scipy.special import xlogy
+from scipy.stats import chi2
 
 import thurstone_glm as tg
 from benchmarks.scenarios import PROTOCOLS, Scenario
+from thurstone_glm.models.glm.small_sample import williams_factor
 
 TOTALS = (24, 50, 100, 200)
 DPRIMES = (0, 0.5, 1, 2, 3)
+SETS, STEP = 20_000, 0.0125
+GRID = STEP * np.arange(641)
 THRESHOLDS = {
     "samediff": [0.5, 1, 2],
     "dod": [[0.6, 1.2, 2]],
@@ -34,15 +39,30 @@ def rates(protocol, tau, total, dprime, rng):
         missed = limit(alpha=0.025) + limit(alpha=0.025, test="similarity")
     else:
         missed = limit(alpha=0.025) * (2 if protocol == "anota" else 1)
-    return {"covered": 1 - missed} | ({} if dprime else {"rejected": power()})
+    return {"covered": 1 - missed} | ({} if dprime else {"rejected": power(n_sims=n_sims and SETS)})
 
 
 def comparison(protocols, total, dprime, rng):
-    correct = [tg.simulate_discrim(name, total, dprime=dprime, rng=rng) for name in protocols]
-    result = tg.compare(correct, total, protocols, dprime0=dprime)
-    covered = 0.025 < result.dprime_pvalue < 0.975 or result.dprime == dprime
-    wald_covered = abs(result.dprime - dprime) <= norm.ppf(0.975) * result.se
-    return {"covered": covered, "wald_covered": wald_covered, "rejected": result.pvalue <= 0.05}
+    """Many sets of studies on a grid of d′; the first few go through `compare` too, as a check."""
+    links = [tg.link(name) for name in protocols]
+    correct = rng.binomial(total, [link.inverse(dprime) for link in links], (SETS, len(links)))
+    wrong, df = total - correct, len(links) - 1
+    logs = np.log([[link.inverse(GRID), link.complement(GRID)] for link in links])
+    common = correct @ logs[:, 0] + wrong @ logs[:, 1]
+    best, top = common.max(axis=1), common.argmax(axis=1)
+    own = np.maximum(correct / total, [0 if link.signed else link.chance for link in links])
+    lost = 2 * ((xlogy(correct, own) + xlogy(wrong, 1 - own)).sum(axis=1) - best)
+    pvalues = chi2.sf(lost / williams_factor(wrong.sum(axis=1), df), df)
+    inner = np.clip(top, 1, len(GRID) - 2)[:, None] + [-1, 0, 1]
+    information = -np.take_along_axis(common, inner, axis=1) @ [1, -2, 1] / STEP**2
+    for row in range(5):
+        public = tg.compare(correct[row], total, protocols)
+        assert abs(public.pvalue - pvalues[row]) < 0.01 or public.statistic < 0.01, correct[row]
+    critical = chi2.ppf(0.95, 1)
+    wald = ((GRID[top] - dprime) ** 2 * information <= critical) & (top == inner[:, 1])
+    covered = 2 * (best - common[:, round(dprime / STEP)]) <= critical
+    rates = {"covered": covered, "wald_covered": wald, "rejected": pvalues <= 0.05}
+    return {name: values.mean() for name, values in rates.items()}
 
 
 def scenarios():
@@ -55,4 +75,4 @@ def scenarios():
         protocols = list(islice(names, studies + 1))[:studies]
         setting = f"{' '.join(protocols)}, {total} trials each, d′ {dprime}"
         trial = partial(comparison, protocols, total, dprime)
-        yield Scenario("common d′ and equality by compare", setting, trial, 1000)
+        yield Scenario("common d′ and equality by compare", setting, trial, 1)

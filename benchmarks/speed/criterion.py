@@ -5,10 +5,11 @@ from operator import attrgetter
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtr, ndtri
 
 import thurstone_glm as tg
 from benchmarks.speed.links import senspy_call
-from benchmarks.timing import Job, Python, R
+from benchmarks.timing import Floor, Job, Python, R
 
 
 def vector(values):
@@ -61,11 +62,25 @@ def single_tests():
 
 
 def areas():
-    yield Job(
-        "auc", "arrays", "one d′", partial(tg.auc, 1, 0.2), {"sensR": R("sensR", "AUC(1, 0.2)")}
+    columns, figures, rates = pd.Index([*"abcd"]), np.ones((1, 4)), np.linspace(0, 1, 1000)
+    others = {"sensR": R("sensR", "AUC(1, 0.2)")}
+    floor = Floor("a DataFrame", lambda: pd.DataFrame(figures, None, columns, copy=False))
+    yield Job("auc", "arrays", "one d′", partial(tg.auc, 1, 0.2), others, floor=floor)
+    others = {"sensR": R("sensR", "AUC(1)")}
+    yield Job("auc without limits", "arrays", "one d′", partial(tg.auc, 1), others)
+    # Unless it draws them, sensR does not compute the limits of the curve.
+    floor = Floor(
+        "ndtri, ndtr and a DataFrame",
+        lambda: pd.DataFrame(ndtr(ndtri(rates) + 1), rates, columns[:1], copy=False),
     )
-    others = {"sensR": R("sensR", "ROC(1, 0.2, length = 1000, fig = FALSE)")}
-    yield Job("roc", "arrays", "1,000 points", partial(tg.roc, 1, 0.2, points=1000), others)
+    for name, arguments in {"roc": (1, 0.2), "roc without limits": (1,)}.items():
+        others = {
+            "sensR": R(
+                "sensR", f"ROC({', '.join(map(str, arguments))}, length = 1000, fig = FALSE)"
+            )
+        }
+        ours = partial(tg.roc, *arguments, points=1000)
+        yield Job(name, "arrays", "1,000 points", ours, others, floor=floor)
     ratings = [10, 20, 30, 40], [35, 30, 25, 10]
     for method in ("auc", "r_index"):
         ours = getattr(tg.anota(*ratings), method)
@@ -166,7 +181,11 @@ def planning():
     truth = {"dprime": 1, "tau": 1}
     ours = partial(tg.simulate_criterion, "samediff", 100, size=1000, rng=0, **truth)
     others = {"sensR": R("sensR", "samediffSim(1000, 1, 1, 100, 100)")}
-    yield Job("simulate_criterion", "arrays", "1,000 studies", ours, others)
+    floor = Floor(
+        "numpy's binomial draws",
+        lambda: np.random.default_rng(0).binomial(100, [[0.52], [0.42]], (2, 1000)),
+    )
+    yield Job("simulate_criterion", "arrays", "1,000 studies", ours, others, floor=floor)
     ours = partial(tg.answer_probabilities, "samediff", **truth)
     yield Job("answer_probabilities", "arrays", "one d′", ours)
     for n in (100, 1000):

@@ -164,7 +164,7 @@ def _check_sizes(rule: Rule, n: ArrayLike) -> Array:
     trials, samples = binomial.check_trials("n", n), 2 - rule.mirrored
     if trials.shape not in ((), (samples,)):
         raise ValueError(f"n is one number{', or one for each kind of sample' * (samples - 1)}.")
-    return np.broadcast_to(trials, samples).astype(np.int64)
+    return np.full(samples, trials, np.int64)
 
 
 def _outcomes(trials: Array, shares: Array) -> tuple[Array, Array] | None:

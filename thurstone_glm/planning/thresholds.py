@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Callable
+from itertools import pairwise
+from math import isfinite
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -67,9 +69,10 @@ class Plan(NamedTuple):
         if tau is None or isinstance(tau, str):
             options = {"categories": categories, "method": tau or "equal", "dprime0": dprime0}
             return cls(rule, float(dprime), optimal_tau(protocol, dprime, **options))
-        cuts = np.atleast_1d(np.asarray(tau, dtype=float))
+        cuts = np.array(tau, dtype=float, ndmin=1)
         least = 0 if rule.folded or rule.mirrored else -np.inf
-        if cuts.ndim > 1 or not (np.isfinite(cuts).all() and (np.diff([least, *cuts]) >= 0).all()):
+        rising = cuts.ndim == 1 and all(a <= b for a, b in pairwise([least, *cuts.tolist()]))
+        if not (rising and np.isfinite(cuts).all()):
             raise ValueError(
                 f"tau must be finite and rising{', from 0 up' * (least == 0)}: {tau!r}."
             )
@@ -172,7 +175,7 @@ def optimal_tau(
 
 
 def _check_dprime(rule: Rule, name: str, value: Any) -> None:
-    if not (isinstance(value, Real) and np.isfinite(float(value))) or (rule.folded and value < 0):
+    if not (isinstance(value, Real) and isfinite(value)) or (rule.folded and value < 0):
         raise ValueError(
             f"{name} must be one finite number{', 0 or more' * rule.folded}: {value!r}."
         )

@@ -1,5 +1,6 @@
 """The ROC curve of a d′, and the area under it."""
 
+from math import hypot
 from numbers import Real
 from typing import Any
 
@@ -11,8 +12,11 @@ from scipy.special import ndtr, ndtri
 from thurstone_glm._checks import check_probability
 from thurstone_glm._types import Array
 from thurstone_glm.inference.binomial import broadcast
+from thurstone_glm.models.cell_fit import COLUMNS
 from thurstone_glm.models.ordinal.roc import curves, density
 from thurstone_glm.models.ordinal.rules import A_NOT_A
+
+_HIT, _BAND = pd.Index(["hit"]), pd.Index(["hit", "lower", "upper"])
 
 
 def auc(
@@ -45,13 +49,14 @@ def auc(
     0    0.7602  0.0439  0.6664  0.8375
     """
     values, errors = _with_limits(dprime, se, scale, conf_int)
-    spread = np.hypot(1, scale)
-    areas = ndtr(values / spread)
+    spread = hypot(1, scale)
+    scores = values / spread
+    areas = ndtr(scores)
     if se is None:
-        return areas[0] if areas[0].ndim else float(areas[0])
-    figures = areas[0], density(values[0] / spread) * errors / spread, *areas[1:]
-    columns = zip(("estimate", "se", "lower", "upper"), map(np.ravel, figures), strict=True)
-    return pd.DataFrame(dict(columns), dprime.index if isinstance(dprime, pd.Series) else None)
+        return areas[0] if areas.ndim > 1 else areas.item()
+    figures = np.array([areas[0], density(scores[0]) * errors / spread, areas[1], areas[2]])
+    index = dprime.index if isinstance(dprime, pd.Series) else None
+    return pd.DataFrame(figures.reshape(4, -1).T, index, COLUMNS, copy=False)
 
 
 def roc(
@@ -85,22 +90,24 @@ def roc(
     values = _with_limits(dprime, se, scale, conf_int)[0]
     if values.ndim > 1:
         raise ValueError("roc draws one curve; give one dprime and at most one se.")
-    table = curves(A_NOT_A, values, scale, points).set_axis(["hit", "lower", "upper"], axis=1)
-    return table[["hit"]] if se is None else table
+    return curves(A_NOT_A, values, scale, points, _HIT if se is None else _BAND)
 
 
-def _with_limits(dprime: Any, se: Any, scale: Any, conf_int: float) -> tuple[Array, Array]:
-    """d′ stacked on its Wald limits, and its standard error."""
-    if not (isinstance(scale, Real) and 0 < float(scale) < np.inf):
+def _with_limits(dprime: Any, se: Any, scale: Any, conf_int: float) -> tuple[Array, Any]:
+    """d′ stacked on its Wald limits, if it has a standard error; and that."""
+    if not (isinstance(scale, float | Real) and 0 < float(scale) < np.inf):
         raise ValueError(f"scale is a ratio of standard deviations, above 0, not {scale!r}.")
+    beyond = (1 - check_probability("conf_int", conf_int)) / 2
     try:
-        values, errors = np.asarray(dprime, float), np.asarray(0 if se is None else se, float)
+        values, errors = np.asarray(dprime, float)[()], np.asarray(se, float)[()]
     except (TypeError, ValueError):
         raise ValueError(
             "dprime and se must be numbers. A fit has its own auc() and roc()."
         ) from None
-    if (errors < 0).any():
+    if se is None:
+        return np.array([values]), None
+    if np.count_nonzero(errors < 0):
         raise ValueError(f"se cannot be negative: {errors.min():g}.")
     values, errors = broadcast(dprime=values, se=errors)
-    reach = ndtri((1 + check_probability("conf_int", conf_int)) / 2) * errors
-    return np.array([values, values - reach, values + reach]), errors
+    reach = ndtri(beyond) * errors
+    return np.array([values, values + reach, values - reach]), errors

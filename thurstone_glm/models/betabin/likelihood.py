@@ -1,6 +1,8 @@
 """The beta-binomial likelihood of judges within cells."""
 
 import copy
+from functools import cached_property
+from math import log1p
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +14,7 @@ from thurstone_glm.fitting.cells import CellLikelihood, CellTerms
 from thurstone_glm.fitting.likelihood import Likelihood
 from thurstone_glm.fitting.maximise import Maximum
 from thurstone_glm.fitting.predictor import Predictor
-from thurstone_glm.fitting.rivals import cliffs
+from thurstone_glm.fitting.rivals import CellGuesses, cliffs
 from thurstone_glm.links import ThurstoneLink
 from thurstone_glm.models.betabin.sequences import blocks
 from thurstone_glm.models.binomial import guess_cells, has_kink, link_extremes
@@ -67,22 +69,23 @@ class BetaBinomialLikelihood(CellLikelihood):
 
         totals = self.correct + self.wrong
         self._other_replicates = max(outcomes.total(trials**2).sum() / totals.sum() - 1, 1)
-        self.extra_bounds = np.array([[0], [np.log1p(self._other_replicates)]])
+        self.extra_bounds = np.array([[0], [log1p(self._other_replicates)]])
         rates = (self.correct / totals)[cells]
         squares = outcomes.total((correct - trials * rates) ** 2).sum()
-        inflation = (squares + 1) / (outcomes.total(trials * rates * (1 - rates)).sum() + 1)
+        self._inflation = max((squares + 1) / (self.correct @ (self.wrong / totals) + 1), 1)
         # Guessing dilutes the spread of pd, by the share of correct answers that are guesses.
         known = max(1 - link.chance * corrected * totals.sum() / max(self.correct.sum(), 1), 0.25)
-        spread = np.log1p(max(inflation - 1, 0) / known)
+        spread = log1p((self._inflation - 1) / known)
         self.extra_starts = np.array([[min(max(spread, 0.05), 0.9 * self.extra_bounds[1, 0])]])
-
-        guesses = guess_cells(link, self.correct, self.wrong)
-        # One good judge can lift a cell whose total is below chance.
-        hopeful = outcomes.total(correct > link.chance * trials) > 0
-        self.guesses = guesses._replace(
-            weights=guesses.weights / max(inflation, 1), above_chance=hopeful
-        )
         self.use(predictor)
+
+    @cached_property
+    def guesses(self) -> CellGuesses:  # type: ignore[override]
+        outcomes = self.outcomes
+        dprimes, weights, _ = guess_cells(self.link, self.correct, self.wrong)
+        # One good judge can lift a cell whose total is below chance.
+        hopeful = outcomes.total(outcomes.correct > self.link.chance * outcomes.trials) > 0
+        return CellGuesses(dprimes, weights / self._inflation, hopeful)
 
     def gamma(self, working: Array) -> Array:
         """γ at these values of the extra parameter."""
@@ -125,7 +128,10 @@ class BetaBinomialLikelihood(CellLikelihood):
         return super().footprint() + max(block.footprint for _, block in self._blocks)
 
     def starts(self) -> Array:
-        return self._lifted(super().starts())
+        if not self.predictor.saturated:
+            return self._lifted(super().starts())
+        own = self.link.dprime(self.correct + 0.01, self.correct + self.wrong + 0.02)
+        return self._lifted(np.append(own, self.extra_starts)[None])
 
     def _lifted(self, points: Array) -> Array:
         """The points, moved off a floor on which the likelihood has no slope to climb."""

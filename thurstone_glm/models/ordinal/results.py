@@ -178,7 +178,7 @@ class OrdinalResults(CellResults[OrdinalLikelihood]):
         """The fitted ROC curves: hit rates, a column a condition, by the false-alarm rate."""
         order, labels = self._conditions()
         eta = self.model.predictor.eta(self.solution.maximum.point)[order]
-        return roc.curves(self.model.rule, eta, self.scale, points).set_axis(labels, axis=1)
+        return roc.curves(self.model.rule, eta, self.scale, points, labels)
 
     def auc(self, conf_int: float = 0.95) -> pd.DataFrame:
         """The area under each condition's fitted ROC curve, with likelihood limits."""

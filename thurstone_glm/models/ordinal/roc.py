@@ -1,5 +1,7 @@
 """ROC curves and the areas under them, fitted and observed."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from scipy.special import betaincinv, expit, logit, ndtr, ndtri
@@ -18,13 +20,19 @@ def shares_above(counts: Array) -> Array:
     return counts[:, :0:-1].cumsum(axis=1)[:, ::-1] / counts.sum(axis=1, keepdims=True)
 
 
-def curves(rule: Rule, dprimes: Array, scale: float, points: int) -> pd.DataFrame:
+def curves(rule: Rule, dprimes: Array, scale: float, points: int, labels: Any) -> pd.DataFrame:
     """Hit rates, a column for each d′, at false-alarm rates that are dense near 0 and 1."""
-    rates = np.sin(np.linspace(0, np.pi / 2, check_integer("points", points, 3))) ** 2
-    cuts = -rule.sd * ndtri(rates[1:-1, None, None] / (1 + rule.folded))
-    hits = rule.probabilities(np.maximum(dprimes, 0) if rule.folded else dprimes, cuts, scale)
-    hits = np.pad(hits[..., 1], [(1, 1), (0, 0)], constant_values=[(0, 1), (0, 0)])
-    return pd.DataFrame(hits, pd.Index(rates, name="false_alarm"))
+    steps = np.arange(check_integer("points", points, 3))
+    rates = np.sin(steps * (np.pi / 2 / (points - 1))) ** 2
+    scores, centres = ndtri(rates[1:-1] / (1 + rule.folded)), dprimes[:, None] / rule.sd
+    hits = np.empty((len(dprimes), points))
+    hits[:, 0], hits[:, -1] = 0, 1
+    if rule.folded:
+        centres = np.maximum(centres, 0)
+        hits[:, 1:-1] = ndtr(scores + centres) + ndtr(scores - centres)
+    else:
+        hits[:, 1:-1] = ndtr((scores + centres) / scale)
+    return pd.DataFrame(hits.T, pd.Index(rates, name="false_alarm"), labels, copy=False)
 
 
 def density(z: Array) -> Array:

@@ -42,7 +42,10 @@ class Rule(NamedTuple):
         below = ndtr((cuts - centre) / sd)
         if self.folded:
             below = below - ndtr((-cuts - centre) / sd)
-        return np.maximum(np.diff(below, prepend=0, append=1), 0)
+        shares = np.ones((*below.shape[:-1], below.shape[-1] + 1))
+        shares[..., :-1] = below
+        shares[..., 1:] -= below
+        return np.maximum(shares, 0)
 
 
 SAME_DIFFERENT = Rule("samediff", "Same-different", _DIFFERENCE_SD, folded=True, categories=2)
