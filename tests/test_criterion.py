@@ -336,6 +336,8 @@ def test_roc_and_auc_of_a_dprime():
         (lambda t: tg.samediff("correct ~ 1", t.assign(correct=t["x"] > 0)), "answer itself"),
         (lambda t: tg.twoac(pd.Series([1, 3, 3, 2, 3, 2]).value_counts()), "sort_index"),
         (lambda t: tg.dod("rating ~ product", t, reference=["same", "AA"]), "'aa'"),
+        (lambda t: tg.dod(*[t["product"].value_counts().sort_index()] * 2), "by alphabet"),
+        (lambda t: tg.auc(t["x"], t["x"].abs()[::-1]), "different indexes"),
         (lambda t: tg.twoac([1, 2]), "three numbers"),
         (lambda t: tg.twoac([1, 2, 3]).auc(), "no reference"),
         (lambda t: tg.twoac("product ~ 1", t), "categories="),
@@ -467,6 +469,14 @@ def test_ways_to_name_the_reference_and_the_answers(ratings):
     words = {"choice": np.repeat(["B", "No preference", "A"], [82, 12, 26])}
     found = tg.twoac("choice ~ 1", words).fit().params.item()
     assert found == pytest.approx(tg.twoac([26, 12, 82]).dprime)
+
+
+def test_counts_indexed_by_the_usual_words_may_have_any_order():
+    counts = pd.Series(np.repeat(["A", "No difference", "B"], [26, 12, 82])).value_counts()
+    for given in (counts, counts.sort_index()):
+        assert tg.twoac(given).dprime == tg.twoac([26, 12, 82]).dprime
+    pairs = pd.DataFrame({"different": [27, 49], "same": [33, 11]})
+    assert tg.dod(pairs.iloc[0], pairs.iloc[1]).dprime == tg.samediff(33, 27, 11, 49).dprime
 
 
 def test_the_summary_has_each_condition(ratings):

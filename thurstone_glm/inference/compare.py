@@ -290,7 +290,7 @@ def _labels(labels: Any, count: int, *columns: Any) -> pd.Index:
     if labels is None:
         usable = indexes and indexes[0].is_unique
         return indexes[0] if usable else pd.RangeIndex(1, count + 1, name="study")
-    index = pd.Index(list(labels), name="study")
+    index = pd.Index(list(labels), name="study", tupleize_cols=False)
     if len(index) != count or not index.is_unique:
         raise ValueError(f"labels needs a different name for each of the {count} studies.")
     return index

@@ -48,6 +48,9 @@ def auc(
        estimate      se   lower   upper
     0    0.7602  0.0439  0.6664  0.8375
     """
+    index = dprime.index if isinstance(dprime, pd.Series) else None
+    if index is not None and isinstance(se, pd.Series) and not se.index.equals(index):
+        raise ValueError("dprime and se have different indexes. Align them first.")
     values, errors = _with_limits(dprime, se, scale, conf_int)
     spread = hypot(1, scale)
     scores = values / spread
@@ -55,7 +58,6 @@ def auc(
     if se is None:
         return areas[0] if areas.ndim > 1 else areas.item()
     figures = np.array([areas[0], density(scores[0]) * errors / spread, areas[1], areas[2]])
-    index = dprime.index if isinstance(dprime, pd.Series) else None
     return pd.DataFrame(figures.reshape(4, -1).T, index, COLUMNS, copy=False)
 
 

@@ -6,11 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from thurstone_glm._checks import check_choice, check_counts, listing
+from thurstone_glm._checks import check_choice, check_counts
 from thurstone_glm.design.terms import caller_names
 from thurstone_glm.inference.criterion.result import CriterionResult
 from thurstone_glm.inference.hypothesis import Hypothesis
 from thurstone_glm.models.ordinal import rules
+from thurstone_glm.models.ordinal.answers import counts_in_order
 from thurstone_glm.models.ordinal.formula import from_formula
 from thurstone_glm.models.ordinal.model import OrdinalModel
 
@@ -145,7 +146,9 @@ def dod(
     table = {"reference": reference, "criteria": criteria, "categories": categories}
     if model := _model(rules.DEGREE_OF_DIFFERENCE, given, formula, data, table, testing):
         return model
-    return _result(rules.DEGREE_OF_DIFFERENCE, *_ratings(given), testing)
+    return _result(
+        rules.DEGREE_OF_DIFFERENCE, *_ratings(rules.DEGREE_OF_DIFFERENCE, given), testing
+    )
 
 
 def twoac(
@@ -197,7 +200,9 @@ def twoac(
     if np.shape(counts) != (3,):
         raise ValueError("counts needs three numbers: prefer A, no difference and prefer B.")
     answers = ["prefer A", "no difference", "prefer B"]
-    return _result(rules.TWO_AC, [_in_order("counts", counts)], answers, testing)
+    return _result(
+        rules.TWO_AC, [counts_in_order(rules.TWO_AC, "counts", counts)], answers, testing
+    )
 
 
 def anota(
@@ -265,7 +270,7 @@ def anota(
         return model
     if n_not_a is None and np.ndim(hits) and (n_a is None) != (false_alarms is None):
         ratings = {"false_alarms": false_alarms if n_a is None else n_a, "hits": hits}
-        return _result(rules.A_NOT_A, *_ratings(ratings), testing, unequal)
+        return _result(rules.A_NOT_A, *_ratings(rules.A_NOT_A, ratings), testing, unequal)
     hits, n_a, false_alarms, n_not_a = _numbers(given)
     if hits > n_a or false_alarms > n_not_a:
         part, whole = list(given)[:2] if hits > n_a else list(given)[2:]
@@ -313,26 +318,14 @@ def _numbers(given: Mapping[str, Any]) -> list[float]:
     return [float(check_counts(name, value)) for name, value in given.items()]
 
 
-def _in_order(name: str, counts: Any) -> list[float]:
-    """Counts of ordered answers. ``value_counts()`` would list the commonest answer first."""
-    if isinstance(counts, pd.Series) and not counts.index.is_monotonic_increasing:
-        kind = counts.index.dtype
-        if kind.kind in "biuf" or getattr(kind, "ordered", False):
-            raise ValueError(
-                f"{name} is not in the order of its answers ({listing(counts.index)}). Pass "
-                f"{name}.sort_index(), or {name}.to_numpy() to keep this order."
-            )
-    return check_counts(name, counts).tolist()
-
-
-def _ratings(given: Mapping[str, Any]) -> tuple[list[list[float]], list[int]]:
+def _ratings(rule: rules.Rule, given: Mapping[str, Any]) -> tuple[list[list[float]], list[int]]:
     shapes = [np.shape(value) for value in given.values()]
     if len(set(shapes)) > 1 or len(shapes[0]) != 1 or shapes[0][0] < 2:
         raise ValueError(
             f"{' and '.join(given)} each need a count for every rating, at least two and equally "
             f"many, but have the shapes {shapes[0]} and {shapes[1]}."
         )
-    counts = [_in_order(name, value) for name, value in given.items()]
+    counts = [counts_in_order(rule, name, value) for name, value in given.items()]
     indexes = [value.index for value in given.values() if isinstance(value, pd.Series)]
     if len(indexes) == 2 and not indexes[0].equals(indexes[1]):
         raise ValueError(f"{' and '.join(given)} are indexed by different ratings; align them.")

@@ -44,6 +44,29 @@ def answer_counts(
     return counts, names
 
 
+def counts_in_order(rule: Rule, name: str, counts: Any) -> list[float]:
+    """One sample's counts, lowest answer first; pandas lists them by frequency or by alphabet."""
+    values = check_counts(name, counts)
+    if not isinstance(counts, pd.Series):
+        return values.tolist()
+    index, words = counts.index, [answer_word(answer) for answer in counts.index]
+    places = _PREFERENCES if rule.mirrored else _SAME_DIFFERENT if rule.folded else _NO_YES
+    if sorted(places.get(word, -1) for word in words) == list(range(len(words))):
+        return values[np.argsort([places[word] for word in words])].tolist()
+    ordered = index.dtype.kind in "biuf" or getattr(index.dtype, "ordered", False)
+    tallied = (index.name or counts.name == "count") and not re.search(r"\d", "".join(words))
+    if ordered and not index.is_monotonic_increasing:
+        fault, remedy = "is not in the order of its answers", "sort_index()"
+    elif tallied and not ordered and index.is_monotonic_increasing:
+        fault, remedy = "lists its answers by alphabet", "reindex([lowest, ..., highest])"
+    else:
+        return values.tolist()
+    raise ValueError(
+        f"{name} {fault} ({listing(index)}). Pass {name}.{remedy}, or {name}.to_numpy() to keep "
+        "this order."
+    )
+
+
 def _says_same(name: str) -> bool:
     return "same" in name.casefold() and "diff" not in name.casefold()
 

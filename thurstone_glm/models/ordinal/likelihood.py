@@ -163,12 +163,7 @@ class OrdinalLikelihood(CellLikelihood):
     def _rivals(self, point: Array, thorough: bool, margin: float) -> Array:
         """Cells on the floor are more of the reference, so each rival has thresholds of its own."""
         starts, samples = super()._rivals(point, thorough, margin), self.samples
-        if len(starts) and not thorough:
-            # A limit at the edge of the design may cost least with only that cell off the floor.
-            eta = self.predictor.eta(point)
-            spike = self.predictor.gradient(eta.max() + 100 * (eta - eta.max())) / eta.size
-            starts = np.vstack([starts, np.append(spike, point[self.predictor.size :])])
-        elif len(starts):
+        if len(starts) and thorough:
             floored = (self.predictor.eta(starts) < AT_FLOOR)[:, None, samples.cells]
             pooled = samples.pooled(floored | (samples.cells == REFERENCE))
             steps = guesses.steps_at_origin(self.rule, pooled)
