@@ -9,7 +9,7 @@ import patsy
 from scipy import stats
 
 import thurstone_glm as tg
-from benchmarks.timing import Job, Python, R
+from benchmarks.timing import Floor, Job, Python, R
 from thurstone_glm.inference.multiplicity import adjust_pvalues, simultaneous_level
 
 
@@ -52,11 +52,25 @@ def halves(levels):
     return (halves(levels[:middle]), halves(levels[middle:])) if middle else levels[0]
 
 
+def floor(contrast, count):
+    """A labelled matrix for patsy; trends must be orthogonalised first, and own rows inverted."""
+    square = np.random.default_rng(0).normal(size=(count, count))
+    name, fill = {
+        tg.Polynomial: ("qr", lambda: np.linalg.qr(square)[0]),
+        tg.ModelMatrix: ("inv", lambda: np.linalg.inv(square)),
+    }.get(type(contrast), ("zeros", lambda: np.zeros((count, count))))
+    return Floor(
+        f"numpy's {name}, patsy.ContrastMatrix",
+        lambda: patsy.ContrastMatrix(fill()[:, 1:], [f"[{level}]" for level in range(1, count)]),
+    )
+
+
 def jobs():
     for count in (4, 12, 120):
         for contrast, peers in codings(count):
             code = partial(contrast.code_without_intercept, tuple(range(count)))
-            yield Job(f"{type(contrast).__name__} coding", "arrays", f"{count} levels", code, peers)
+            name, least = f"{type(contrast).__name__} coding", floor(contrast, count)
+            yield Job(name, "arrays", f"{count} levels", code, peers, floor=least)
     for count in (3, 6, 20):
         pairs = np.array([first - second for first, second in combinations(np.eye(count), 2)])
         correlation = pairs @ pairs.T / 2

@@ -13,14 +13,17 @@ from thurstone_glm._checks import listing
 from thurstone_glm._types import Array
 from thurstone_glm.contrasts.levels import Levels
 from thurstone_glm.contrasts.rows import (
+    ROUNDING,
     Rows,
     coding_beside_intercept,
     describe,
     mean_row,
     normalized,
+    orthogonal_inverse,
     rescaled,
     residual,
     right_inverse,
+    without_rounding,
 )
 
 
@@ -42,21 +45,30 @@ class Contrast(ABC):
     """
 
     _order_is_stated = False
+    # Whether the effects are, by construction, orthogonal to one another and to the mean.
+    _is_orthogonal = False
 
     @abstractmethod
+    def _effects(self, levels: Levels, integer: bool) -> Rows:
+        """The rows of M other than the mean."""
+
     def _rows(self, levels: Levels, integer: bool) -> Rows:
         """All the rows of M."""
+        return mean_row(levels, integer) + self._effects(levels, integer)
+
+    def _coding(self, levels: Levels) -> tuple[Array, list[str]]:
+        """The design's columns beside an intercept, and their labels."""
+        if not self._is_orthogonal:
+            return coding_beside_intercept(self._rows(levels, False))
+        effects = self._effects(levels, False)
+        return orthogonal_inverse(effects.weights), effects.labels
 
     def _named_levels(self) -> list[Any] | None:
         """The levels that the contrast names, or None if it takes any."""
         return None
 
-    def _effects(self, levels: Levels, integer: bool) -> Rows:
-        rows = self._rows(levels, integer)
-        return rows.select(~rows.is_mean)
-
     def _levels(self, levels: Any) -> Levels:
-        return Levels.of(levels, self._order_is_stated)
+        return Levels(levels, self._order_is_stated)
 
     def matrix(self, levels: Any, integer: bool = False) -> pd.DataFrame:
         """The labelled matrix M, a row an effect and a column a level.
@@ -130,11 +142,12 @@ class Contrast(ABC):
     def code_with_intercept(self, levels: Any) -> patsy.ContrastMatrix:
         """For patsy, where the factor supplies the constant: a column for every row of M."""
         rows = self._rows(self._levels(levels), False)
-        return _for_patsy(right_inverse(rows.weights), rows.labels)
+        invert = orthogonal_inverse if self._is_orthogonal else right_inverse
+        return _for_patsy(invert(rows.weights), rows.labels)
 
     def code_without_intercept(self, levels: Any) -> patsy.ContrastMatrix:
         """For patsy, where the model has a constant already: no column for the mean."""
-        return _for_patsy(*coding_beside_intercept(self._rows(self._levels(levels), False)))
+        return _for_patsy(*self._coding(self._levels(levels)))
 
     def __repr__(self) -> str:
         given = (
@@ -145,7 +158,18 @@ class Contrast(ABC):
         return f"{type(self).__name__}({', '.join(given)})"
 
 
-class Completed(Contrast):
+class WholeMatrix(Contrast):
+    """A contrast that gives every row of M, and so may have another mean or none."""
+
+    @abstractmethod
+    def _rows(self, levels: Levels, integer: bool) -> Rows: ...
+
+    def _effects(self, levels: Levels, integer: bool) -> Rows:
+        rows = self._rows(levels, integer)
+        return rows.select(~rows.is_mean)
+
+
+class Completed(WholeMatrix):
     """A contrast with the orthogonal rows that it leaves out."""
 
     def __init__(self, contrast: Contrast) -> None:
@@ -163,17 +187,15 @@ class Completed(Contrast):
             )
         if rows.is_contrast.all():
             rows = mean_row(levels, integer) + rows
-        basis = rows.weights / np.linalg.norm(rows.weights, axis=1, keepdims=True)
         for one_level in np.eye(len(levels)):
-            rest = residual(one_level, basis)
-            if rest.any():
-                basis = np.vstack([basis, rest / np.linalg.norm(rest)])
-                row = normalized(rest)
+            rest = residual(one_level, rows.weights, orthogonal_inverse(rows.weights))
+            if np.linalg.norm(rest) > ROUNDING:
+                row = normalized(without_rounding(rest))
                 rows += rescaled(Rows([describe(row, levels)], row[None]), integer)
         return rows
 
 
-class Centered(Contrast):
+class Centered(WholeMatrix):
     """A contrast whose mean is weighted by the levels' sizes."""
 
     def __init__(self, contrast: Contrast, sizes: Any) -> None:
@@ -188,11 +210,7 @@ class Centered(Contrast):
         if (sizes <= 0).any():
             raise ValueError(f"sizes must all be above 0, not {listing(sizes)}.")
         effects = self.contrast._effects(levels, integer)
-        if not effects.is_contrast.all():
-            raise ValueError(
-                "Only rows that sum to 0 can be centred, unlike "
-                f"{listing(effects.select(~effects.is_contrast).labels)}."
-            )
+        effects.check_contrasts("Only rows that sum to 0 can be centred")
         label = "weighted sum" if integer else "weighted mean"
         return rescaled(Rows([label], normalized(sizes)[None]), integer) + effects
 

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from thurstone_glm.contrasts.base import Contrast
+from thurstone_glm.contrasts.base import WholeMatrix
 from thurstone_glm.contrasts.levels import Levels, is_named
 from thurstone_glm.contrasts.rows import Rows, describe, normalized, rescaled
 
 
-class ModelMatrix(Contrast):
+class ModelMatrix(WholeMatrix):
     """Your own rows, used exactly as typed: effects = M · values, as in Palamedes.
 
     Under ``0 + C(...)`` every row is a coefficient, and whatever the rows leave out, the mean
@@ -51,21 +51,31 @@ class ModelMatrix(Contrast):
         return list(dict.fromkeys(name for _, row in self._given for name, _ in row.items()))
 
     def _rows(self, levels: Levels, integer: bool) -> Rows:
-        labels, weights = [], []
-        for number, (label, given) in enumerate(self._given, 1):
-            what = f"Row {number if label is None else repr(label)} of the ModelMatrix"
+        weights = np.empty((len(self._given), len(levels)))
+        for i, (_, given) in enumerate(self._given):
             if _is_numbered(given) and set(given.index) != set(levels.names):
                 given = given.to_numpy()
-            row = levels.align(what, given, partial=True)
-            if not row.any():
-                raise ValueError(f"{what} is all zeros, so it compares nothing. Remove it.")
-            weights.append(normalized(row) if self.normalize else row)
-            labels.append(describe(weights[-1], levels) if label is None else str(label))
-        rows = Rows(labels, np.array(weights))
+            weights[i] = levels.align(self._row_name(i), given, partial=True)
+        if not (filled := weights.any(axis=1)).all():
+            raise ValueError(
+                f"{self._row_name(filled.argmin())} is all zeros, so it compares nothing. "
+                "Remove it."
+            )
+        if self.normalize:
+            weights = normalized(weights)
+        labels = [
+            describe(weights[i], levels) if label is None else str(label)
+            for i, (label, _) in enumerate(self._given)
+        ]
+        rows = Rows(labels, weights)
         rows.check_independent()
         if integer:
             rows = Rows(["sum" if label == "mean" else label for label in labels], rows.weights)
         return rescaled(rows, integer)
+
+    def _row_name(self, place: Any) -> str:
+        label = self._given[place][0]
+        return f"Row {place + 1 if label is None else repr(label)} of the ModelMatrix"
 
 
 def _is_numbered(row: Any) -> bool:

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from thurstone_glm._checks import check_integer, listing
+from thurstone_glm._types import Array
 from thurstone_glm.contrasts.base import Contrast, as_contrast
 from thurstone_glm.contrasts.levels import Levels
 from thurstone_glm.contrasts.rows import Rows, mean_row
@@ -56,24 +57,26 @@ class Factorial(Contrast):
                 "Factorial(sugar=['low', 'high'], dose=([1, 2, 8], Polynomial))."
             )
         self.factors = dict(given)
-        self.cells = None if cells is None else list(Levels.of(cells).names)
+        self.cells = None if cells is None else list(Levels(cells).names)
         self._factors = [_Factor(name, factor) for name, factor in given]
+        self._is_orthogonal = all(factor.contrast._is_orthogonal for factor in self._factors)
 
     def _named_levels(self) -> list[Any] | None:
         return self.cells
 
-    def _rows(self, levels: Levels, integer: bool) -> Rows:
+    def _effects(self, levels: Levels, integer: bool) -> Rows:
         positions = self._cell_positions(levels)
         means = [mean_row(factor.levels, integer).weights for factor in self._factors]
         effects = [factor.effects(integer) for factor in self._factors]
-        rows = mean_row(levels, integer)
+        labels, blocks = [], []
         for term in _terms(len(effects)):
             parts = [effects[i].weights if i in term else mean for i, mean in enumerate(means)]
-            weights = reduce(np.kron, parts)[:, np.argsort(positions)]
-            labels = [":".join(names) for names in product(*(effects[i].labels for i in term))]
+            labels += [":".join(names) for names in product(*[effects[i].labels for i in term])]
             # Each further difference doubles the sum of the positive weights.
-            rows += Rows(labels, weights if integer else weights / 2 ** (len(term) - 1))
-        return rows
+            blocks.append(reduce(_kron, parts) / (1 if integer else 2 ** (len(term) - 1)))
+        weights = np.empty((len(labels), len(levels)))
+        weights[:, positions] = np.concatenate(blocks)
+        return Rows(labels, weights)
 
     def _cell_positions(self, levels: Levels) -> list[int]:
         """Where each cell, in crossing order, stands among the levels."""
@@ -85,8 +88,7 @@ class Factorial(Contrast):
                 f"{len(found)}: {listing(found)}. Put any other levels beside it in a Tree."
             )
         if self.cells is not None:
-            levels.check_all_named("cells", self.cells)
-            return levels.positions(self.cells)
+            return levels.permutation("cells", self.cells)
         if any(factor.counted for factor in self._factors):
             if not _numbers_out_of_order(levels):
                 return list(range(len(levels)))
@@ -114,16 +116,19 @@ class _Factor:
         self.counted = isinstance(levels, Integral)
         if self.counted:
             levels = range(1, check_integer(f"The number of levels of {name}", levels, 2) + 1)
-        self.levels = Levels.of(levels, stated=True)
+        self.levels = Levels(levels, stated=True)
 
     def effects(self, integer: bool) -> Rows:
         effects = self.contrast._effects(self.levels, integer)
-        if not effects.is_contrast.all():
-            raise ValueError(
-                f"In a Factorial the rows of {self.name} must sum to 0, unlike "
-                f"{listing(effects.select(~effects.is_contrast).labels)}."
-            )
+        if not self.contrast._is_orthogonal:
+            effects.check_contrasts(f"In a Factorial the rows of {self.name} must sum to 0")
         return Rows([f"{self.name}({label})" for label in effects.labels], effects.weights)
+
+
+def _kron(first: Array, second: Array) -> Array:
+    """np.kron of two matrices, in a fifth of its time."""
+    shape = len(first) * len(second), first.shape[1] * second.shape[1]
+    return (first[:, None, :, None] * second[:, None]).reshape(shape)
 
 
 def _terms(count: int) -> Iterator[tuple[int, ...]]:
@@ -134,5 +139,7 @@ def _terms(count: int) -> Iterator[tuple[int, ...]]:
 
 def _numbers_out_of_order(levels: Levels) -> bool:
     """Whether sorting text has put the likes of S10 before S2."""
+    if not levels.may_be_sorted_text:
+        return False
     padded = [re.sub(r"\d+", lambda run: run[0].zfill(20), str(name)) for name in levels.names]
-    return levels.may_be_sorted_text and padded != sorted(padded)
+    return padded != sorted(padded)

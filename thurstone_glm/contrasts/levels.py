@@ -1,8 +1,7 @@
 """A factor's levels, and matching what users type to them."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Set
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Mapping, Set
 from typing import Any
 
 import numpy as np
@@ -12,10 +11,10 @@ from thurstone_glm._checks import listing, unknown
 from thurstone_glm._types import Array
 
 
-def check_unrepeated(kind: str, names: Iterable[Any]) -> None:
+def check_unrepeated(kind: str, names: Collection[Any]) -> None:
     """Refuse names that occur more than once."""
-    repeated = [name for name, count in Counter(names).items() if count > 1]
-    if repeated:
+    if len(set(names)) < len(names):
+        repeated = [name for name, count in Counter(names).items() if count > 1]
         raise ValueError(f"The {kind} {listing(repeated)} is repeated. Name each {kind} once.")
 
 
@@ -35,26 +34,23 @@ def as_numbers(what: str, values: Any) -> Array:
     return numbers
 
 
-@dataclass(frozen=True)
 class Levels:
-    """The levels in order, and whether that order is known to be the user's own."""
+    """The levels in order, and whether that order is known to be the user's own.
 
-    names: tuple[Any, ...]
-    stated: bool = False
+    A pandas Categorical stands for its categories.
+    """
 
-    @classmethod
-    def of(cls, levels: Any, stated: bool = False) -> "Levels":
-        """Check a list of levels; a pandas Categorical stands for its categories."""
-        dtype = getattr(levels, "dtype", None)
-        if isinstance(dtype, pd.CategoricalDtype):
-            levels, stated = dtype.categories, stated or bool(dtype.ordered)
-        if isinstance(levels, str | Set) or not isinstance(levels, Iterable):
-            raise ValueError(f"levels must be a list such as ['A', 'B', 'C'], not {levels!r}.")
-        names = tuple(levels)
-        if not names:
+    def __init__(self, levels: Any, stated: bool = False) -> None:
+        if not isinstance(levels, tuple):
+            dtype = getattr(levels, "dtype", None)
+            if isinstance(dtype, pd.CategoricalDtype):
+                levels, stated = dtype.categories, stated or bool(dtype.ordered)
+            if isinstance(levels, str | Set) or not isinstance(levels, Iterable):
+                raise ValueError(f"levels must be a list such as ['A', 'B', 'C'], not {levels!r}.")
+        self.names, self.stated = tuple(levels), stated
+        if not self.names:
             raise ValueError("A factor needs at least one level, and this has none.")
-        check_unrepeated("level", names)
-        return cls(names, stated)
+        check_unrepeated("level", self.names)
 
     def __len__(self) -> int:
         return len(self.names)
@@ -75,15 +71,16 @@ class Levels:
                 raise unknown("level", name, self.names)
         return [position[name] for name in names]
 
-    def check_all_named(self, what: str, names: Iterable[Any]) -> None:
-        """Refuse `names` unless they are exactly the levels, in any order."""
-        found = set(self.positions(names))
-        missing = [name for i, name in enumerate(self.names) if i not in found]
-        if missing:
+    def permutation(self, what: str, names: Iterable[Any]) -> list[int]:
+        """The positions of `names`, which must be exactly the levels, in any order."""
+        found = self.positions(names)
+        if len(found) < len(self.names):
+            missing = [name for i, name in enumerate(self.names) if i not in found]
             raise ValueError(
                 f"{what} must name every level, but {listing(missing)} is missing. "
                 "Add it, or drop it from the data."
             )
+        return found
 
     def align(self, what: str, values: Any, *, partial: bool = False) -> Array:
         """One number a level, given by position or by name; if `partial`, the unnamed get 0."""
@@ -95,9 +92,7 @@ class Levels:
                     f"levels {listing(self.names)}. Give one value a level."
                 )
             return numbers
-        names = list(values.keys())
-        if not partial:
-            self.check_all_named(what, names)
+        found = self.positions(values.keys()) if partial else self.permutation(what, values.keys())
         numbers = np.zeros(len(self))
-        numbers[self.positions(names)] = as_numbers(what, [value for _, value in values.items()])
+        numbers[found] = as_numbers(what, [value for _, value in values.items()])
         return numbers

@@ -18,8 +18,8 @@ from thurstone_glm.contrasts.rows import (
     Rows,
     as_fractions,
     lowest_terms,
-    mean_row,
     normalized,
+    residual,
     without_rounding,
 )
 
@@ -51,6 +51,8 @@ class Polynomial(Contrast):
     quadratic  6 -7   1
     """
 
+    _is_orthogonal = True
+
     def __init__(self, scores: Any = None, degree: int | None = None) -> None:
         if isinstance(scores, Real):
             raise ValueError(
@@ -62,9 +64,9 @@ class Polynomial(Contrast):
     def _named_levels(self) -> list[Any] | None:
         return list(self.scores.keys()) if is_named(self.scores) else None
 
-    def _rows(self, levels: Levels, integer: bool) -> Rows:
+    def _effects(self, levels: Levels, integer: bool) -> Rows:
         scores = _own_scores(levels) if self.scores is None else levels.align("scores", self.scores)
-        check_unrepeated("score", scores)
+        check_unrepeated("score", scores.tolist())
         degree = self.degree or len(levels) - 1
         if degree >= len(levels):
             raise ValueError(
@@ -72,22 +74,21 @@ class Polynomial(Contrast):
                 f"{listing(levels.names)}. Lower the degree."
             )
         labels = [TRENDS.get(power, f"degree {power}") for power in range(1, degree + 1)]
-        if integer:
-            exact = _trends(np.array(as_fractions(scores)), degree)
-            weights = [lowest_terms(label, next(exact)) for label in labels]
-        else:
-            weights = [normalized(without_rounding(row)) for row in _trends(scores, degree)]
-        return mean_row(levels, integer) + Rows(labels, np.reshape(weights, (degree, len(levels))))
+        trends = _trends(np.array(as_fractions(scores)) if integer else scores, degree)
+        rows = [*map(lowest_terms, labels, trends)] if integer else [*trends]
+        weights = np.array(rows).reshape(degree, len(levels))
+        return Rows(labels, weights if integer else normalized(without_rounding(weights)))
 
 
 def _own_scores(levels: Levels) -> Array:
     """The scores that the levels themselves imply."""
     names = levels.names
-    if all(isinstance(name, Real | Decimal | np.bool_) for name in names):
+    kinds = set(map(type, names))
+    if all(issubclass(kind, Real | Decimal | np.bool_) for kind in kinds):
         return as_numbers("Numeric levels", names)
-    if all(isinstance(name, date | timedelta | np.datetime64 | np.timedelta64) for name in names):
+    if all(issubclass(kind, date | timedelta | np.datetime64 | np.timedelta64) for kind in kinds):
         return np.array([pd.Timedelta(name - names[0]) / pd.Timedelta(days=1) for name in names])
-    if all(isinstance(name, pd.Period) for name in names):
+    if kinds == {pd.Period}:
         return np.array([(name - names[0]).n for name in names], dtype=float)
     if levels.may_be_sorted_text:
         raise ValueError(
@@ -101,12 +102,10 @@ def _own_scores(levels: Levels) -> Array:
 def _trends(scores: Array, degree: int) -> Iterator[Array]:
     """Orthogonal polynomials with positive leading terms, in floats or in exact fractions."""
     centered = scores - scores.sum() / len(scores)
-    basis = (centered**0)[None]
-    for _ in range(degree):
-        row = centered * basis[-1]
-        # The second pass removes the rounding of the first, which uneven scores magnify.
-        for _ in range(2):
-            row = row - (basis @ row / (basis * basis).sum(axis=1)) @ basis
-        row = row / np.abs(row).max()
-        basis = np.vstack([basis, row])
+    basis, duals = np.empty((2, degree, len(scores)), scores.dtype)
+    row = centered**0
+    for known in range(1, degree + 1):
+        basis[known - 1], duals[known - 1] = row, row / row.dot(row)
+        row = residual(centered * row, basis[:known], duals[:known].T)
+        row /= np.abs(row).max()
         yield row

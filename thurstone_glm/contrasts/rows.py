@@ -7,6 +7,7 @@ from fractions import Fraction
 
 import numpy as np
 import pandas as pd
+from scipy.linalg.lapack import dgels, dgeqrf
 
 from thurstone_glm._checks import listing
 from thurstone_glm._types import Array
@@ -17,7 +18,7 @@ ROUNDING = 1e-9
 MOST_LEVELS_SPELLED_OUT = 8
 
 
-@dataclass(frozen=True)
+@dataclass
 class Rows:
     """Labelled weights, a row an effect and a column a level."""
 
@@ -25,7 +26,7 @@ class Rows:
     weights: Array
 
     def __add__(self, other: "Rows") -> "Rows":
-        return Rows(self.labels + other.labels, np.vstack([self.weights, other.weights]))
+        return Rows(self.labels + other.labels, np.concatenate([self.weights, other.weights]))
 
     def select(self, keep: Array) -> "Rows":
         """The rows where `keep` is true."""
@@ -52,18 +53,22 @@ class Rows:
 
     def check_independent(self) -> None:
         """Refuse the first row that adds nothing to those before it."""
-        basis = np.empty((0, self.weights.shape[1]))
-        for i, row in enumerate(self.weights):
-            rest = residual(row, basis)
-            if not rest.any():
-                share = row @ right_inverse(self.weights[:i]) * norms(self.weights[:i])
-                sources = np.flatnonzero(np.abs(share) > ROUNDING * np.linalg.norm(row))
-                raise ValueError(
-                    f"The rows are linearly dependent: row {i + 1}, {self.labels[i]!r}, follows "
-                    f"from {listing(self.labels[j] for j in sources)}. Remove one of them."
-                )
-            basis = np.vstack([basis, rest / np.linalg.norm(rest)])
+        size = norms(self.weights)
+        # The diagonal of R in QR is each row's distance from the span of those before it.
+        adds = (np.abs(dgeqrf(self.weights.T / size)[0].diagonal()) > ROUNDING).tolist()
+        if (i := [*adds, False].index(False)) < len(size):
+            share = self.weights[i] @ right_inverse(self.weights[:i]) * size[:i]
+            sources = np.flatnonzero(np.abs(share) > ROUNDING * size[i])
+            raise ValueError(
+                f"The rows are linearly dependent: row {i + 1}, {self.labels[i]!r}, follows "
+                f"from {listing(self.labels[j] for j in sources)}. Remove one of them."
+            )
         check_unrepeated("label", self.labels)
+
+    def check_contrasts(self, rule: str) -> None:
+        """Refuse rows that do not sum to 0, saying the `rule` that they break."""
+        if not (is_contrast := self.is_contrast).all():
+            raise ValueError(f"{rule}, unlike {listing(self.select(~is_contrast).labels)}.")
 
     def nonorthogonal_pairs(self) -> list[tuple[str, str]]:
         """The pairs of rows whose products do not sum to 0."""
@@ -74,7 +79,7 @@ class Rows:
 
 def norms(weights: Array) -> Array:
     """The length of each row."""
-    return np.linalg.norm(weights, axis=1)
+    return np.sqrt(np.einsum("ij,ij->i", weights, weights))
 
 
 def without_rounding(values: Array) -> Array:
@@ -83,19 +88,25 @@ def without_rounding(values: Array) -> Array:
     return np.where(np.abs(values) < 1e-14 * largest, 0.0, values)
 
 
-def residual(row: Array, basis: Array) -> Array:
-    """The part of `row` outside the span of the orthonormal `basis`; all 0 if there is none."""
-    rest = row - basis @ row @ basis
-    rest -= basis @ rest @ basis
-    return without_rounding(rest) * (np.linalg.norm(rest) > ROUNDING * np.linalg.norm(row))
+def residual(row: Array, basis: Array, inverse: Array) -> Array:
+    """The part of `row` outside the span of the rows of `basis`, given their right inverse."""
+    rest = row - row.dot(inverse).dot(basis)
+    # The second pass removes the rounding of the first.
+    return rest - rest.dot(inverse).dot(basis)
+
+
+def orthogonal_inverse(weights: Array) -> Array:
+    """pinv of orthogonal rows."""
+    return weights.T / np.einsum("ij,ij->i", weights, weights)
 
 
 def right_inverse(weights: Array) -> Array:
     """pinv of independent rows, as accurate when the rows differ greatly in scale."""
+    if not len(weights):
+        return weights.T
     size = norms(weights)
-    unit = weights / size[:, None]
-    orthogonal = np.abs(unit @ unit.T - np.eye(len(unit))).max(initial=0) < 1e-14
-    return (unit if orthogonal else without_rounding(np.linalg.pinv(unit).T)).T / size
+    shortest = dgels(weights / size[:, None], np.eye(weights.shape[1], len(weights)))[1]
+    return without_rounding(shortest.T).T / size
 
 
 def normalized(weights: Array) -> Array:
@@ -145,38 +156,33 @@ def mean_row(levels: Levels, integer: bool) -> Rows:
 
 def mean_label(positions: Sequence[int], levels: Levels) -> str:
     """``A`` or ``mean(B, C)``; a long run of neighbouring levels is given by its ends."""
-    names = [str(levels.names[i]) for i in positions]
-    if len(names) > MOST_LEVELS_SPELLED_OUT and (np.diff(positions) == 1).all():
-        names = [names[0], "...", names[-1]]
-    return names[0] if len(names) == 1 else f"mean({', '.join(names)})"
-
-
-def differences(
-    sides: Sequence[tuple[Sequence[int], Sequence[int]]], levels: Levels, integer: bool
-) -> Rows:
-    """A row for each pair of groups: the mean of the first minus the mean of the second."""
-    weights = np.zeros((len(sides), len(levels)))
-    for row, (first, second) in zip(weights, sides, strict=True):
-        scale = math.lcm(len(first), len(second)) if integer else 1
-        row[list(first)] += scale / len(first)
-        row[list(second)] -= scale / len(second)
-    labels = [f"{mean_label(a, levels)} - {mean_label(b, levels)}" for a, b in sides]
-    return Rows(labels, weights)
+    names, first, count = levels.names, positions[0], len(positions)
+    if count == 1:
+        return str(names[first])
+    if count > MOST_LEVELS_SPELLED_OUT and (
+        isinstance(positions, range) or positions == list(range(first, first + count))
+    ):
+        return f"mean({names[first]!s}, ..., {names[positions[-1]]!s})"
+    return f"mean({', '.join([str(names[i]) for i in positions])})"
 
 
 def describe(row: Array, levels: Levels) -> str:
     """Spell out any weights, such as ``A - mean(B, C)`` or ``2*A - B - C``."""
-    for whole in (mean_row(levels, False), mean_row(levels, True)):
-        if np.abs(row / whole.weights - 1).max() < ROUNDING:
-            return whole.labels[0]
+    sides: dict[str, dict[int, float]] = {" + ": {}, " - ": {}}
+    for i in row.nonzero()[0].tolist():
+        weight = row.item(i)
+        sides[" + " if weight > 0 else " - "][i] = abs(weight)
+    if len(sides[" + "]) == len(row):
+        for whole in (mean_row(levels, False), mean_row(levels, True)):
+            if np.abs(row / whole.weights - 1).max() < ROUNDING:
+                return whole.labels[0]
     text = ""
-    for sign, side in ((" + ", row), (" - ", -row)):
-        members = np.flatnonzero(side > 0).tolist()
-        if members and np.abs(side[members] * len(members) - 1).max() < ROUNDING:
-            text += sign + mean_label(members, levels)
+    for sign, side in sides.items():
+        if side and all(abs(weight * len(side) - 1) < ROUNDING for weight in side.values()):
+            text += sign + mean_label(list(side), levels)
         else:
-            terms = (f"{side[i]:.4g}*{levels.names[i]}".removeprefix("1*") for i in members)
-            text += "".join(sign + term for term in terms)
+            for i, weight in side.items():
+                text += sign + f"{weight:.4g}*{levels.names[i]}".removeprefix("1*")
     return text[3:] if text.startswith(" + ") else "-" + text[3:]
 
 
@@ -186,15 +192,17 @@ def coding_beside_intercept(rows: Rows) -> tuple[Array, list[str]]:
     Adding a constant to every level must leave these coefficients alone, so their rows must sum
     to 0. One other row can be served by the intercept itself, which becomes that row's mean.
     """
-    effects, others = rows.select(rows.is_contrast), rows.select(~rows.is_contrast)
+    is_contrast = rows.is_contrast
+    if is_contrast.all():
+        return right_inverse(rows.weights), rows.labels
+    effects, others = rows.select(is_contrast), rows.select(~is_contrast)
     coding = right_inverse(effects.weights)
-    if not others.labels:
-        return coding, effects.labels
     first = others.weights[0]
-    spans_constant = np.allclose(right_inverse(rows.weights) @ rows.weights.sum(axis=1), 1)
-    is_intercept = rows.is_mean.any() or (spans_constant and (first >= 0).all())
+    is_intercept = rows.is_mean.any() or (
+        (first >= 0).all() and np.allclose(right_inverse(rows.weights) @ rows.weights.sum(1), 1)
+    )
     if len(others.labels) > 1 or not is_intercept:
-        at_fault = others.select(~rows.is_mean[~rows.is_contrast])
+        at_fault = others.select(~rows.is_mean[~is_contrast])
         raise ValueError(
             f"Beside an intercept each row but the mean must sum to 0, and "
             f"{at_fault.labels[0]!r} sums to {at_fault.weights[0].sum():.4g}. Correct its weights, "

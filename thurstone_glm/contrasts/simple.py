@@ -1,10 +1,14 @@
 """Contrasts that compare each level with a group of levels."""
 
+from abc import abstractmethod
 from typing import Any
 
+import numpy as np
+
+from thurstone_glm._types import Array
 from thurstone_glm.contrasts.base import Contrast
 from thurstone_glm.contrasts.levels import Levels
-from thurstone_glm.contrasts.rows import Rows, differences, mean_row
+from thurstone_glm.contrasts.rows import Rows, mean_label
 
 
 class Helmert(Contrast):
@@ -22,12 +26,55 @@ class Helmert(Contrast):
     B - C           0.0  1.0 -1.0
     """
 
-    def _rows(self, levels: Levels, integer: bool) -> Rows:
-        sides = [([i], range(i + 1, len(levels))) for i in range(len(levels) - 1)]
-        return mean_row(levels, integer) + differences(sides, levels, integer)
+    _is_orthogonal = True
+
+    def _effects(self, levels: Levels, integer: bool) -> Rows:
+        count = len(levels)
+        weights, labels = np.zeros((count - 1, count)), []
+        for i, name in enumerate(levels.names[:-1]):
+            later = range(i + 1, count)
+            weights[i, i] = own = len(later) if integer else 1
+            weights[i, i + 1 :] = -own / len(later)
+            labels.append(f"{name!s} - {mean_label(later, levels)}")
+        return Rows(labels, weights)
 
 
-class Baseline(Contrast):
+class _AgainstGroup(Contrast):
+    """Each level but one, minus either that one or the mean of all.
+
+    The rows of each of these two matrices are the columns of the other's inverse.
+    """
+
+    @abstractmethod
+    def _groups(self, levels: Levels) -> tuple[int, range, range]:
+        """The level without a row, the group that M subtracts, and that which its inverse does."""
+
+    def _effects(self, levels: Levels, integer: bool) -> Rows:
+        omitted, group, _ = self._groups(levels)
+        return Rows(_labels(group, omitted, levels), _against(group, omitted, levels, integer))
+
+    def _coding(self, levels: Levels) -> tuple[Array, list[str]]:
+        omitted, group, other = self._groups(levels)
+        return _against(other, omitted, levels).T, _labels(group, omitted, levels)
+
+
+def _against(group: range, omitted: int, levels: Levels, integer: bool = False) -> Array:
+    count, own = len(levels), len(group) if integer else 1
+    weights = np.zeros((count - 1, count))
+    weights[:, group.start : group.stop] = -own / len(group)
+    # The diagonal steps over the column of the omitted level.
+    cells, turn = weights.ravel(), omitted * (count + 1)
+    cells[: turn : count + 1] += own
+    cells[turn + 1 :: count + 1] += own
+    return weights
+
+
+def _labels(group: range, omitted: int, levels: Levels) -> list[str]:
+    names, subtracted = levels.names, mean_label(group, levels)
+    return [f"{name!s} - {subtracted}" for name in names[:omitted] + names[omitted + 1 :]]
+
+
+class Baseline(_AgainstGroup):
     """Each level minus a baseline. Unlike patsy's ``Treatment``, the intercept is the mean.
 
     Parameters
@@ -47,13 +94,12 @@ class Baseline(Contrast):
     def __init__(self, reference: Any = None) -> None:
         self.reference = reference
 
-    def _rows(self, levels: Levels, integer: bool) -> Rows:
-        baseline = [0] if self.reference is None else levels.positions([self.reference])
-        sides = [([i], baseline) for i in range(len(levels)) if i not in baseline]
-        return mean_row(levels, integer) + differences(sides, levels, integer)
+    def _groups(self, levels: Levels) -> tuple[int, range, range]:
+        at = 0 if self.reference is None else levels.positions([self.reference])[0]
+        return at, range(at, at + 1), range(len(levels))
 
 
-class GrandMean(Contrast):
+class GrandMean(_AgainstGroup):
     """Each level but one minus the mean of all levels, as in patsy's ``Sum``.
 
     Parameters
@@ -74,8 +120,6 @@ class GrandMean(Contrast):
     def __init__(self, omit: Any = None) -> None:
         self.omit = omit
 
-    def _rows(self, levels: Levels, integer: bool) -> Rows:
-        every = range(len(levels))
-        omitted = [every[-1]] if self.omit is None else levels.positions([self.omit])
-        sides = [([i], every) for i in every if i not in omitted]
-        return mean_row(levels, integer) + differences(sides, levels, integer)
+    def _groups(self, levels: Levels) -> tuple[int, range, range]:
+        at = len(levels) - 1 if self.omit is None else levels.positions([self.omit])[0]
+        return at, range(len(levels)), range(at, at + 1)

@@ -1,13 +1,16 @@
 """Contrasts from splitting the levels in two, again and again."""
 
-from collections.abc import Hashable, Iterator
+import math
+from collections.abc import Hashable
+from itertools import islice
 from typing import Any
 
 import numpy as np
 
+from thurstone_glm._types import Array
 from thurstone_glm.contrasts.base import Contrast, as_contrast
-from thurstone_glm.contrasts.levels import Levels
-from thurstone_glm.contrasts.rows import Rows, differences, mean_row
+from thurstone_glm.contrasts.levels import Levels, check_unrepeated
+from thurstone_glm.contrasts.rows import Rows, mean_label, mean_row
 
 
 class Tree(Contrast):
@@ -37,41 +40,60 @@ class Tree(Contrast):
                 f"A Tree takes nested pairs such as ('A', ('B', 'C')), not {splits!r}."
             )
         self.splits = _frozen(splits)
+        self._is_orthogonal = _has_orthogonal_leaves(self.splits)
 
-    def _rows(self, levels: Levels, integer: bool) -> Rows:
-        leaves = list(_leaves(self.splits, levels))
-        named = [name for leaf in leaves for name in _names(leaf) or ()]
-        open_leaves = [leaf for leaf in leaves if _names(leaf) is None]
-        taken = set(levels.positions(named))
-        left_over = [i for i in range(len(levels)) if i not in taken]
-        if not open_leaves:
-            levels.check_all_named("A Tree", named)
-        elif len(open_leaves) > 1 or not left_over:
-            raise ValueError(
-                f"No levels are left over for {open_leaves[-1]!r} in the Tree. Only one contrast "
-                "can take those that are not named elsewhere."
-            )
+    def _effects(self, levels: Levels, integer: bool) -> Rows:
+        known = set(levels.names)
+        members = iter(_members(_leaves(self.splits, known), levels))
 
-        def walk(node: Any) -> tuple[list[int], Rows]:
-            """The levels under `node`, and the rows that compare them."""
-            if _is_split(node, levels):
-                (left, left_rows), (right, right_rows) = map(walk, node)
-                split = differences([(left, right)], levels, integer)
-                return left + right, split + left_rows + right_rows
-            names = _names(node)
-            members = left_over if names is None else levels.positions(names)
+        def walk(node: Any) -> tuple[list[int], list[tuple[str, Array]]]:
+            """The levels under `node`, and the labelled rows that compare them."""
+            if _is_split(node, known):
+                (left, left_rows), (right, right_rows) = walk(node[0]), walk(node[1])
+                split = _difference(left, right, levels, integer)
+                return left + right, [split, *left_rows, *right_rows]
+            own = next(members)
             if not isinstance(node, Contrast):
-                return members, differences([], levels, integer)
-            part = Levels(tuple(levels.names[i] for i in members), levels.stated)
-            effects = node._effects(part, integer)
+                return own, []
+            effects = node._effects(Levels([levels.names[i] for i in own], levels.stated), integer)
             weights = np.zeros((len(effects.labels), len(levels)))
-            weights[:, members] = effects.weights
-            return members, Rows(effects.labels, weights)
+            weights[:, own] = effects.weights
+            return own, list(zip(effects.labels, weights, strict=True))
 
-        rows = mean_row(levels, integer) + walk(self.splits)[1]
-        if any(isinstance(leaf, Contrast) for leaf in leaves):
-            rows.check_independent()
-        return rows
+        found = walk(self.splits)[1]
+        weights = np.array([row for _, row in found]).reshape(len(found), len(levels))
+        effects = Rows([label for label, _ in found], weights)
+        if not self._is_orthogonal:
+            (mean_row(levels, integer) + effects).check_independent()
+        check_unrepeated("label", effects.labels)
+        return effects
+
+
+def _members(leaves: list[Any], levels: Levels) -> list[list[int]]:
+    """The positions of each leaf's levels."""
+    names = [leaf._named_levels() if isinstance(leaf, Contrast) else [leaf] for leaf in leaves]
+    named = [name for own in names for name in own or ()]
+    open_leaves = [leaf for leaf, own in zip(leaves, names, strict=True) if own is None]
+    found = levels.positions(named) if open_leaves else levels.permutation("A Tree", named)
+    left_over = sorted(set(range(len(levels))).difference(found))
+    if len(open_leaves) > bool(left_over):
+        raise ValueError(
+            f"No levels are left over for {open_leaves[-1]!r} in the Tree. Only one contrast "
+            "can take those that are not named elsewhere."
+        )
+    position = iter(found)
+    return [left_over if own is None else [*islice(position, len(own))] for own in names]
+
+
+def _difference(
+    left: list[int], right: list[int], levels: Levels, integer: bool
+) -> tuple[str, Array]:
+    """The mean of one group minus the mean of another, with its label."""
+    row, scale = np.zeros(len(levels)), math.lcm(len(left), len(right)) if integer else 1
+    for group, weight in (left, scale / len(left)), (right, -scale / len(right)):
+        for i in group:
+            row[i] = weight
+    return f"{mean_label(left, levels)} - {mean_label(right, levels)}", row
 
 
 def _frozen(node: Any) -> Any:
@@ -83,22 +105,22 @@ def _frozen(node: Any) -> Any:
     return as_contrast(node) or node
 
 
-def _is_split(node: Any, levels: Levels) -> bool:
-    return isinstance(node, tuple) and node not in levels.names
+def _has_orthogonal_leaves(node: Any) -> bool:
+    if isinstance(node, tuple):
+        return all(map(_has_orthogonal_leaves, node))
+    return not isinstance(node, Contrast) or node._is_orthogonal
 
 
-def _leaves(node: Any, levels: Levels) -> Iterator[Any]:
+def _is_split(node: Any, levels: set[Any]) -> bool:
+    return isinstance(node, tuple) and node not in levels
+
+
+def _leaves(node: Any, levels: set[Any]) -> list[Any]:
     if not _is_split(node, levels):
-        yield node
-    elif len(node) == 2:
-        for branch in node:
-            yield from _leaves(branch, levels)
-    else:
+        return [node]
+    if len(node) != 2:
         raise ValueError(
             f"Each split of a Tree has two sides, but {node!r} has {len(node)}. Nest them in "
             "pairs, as in ('A', ('B', 'C')), or put a contrast there, as in ('A', Helmert)."
         )
-
-
-def _names(leaf: Any) -> list[Any] | None:
-    return leaf._named_levels() if isinstance(leaf, Contrast) else [leaf]
+    return _leaves(node[0], levels) + _leaves(node[1], levels)
