@@ -13,10 +13,13 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.speed.files import trials
-from benchmarks.timing import PUBLIC_DATA, SECONDS_BEFORE_GIVING_UP, Job, best_time
+from benchmarks.timing import PUBLIC_DATA, SECONDS_BEFORE_GIVING_UP, Floor, Job, best_time
 from thurstone_glm.cli import main
 
 run = partial(subprocess.run, check=True, capture_output=True, timeout=SECONDS_BEFORE_GIVING_UP)
+# The fit is a statsmodels GLM. Collecting garbage while it loads, or on leaving, is avoidable.
+LOAD = "import gc; gc.disable(); import statsmodels.genmod.generalized_linear_model; gc.freeze()"
+IMPORT = Floor("importing statsmodels' GLM", partial(run, [sys.executable, "-c", LOAD]))
 
 
 @dataclass
@@ -69,7 +72,7 @@ def jobs():
         for count in 240, 2_400, 24_000:
             trials(count, rng).to_csv(path, index=False)
             peers = {"Rscript, sensR": Rscript(script)}
-            yield Job("fit", "command", f"{count} trials", process(*fit), peers)
+            yield Job("fit", "command", f"{count} trials", process(*fit), peers, floor=IMPORT)
             if count == 2_400:
                 ours = process(*fit, "--assessor", "judge", "--report", path.with_suffix(".html"))
                 yield Job("fit --assessor --report", "command", f"{count} trials", ours)

@@ -9,7 +9,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 import thurstone_glm as tg
-from benchmarks.timing import Job, R
+from benchmarks.timing import Floor, Job, R
 
 SECONDS = 0.5
 
@@ -20,13 +20,16 @@ def draw(plot, *subject, **options):
     figure.savefig(io.BytesIO(), format="png")
 
 
+EMPTY = Floor("matplotlib's empty axes", partial(draw, lambda ax: ax))
+
+
 def job(name, size, *call, interface="arrays", sensr=None, **options):
     ours = partial(draw, *call, **options)
     if sensr is None:
         return Job(f"{name} plot", interface, size, ours, limit=SECONDS)
     setup, plot = sensr
     peer = R("sensR", f'png("plot.png", 640, 480); {plot}; dev.off()', setup=setup)
-    return Job(f"{name} plot", interface, size, ours, {"sensR": peer})
+    return Job(f"{name} plot", interface, size, ours, {"sensR": peer}, floor=EMPTY)
 
 
 def fits(rng):
@@ -51,8 +54,6 @@ def fits(rng):
 
 def jobs():
     rng = np.random.default_rng(0)
-    # What matplotlib itself takes, which no plot can go below.
-    yield job("empty", "no data", lambda ax: ax)
     yield from fits(rng)
     test = tg.discrim(20, 30, "triangle")
     setup = 'test <- discrim(20, 30, method = "triangle", statistic = "likelihood")'
