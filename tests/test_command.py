@@ -270,6 +270,84 @@ def test_a_not_a_is_measured_from_a_reference(run, tables):
     )
 
 
+def test_judges_of_a_not_a_differ_in_bias(run, tables):
+    rows = [f"{j},{s},{j + more}" for j in range(1, 7) for s, more in (("A", 0), ("B", 3))]
+    content = "\n".join(["judge,sample,correct", *rows])
+    options = "--protocol anota --assessor judge --total 10 --report out.html"
+    said = run(options, content)
+    assert "the response bias, but not d′," in said
+    assert "d′ from 'A', with" in said
+    bias = tables(options, content)["judges"]["bias"]
+    assert bias.is_monotonic_increasing
+    assert bias.iloc[0] < 0 < bias.iloc[-1]
+
+
+def test_pooled_products_are_pointed_out(run):
+    content = COUNTS.replace("product", "Recipe")
+    assert "pools all the rows, whatever their 'Recipe'" in run("", content)
+    assert "pools" not in run("--by recipe", content)
+
+
+def test_pooled_tables_are_pointed_out(run):
+    content = "A\njudge,correct,wrong\n1,9,3\nB\njudge,correct,wrong\n2,4,8"
+    assert "pools the tables" in run("", content)
+
+
+def test_columns_of_products_are_not_pooled(tables):
+    found = tables("--wide product", "judge,Mint,Lime\n1,1,0\n2,1,1\n3,1,0")
+    assert found["dprimes"]["correct"].to_dict() == {"Mint": 3, "Lime": 1}
+
+
+@pytest.mark.parametrize(
+    ("options", "content"),
+    [("", "judge,correct,total\n1,3,4\n2,1,4"), ("--wide judge", "rep,Al,Bo\n7,1,0\n8,1,1")],
+)
+def test_replicates_are_pointed_out_in_any_layout(run, options, content):
+    assert "allow for it with --assessor 'judge'" in run(options, content)
+
+
+def test_a_blank_count_that_may_mean_zero_is_pointed_out(run):
+    assert "If a blank means 0" in run("", f"{COUNTS}D,,30")
+    assert "If a blank means 0" not in run("", f"{COUNTS}A note,,")
+
+
+def test_a_count_far_below_chance_is_doubted(run):
+    said = run("--limit 1", "product,correct,wrong\nA,2,58\nB,14,46")
+    assert "A: similar. Any difference is smaller than the limit, d′ = 1. But guessing" in said
+    assert said.count("But guessing") == 1
+
+
+def test_the_odd_sample_may_be_one_code(run, tables):
+    content = "name,pick\nAl,317\nBo,852\nCy,604\nDi,317\nEd,"
+    assert "as --chosen" in run("--response pick --success 317", content, status=2)
+    assert "Unknown column '371'" in run("--chosen pick --odd 371", content, status=2)
+    found = tables("--chosen pick --odd 317", content)["dprimes"]
+    assert found[["correct", "total"]].to_numpy().tolist() == [[2, 4]]
+
+
+def test_the_answer_counted_as_correct_is_stated(run):
+    said = run("--protocol 2afc --response sweeter --success new", "sweeter\nnew\nold\nnew")
+    assert "counting 'new' as correct" in said
+
+
+def test_a_verdict_that_its_interval_seems_to_deny_is_explained(run):
+    assert "an interval can reach 0" in run("", "correct,wrong\n15,15")
+    assert "an interval can reach 0" not in run("", "correct,wrong\n25,5")
+
+
+def test_a_trend_over_levels_with_a_unit(tables):
+    content = "product,correct,wrong\n0,12,18\n0.5{0},15,15\n2{0},22,8"
+    plain, marked = (tables("--contrast polynomial", content.format(unit)) for unit in ("", " %"))
+    pd.testing.assert_frame_equal(marked["contrasts"], plain["contrasts"])
+
+
+def test_wide_characters_keep_the_columns_aligned(run, capsys):
+    run("", COUNTS.replace("A", "醤油"))
+    main(["fit", "study.csv", "--protocol", "triangle"])
+    lines = capsys.readouterr().out.replace("醤油", "soya").splitlines()
+    assert len({line.index(" 30 ") for line in lines if " 30 " in line}) == 1
+
+
 def test_the_soup_study(tables):
     found = tables("--protocol anota --formula 'different ~ C(PRODID)'", data_path("soup.csv"))
     expected = [0.57076625, 0.965317571, 0.540615991, 0.783450647, 1.038876993]
@@ -312,6 +390,8 @@ def test_the_soup_study(tables):
         ("--contrast 'A - D'", COUNTS, "Cannot read the contrast"),
         ("--contrast 'A - 7'", COUNTS, "sum to 0"),
         ("--contrast polynomial", COUNTS, "levels that are numbers"),
+        ("--contrast polynomial", "product,correct,wrong\n1 g,3,4\n5 mg,4,3", "in one unit"),
+        ("", "product,response\nA,1\n,0\nB,1\n,1", "blank below its labels, as in line 3"),
         ("--contrast pairwise", "correct,wrong\n3,4", "name it with --by"),
         ("--contrast helmert", "product,correct,wrong\nA,3,4", "is always 'A'"),
         ("--control D", COUNTS, "Unknown level"),

@@ -181,6 +181,19 @@ def test_totals_above_a_note_are_left_out(read):
     assert table.attrs["dropped"] == {4: "totals"}
 
 
+def test_means_at_the_foot_are_left_out(read):
+    counts = "judge,correct,total\n1,4,6\n2,2,6\n3,5,6\n"
+    for foot in "Mean,4,6\n", "Total,11,18\nAverage,3.67,6\n", "Avg.,3.7,\nSum,11,18\n":
+        assert read(counts + foot)["correct"].tolist() == [4, 2, 5]
+    assert len(read(f"{counts}Average,1,6\n")) == 4
+    assert len(read("salt,correct,total\nLow,2,6\nAverage,3,6\nHigh,4,6\n")) == 3
+
+
+def test_labels_with_a_unit_are_in_the_order_of_their_values(read):
+    table = read("dose,n\n0.5%,1\nnone,1\n10%,1\n0.25%,1\n-20%,1\n0,1\n", labels="dose")
+    assert list(table["dose"].cat.categories) == ["0", "-20%", "0.25%", "0.5%", "10%", "none"]
+
+
 def test_a_dash_beside_a_plus_is_an_answer(read):
     assert read("product,J1,J2\nA,+,-\nB,-,+\n", wide="judge")["response"].tolist() == [*"+--+"]
     # Also for a judge who was never right.

@@ -489,6 +489,12 @@ def test_long_names_leave_room_for_the_plot():
         assert ax.get_tightbbox().x1 <= ax.figure.bbox.x1 + 1
 
 
+def test_a_new_figure_wraps_long_names():
+    name = "Standard against 40% less salt, with yeast extract - Standard against a new supplier"
+    table = pd.DataFrame({"estimate": [1.0, 2.0]}, [name, "short"])
+    assert rungs(tg.plots.contrasts(table))[0].split() == name.split()
+
+
 def test_a_lapse_rate_of_zero_still_widens_the_band():
     fit = tg.Psychometric([2, 19, 50, 84, 97, 100, 100], range(7), lapse="1", total=100).fit()
     assert fit.params["lapse"] == 0

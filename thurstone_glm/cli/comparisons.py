@@ -3,6 +3,7 @@
 import re
 from argparse import Namespace
 from collections.abc import Callable
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -80,9 +81,10 @@ def _weights(text: str, levels: list[Any], factor: str) -> pd.DataFrame:
 
 
 def _scores(levels: list[Any], factor: str) -> list[float]:
-    scores = [cells.value_of(str(level)) for level in levels]
-    if not np.isfinite(scores).all():
+    scores, units = zip(*(cells.measure(str(level)) for level in levels), strict=True)
+    if not np.isfinite(scores).all() or len(set(compress(units, scores))) > 1:  # 0 needs no unit
         raise ValueError(
-            f"A polynomial needs levels that are numbers, but {factor!r} has {listing(levels)}."
+            f"A polynomial needs levels that are numbers, in one unit, but {factor!r} has "
+            f"{listing(levels)}."
         )
-    return scores
+    return list(scores)

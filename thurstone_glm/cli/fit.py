@@ -9,6 +9,7 @@ import pandas as pd
 import thurstone_glm as tg
 from thurstone_glm._checks import check_probability, listing
 from thurstone_glm.cli.comparisons import compare, find_level
+from thurstone_glm.cli.notes import on_blanks, on_pooling, on_replicates, on_variables
 from thurstone_glm.cli.outputs import check_outputs, write_outputs
 from thurstone_glm.cli.study import FileStudy, read_study
 from thurstone_glm.design.terms import quote
@@ -36,12 +37,15 @@ def fit(options: Namespace) -> str:
     factor = next(iter(study.by or design.levels), None)
     if strangers := [name for name in study.by if name not in design.variables]:
         raise ValueError(f"--by {strangers[0]!r} must be among the formula's fixed effects.")
+    if study.assessor is None and not study.groups:
+        notes += on_replicates(study, results)
     if options.formula is not None:
-        _note_variables(design, notes)
+        notes += on_variables(design)
+    elif not study.by:
+        notes += on_pooling(study)
     reference = _reference(design, factor, options, notes) if link.needs_reference else None
     dropped = results.dropped[~results.dropped.index.duplicated()]  # --count repeats a line
-    if len(dropped) and not results.solution.responses[:, 1].any():
-        notes.append("Every answer that was read is correct. If a blank means wrong, fill it in.")
+    notes += on_blanks(study, results)
     if study.sheet.dropped:
         dropped = pd.concat([dropped, pd.Series(study.sheet.dropped, dtype=object)])
     findings = Findings(
@@ -49,7 +53,7 @@ def fit(options: Namespace) -> str:
         model=kind,
         formula=formula,
         source=Path(options.file).name,
-        layout=study.layout.describe(),
+        layout=study.layout.describe(options.success),
         by=study.by or ([factor] if reference is not None and factor else None),
         assessor=assessor,
         reference=reference,
@@ -92,7 +96,6 @@ def _choose_model(
     if assessor is None and not study.groups:
         if options.model is not None:
             raise ValueError(f"--model {options.model} needs --assessor, the column of judges.")
-        _note_replicates(study, notes)
         return "independent", formula, None
     columns = [name for group in study.groups for name in group]
     if assessor is None or assessor in columns:
@@ -111,27 +114,6 @@ def _choose_model(
     else:
         return "mixed", f"{formula} + (1 | {quote(assessor)})", assessor
     return "independent", formula, None
-
-
-def _note_replicates(study: FileStudy, notes: list[str]) -> None:
-    """Point out a column of judges that the model does not allow for."""
-    used = {study.sheet.find(name) for name in study.table.columns}
-    for name in named_as("assessor", study.sheet.names):
-        unused = name not in used and study.sheet.names.count(name) == 1
-        if unused and 1 < len(study.sheet[name].texts) < len(study.sheet.lines):
-            notes.append(
-                f"The same {name.casefold()} appears in several rows. If judges differ, these "
-                f"intervals are too narrow: allow for it with --assessor {name.casefold()!r}."
-            )
-
-
-def _note_variables(design: Any, notes: list[str]) -> None:
-    """Say how a formula took the columns that could be numbers or labels."""
-    if numbers := [name for name in design.variables if name not in design.levels]:
-        notes.append(f"Treated as numbers: {listing(numbers)}. For a factor, write C(name).")
-    for name, levels in design.levels.items():
-        if quote(name) in design.uses and all(str(level)[0].isdigit() for level in levels):
-            notes.append(f"{name!r} was treated as a factor, with the levels {listing(levels, 4)}.")
 
 
 def _build(kind: Model, formula: str, study: FileStudy, link: Any, options: Namespace) -> Any:

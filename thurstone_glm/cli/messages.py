@@ -26,6 +26,10 @@ def in_command_terms(message: str) -> str:
             return f"--{keyword.replace('_', '-')}{' ' * (match['value'] is not None)}"
         return match["quoted"] or {"row": "line", "Row": "Line"}[match["row"]]
 
+    message = message.replace(
+        "pass a list of the successes to count all else as wrong",
+        "if they are the samples chosen, give that column as --chosen and the right one as --odd",
+    )
     return _LIBRARY_TERMS.sub(translate, message)
 
 

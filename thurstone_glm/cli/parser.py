@@ -145,7 +145,7 @@ def _add_fit(parser: argparse.ArgumentParser) -> None:
     add("--total", metavar="COLUMN|N", help="the number of trials in each row")
     add("--count", **column, help="in a table of frequencies, how many gave each row's answer")
     add("--chosen", **column, help="the sample that was chosen")
-    add("--odd", **column, help="the sample that was odd")
+    add("--odd", metavar="COLUMN|CODE", help="the sample that was odd")
     add("--wide", metavar="NAME", help="there is a column of responses for each NAME, e.g. judge")
     add("--wide-columns", nargs="+", **column, help="those columns, if they are not found")
 

@@ -24,10 +24,11 @@ class Layout:
     wide: str | None = None
     wide_columns: list[str] = field(default_factory=list)
 
-    def describe(self) -> str:
-        """The layout in words."""
+    def describe(self, success: Sequence[str]) -> str:
+        """The layout in words, with the answers that the user counts as correct."""
         times = "" if self.count is None else f", each as many times as {self.count!r} says"
-        return self._place() + times
+        counted = f", counting {listing(success)} as correct" if success else ""
+        return self._place() + times + counted
 
     def _place(self) -> str:
         out_of = "" if self.total is None else f" out of {self.total!r}"

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from thurstone_glm._checks import check_counts, listing
+from thurstone_glm._types import Array
 from thurstone_glm.cli.formula import Formula, read_formula
 from thurstone_glm.cli.responses import Layout, find_layout
 from thurstone_glm.design.terms import quote
@@ -59,6 +60,7 @@ def read_study(options: Namespace) -> FileStudy:
     if options.formula is None and not by:
         named = {sheet.find(name or "") for name in (assessor, options.chosen, options.odd)}
         products = [name for name in named_as("product", sheet.names) if name not in named]
+        products = products or [name for name in named_as("product", made) if name != assessor]
         by = [spell(products[0].lower())] if len(products) == 1 else []
     if assessor in by:
         raise ValueError(f"{assessor!r} cannot be both --by and --assessor.")
@@ -96,7 +98,21 @@ def _predictor(column: Column, factor: bool, formula: Formula, label_case: str |
         mixed = isinstance(values, pd.Index) and column.share(cells.is_number) > 0.5
         if mixed and not factor and name not in formula.coded:
             return column.numbers(f"Correct it, or write C({name}) if these are labels.")
-    return _settle_case(column, label_case)
+    labels = _settle_case(column, label_case)
+    _refuse_headings(column, labels.codes)
+    return labels
+
+
+def _refuse_headings(column: Column, codes: Array) -> None:
+    """A label written once for a block of rows, as merged cells are saved, would lose the rest."""
+    filled = codes >= 0
+    starts = np.count_nonzero(filled[:-1] & ~filled[1:])
+    repeated = (filled[1:] & (codes[1:] == codes[:-1])).any()
+    if filled[0] and starts > 1 and filled.mean() <= 0.5 and not repeated:
+        raise ValueError(
+            f"Column {column.name!r} is blank below its labels, as in line {column.line_of('')}. "
+            "If a blank means the label above it, fill the labels down; if not, delete those lines."
+        )
 
 
 def _settle_case(column: Column, label_case: str | None) -> pd.Categorical:

@@ -32,6 +32,7 @@ def _number(decimal: str, thousands: str) -> re.Pattern[str]:
 
 
 NUMBER = {".": _number(".", ","), ",": _number(",", ".")}
+_MEASURE = re.compile(r"(?P<number>[-+]?[0-9]+([.,][0-9]+)?) ?(?P<unit>[^\d .,]\D*)")
 _TO_PYTHON = {".": str.maketrans("", "", ", '’"), ",": str.maketrans(",", ".", ". '’")}
 
 
@@ -111,8 +112,17 @@ def value_of(text: str) -> float:
     return to_number(text, marks[-1 if "," in text else 0]) if marks else math.nan
 
 
-def natural_order(label: str) -> tuple[float, list[str | int], str]:
-    """A sort key that puts numbers in order before words, and P2 before P10."""
-    value = value_of(label) if is_number(label) else math.inf
+def measure(label: str) -> tuple[float, str]:
+    """The value and the unit of a label such as 0.5% or 10 mg; the value of any other is NaN."""
+    if found := _MEASURE.fullmatch(label):
+        return value_of(found["number"]), found["unit"]
+    return value_of(label), ""
+
+
+def natural_order(label: str) -> tuple[float, list[str | float], str]:
+    """A sort key that puts numbers in order before words, P2 before P10, and 0.25% before 0.5%."""
+    value, unit = measure(label)
+    if not math.isnan(value):
+        return math.inf if unit else value, ["", value, unit], label
     parts = re.split(r"([0-9]{1,18})", label)
-    return value, [*(int(part) if at % 2 else part for at, part in enumerate(parts))], label
+    return math.inf, [*(int(part) if at % 2 else part for at, part in enumerate(parts))], label

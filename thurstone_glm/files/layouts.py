@@ -44,8 +44,8 @@ def wide_columns(sheet: Sheet, others: Collection[str]) -> list[str]:
     numbered, answers = numbered_columns(free), answer_columns(sheet, free)
     if numbered and (strays := [name for name in answers if name not in numbered]):
         raise ValueError(
-            f"Besides {listing(numbered, 3)}, {listing(strays)} may hold responses. List the "
-            "columns of responses with wide_columns=."
+            f"{listing(strays)} may hold responses, but unlike {listing(numbered, 3)} may be "
+            "something else. List the columns of responses with wide_columns=."
         )
     if not (numbered or answers):
         raise ValueError("No columns look like responses. List them with wide_columns=.")
@@ -74,9 +74,12 @@ def stack(
 
 def score_choices(sheet: Sheet, chosen: str, odd: str) -> Array:
     """1 where the chosen sample is the odd one, 0 where it is not, and NaN if either is missing."""
-    if sheet.require(chosen) == sheet.require(odd):
+    if sheet.require(chosen) == sheet.find(odd):
         raise ValueError("chosen= and odd= must be different columns.")
-    picks, keys = _samples(sheet, chosen), _samples(sheet, odd)
+    picks, code = _samples(sheet, chosen), _sample_code(cells.clean(odd))
+    # The odd sample may be the same throughout, and then needs no column.
+    is_sample = code and not sheet.find(odd) and code in picks
+    keys = np.full(len(picks), code) if is_sample else _samples(sheet, odd)
     done = (picks != "") & (keys != "")
     kinds = [{_kind(code) for code in set(codes[done])} for codes in (picks, keys)]
     if done.any() and not kinds[0] & kinds[1]:

@@ -43,7 +43,8 @@ def read_table(
         The columns of responses. By default, those numbered alike (J1, J2, …), or else those
         that hold answers.
     chosen, odd : str, optional
-        The columns of the chosen sample and the odd one. A column ``correct`` is added.
+        The columns of the chosen sample and the odd one. A column ``correct`` is added. If the
+        odd sample is always the same, `odd` may be its code.
     sheet : str, optional
         The worksheet, if several hold tables.
     header : int, optional
@@ -62,7 +63,7 @@ def read_table(
     Returns
     -------
     DataFrame
-        ``attrs["dropped"]`` gives the lines left out as totals, subtotals or as repeated headers.
+        ``attrs["dropped"]`` gives the lines left out as totals, means or repeated headers.
 
     Examples
     --------
@@ -96,7 +97,7 @@ def read_table(
     table = pd.DataFrame(columns, index=pd.Index(source.lines, name="line"), copy=False)
     if chosen is not None and odd is not None:
         layouts.refuse_clash(table, ["correct"])
-        table["correct"] = layouts.score_choices(source, chosen, odd)
+        table["correct"] = layouts.score_choices(source, chosen, str(odd))
     if wide is not None:
         table = layouts.stack(source, table, stacked, wide, "response")
     if not line_numbers:

@@ -17,6 +17,8 @@ from thurstone_glm.files.grid import MOST_MEGABYTES, Grid, check_size
 from thurstone_glm.files.header import find_header, is_data_row
 from thurstone_glm.files.totals import find_totals
 
+REPEATED_HEADER = "a repeated header"
+
 
 def open_sheet(
     path: str | PathLike[str],
@@ -109,7 +111,7 @@ class Sheet:
         self.dropped: dict[int, str] = {}
         repeats = (self._codes == head[used]).all(axis=1)
         if len(used) > 1 and not repeats.all():
-            self._drop(repeats, "a repeated header")
+            self._drop(repeats, REPEATED_HEADER)
         self._drop(find_totals(self._codes, grid.texts, self._columns()), "totals")
 
     def _refuse_overflow(self, head: Array, body: Array) -> None:
@@ -143,7 +145,7 @@ class Sheet:
         if len(places) > 1:
             places = [at for at in places if self.names[at] == cells.clean(name)] or places
         if len(places) > 1:
-            alike = listing(self.names[at] for at in places)
+            alike = listing(dict.fromkeys(self.names[at] for at in places))
             raise ValueError(f"Several columns are named {alike}; rename all but one.")
         return places[0]
 

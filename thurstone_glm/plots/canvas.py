@@ -1,6 +1,7 @@
 """Axes, colours and labels, shared by all the plots."""
 
 from collections.abc import Iterable
+from textwrap import wrap
 from typing import Any
 
 import matplotlib as mpl
@@ -44,18 +45,21 @@ def literal(value: Any) -> str:
     return text.replace("$", r"\$") if mpl.rcParams["text.parse_math"] else text
 
 
-def shorten(label: str) -> str:
-    """One line that leaves room for the plot. Both ends stay, since either may tell it apart."""
+def shorten(label: str, most_lines: int = 1) -> str:
+    """Lines that leave room for the plot. Both ends stay, since either may tell it apart."""
     label, half = " ".join(label.splitlines()), _LONGEST_LABEL // 2
     if len(label) <= _LONGEST_LABEL:
         return label
+    lines = wrap(label, _LONGEST_LABEL, break_long_words=False, break_on_hyphens=False)
+    if 0 < len(lines) <= most_lines and max(map(len, lines)) <= _LONGEST_LABEL:
+        return "\n".join(lines)
     # A cut must not part a dollar sign from its escape.
     return f"{label[:half].rstrip(chr(92))}…{label[-half:].lstrip('$')}"
 
 
 def inches(labels: Iterable[str]) -> float:
     """About how wide the longest of the labels is."""
-    return _INCHES_A_LETTER * max(map(len, labels))
+    return _INCHES_A_LETTER * max(len(line) for label in labels for line in label.split("\n"))
 
 
 def entry(value: Any) -> str:

@@ -65,8 +65,10 @@ class Ladder(NamedTuple):
 
     def axes(self, ax: Axes | None, pitch: float = 0.19) -> Axes:
         """`ax`, or new axes with `pitch` inches a rung, with the rungs labelled from the top."""
-        labels = [canvas.shorten(canvas.literal(rung)) for rung in self.rungs]
-        pitch = 0.125 if self.crowded else pitch
+        most_lines = 3 if ax is None and not self.crowded else 1
+        labels = [canvas.shorten(canvas.literal(rung), most_lines) for rung in self.rungs]
+        lines = 1 + max(label.count("\n") for label in labels)
+        pitch = 0.125 if self.crowded else max(pitch, 0.19 * lines)
         # A few rungs can afford more room each.
         room = max(pitch * len(labels), 0.4 + 1.5 * pitch * min(len(labels), 8))
         height = min(0.8 + room * max(0.7 * self.n_series, 1), _TALLEST)

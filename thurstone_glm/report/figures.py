@@ -36,12 +36,14 @@ def _plots(findings: Findings) -> Iterator[tuple[str, Axes, str]]:
     fit, intervals = findings.fit, f"with {wording.percent(findings.conf_int)} intervals"
     shaded = " The shaded range is within the similarity limit." * (findings.limit is not None)
     ax = plots.dprimes(findings.dprimes, limit=findings.limit)
-    yield "dprimes", ax, f"d′, {intervals}.{shaded}"
+    yield "dprimes", ax, f"{wording.dprime(findings)}, {intervals}.{shaded}"
     if len(fit.model.design.variables) > len(fit.model.design.levels):
         yield "fit", plots.fit(fit, conf_int=findings.conf_int), "The fitted curve over the data."
     if findings.contrasts is not None:
         yield "contrasts", plots.contrasts(findings.contrasts), f"Contrasts of d′, {intervals}."
-    if findings.model == "mixed":
+    if findings.judges_differ_in_bias:
+        yield "judges", plots.judges(fit, group=findings.assessor), "Each judge's response bias."
+    elif findings.model == "mixed":
         yield "judges", plots.dprimes(findings.judges, sort=True), f"Each judge's d′, {intervals}."
     elif findings.model == "beta-binomial" and findings.reference is None:
         ax = plots.judges(fit, conf_int=findings.conf_int)

@@ -63,6 +63,13 @@ class Findings:
     def n_judges(self) -> int:
         return len(self._counts(self._judge_columns))
 
+    @cached_property
+    def judges_differ_in_bias(self) -> bool:
+        """Whether judges differ only in their intercepts, which A-not-A's d′ does not depend on."""
+        if self.model != "mixed" or self.reference is None:
+            return False
+        return list(self.fit.random_effects[self.assessor]) == ["Intercept"]
+
     @property
     def _judge_columns(self) -> list[str]:
         if self.model == "mixed":
@@ -113,7 +120,12 @@ class Findings:
     def reasons(self) -> list[str]:
         """Each verdict in words."""
         rows = self.dprimes.reset_index(drop=True).itertuples()
-        return [verdicts.explain(row, self.limit, self.alpha) for row in rows]
+        has_reference = self.reference is not None
+        reasons = [verdicts.explain(row, self.limit, self.alpha, has_reference) for row in rows]
+        if self.link.signed or has_reference:
+            return reasons
+        doubts = verdicts.doubts(self.dprimes, self.link.chance)
+        return [reason + doubt for reason, doubt in zip(reasons, doubts, strict=True)]
 
     @cached_property
     def coefficients(self) -> pd.DataFrame:
@@ -141,12 +153,16 @@ class Findings:
 
     @cached_property
     def judges(self) -> pd.DataFrame | None:
-        """Each judge's counts, and in a mixed model their d′, shrunk towards the panel's."""
+        """Each judge's counts, and in a mixed model their d′ or bias, shrunk to the panel's."""
         if self.model == "independent":
             return None
         if self.model == "beta-binomial":
             counts = self._counts(self._judge_columns)
             return counts.assign(pc=counts["correct"] / counts["total"])
+        if self.judges_differ_in_bias:
+            return self._with_counts(
+                self.fit.random_effects[self.assessor].set_axis(["bias"], axis=1)
+            )
         by = None if self.reference is None else list(self._estimates.index.names)[:1]
         table = self.fit.individual_dprimes(
             by, group=self.assessor, reference=self.reference, conf_int=self.conf_int

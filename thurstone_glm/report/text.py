@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from textwrap import fill
+from unicodedata import east_asian_width
 
 import pandas as pd
 
@@ -31,7 +32,7 @@ def as_text(findings: Findings) -> str:
         parts.append(_table(f"Coefficients{f', with {level}' * ('lower' in table)}", table, 6))
     table = findings.dprimes
     brief = [name for name in table if not name.startswith(("pc_", "pd_"))]
-    parts.append(_table(f"d′, with {level}", table[brief]))
+    parts.append(_table(f"{wording.dprime(findings)}, with {level}", table[brief]))
     if findings.contrasts is not None:
         parts.append(_table(f"Contrasts, with {level}", findings.contrasts))
     if findings.variation is not None:
@@ -82,5 +83,10 @@ def _table(title: str, table: pd.DataFrame, decimals: int = 4) -> str:
 
 
 def _aligned(cells: list[str], right: bool = False) -> list[str]:
-    width = max(map(len, cells))
-    return [cell.rjust(width) if right else cell.ljust(width) for cell in cells]
+    # A Chinese or Japanese character takes two places.
+    widths = [
+        sum(1 + (east_asian_width(letter) in ("W", "F")) for letter in cell) for cell in cells
+    ]
+    widest = max(widths)
+    gaps = [" " * (widest - width) for width in widths]
+    return [gap + cell if right else cell + gap for cell, gap in zip(cells, gaps, strict=True)]

@@ -12,6 +12,7 @@ from thurstone_glm.inference.contrast_table import Analysis
 # Exact binomial tests of the counts; likelihood-ratio tests in the model; or the counts for a
 # difference, and both for similarity.
 Tests = Literal["exact", "model", "both"]
+_UNLIKELY = 0.002  # how often a study of pure guesses may be doubted
 
 
 def significant(pvalues: Any, alpha: float) -> Any:
@@ -52,7 +53,15 @@ def pvalues(
     return difference, np.max([test(*bound) for test in chosen for bound in bounds], axis=0)
 
 
-def explain(row: Any, limit: float | None, alpha: float) -> str:
+def doubts(table: pd.DataFrame, chance: float) -> list[str]:
+    """A caution for each count far below chance, which a d′ without a sign shows only as 0."""
+    correct, total = table[["correct", "total"]].fillna(0).to_numpy(float).T
+    unlikely = binomial.tail(correct, total, chance, "similarity") < _UNLIKELY / len(table)
+    doubt = " But guessing would give far more correct answers: check how they are coded."
+    return [doubt if is_unlikely else "" for is_unlikely in unlikely]
+
+
+def explain(row: Any, limit: float | None, alpha: float, has_reference: bool) -> str:
     """The reason for the verdict in a row of the d′ table."""
     detected = significant(row.p_difference, alpha)
     if row.verdict == "similar":
@@ -67,7 +76,10 @@ def explain(row: Any, limit: float | None, alpha: float) -> str:
         size = "is" if row.lower > limit else "may be"
         return f"A difference was detected, and it {size} larger than the limit."
     if row.upper < 0:
-        return "The answers ran the opposite way to the one tested. Check how they are coded."
+        also = ", and which sample is the reference" * has_reference
+        return (
+            f"The answers ran the opposite way to the one tested. Check how they are coded{also}."
+        )
     if limit is None:
         return "No difference was detected. That does not show similarity, which needs a limit."
     return "No difference was detected, but one as large as the limit is not ruled out."

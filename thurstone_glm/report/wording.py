@@ -52,12 +52,19 @@ def protocol(findings: Findings) -> str:
     return f"{'double ' * bool(double)}{_PROTOCOLS.get(single, single.replace('afc', '-AFC'))}"
 
 
+def dprime(findings: Findings) -> str:
+    """What the d′ are: in A-not-A, distances from the reference."""
+    return "d′" if findings.reference is None else f"d′ from {listing([findings.reference])}"
+
+
 def independence(findings: Findings) -> str:
     """Whether trials were treated as independent, which every output states."""
     if findings.model == "independent":
         return "Trials were treated as independent (binomial generalised linear model)."
     groups = f"the {findings.n_judges} levels of {listing([findings.assessor])}"
     start = "Trials were not treated as independent:"
+    if findings.judges_differ_in_bias:
+        return f"{start} a mixed model lets the response bias, but not d′, vary between {groups}."
     if findings.model == "mixed":
         return (
             f"{start} a mixed model lets d′ vary between {groups}, and each d′ is that of the "
@@ -118,7 +125,16 @@ def remarks(findings: Findings) -> list[str]:
         found.append("A d′ of 0 means that guessing fits best. It has no standard error.")
     if table["dprime"].abs().eq(math.inf).any():
         found.append("Where the answers were all alike, d′ is infinite and has one finite limit.")
-    if findings.model == "mixed" and (table["verdict"] == "similar").any():
+    similar, different = (table["verdict"] == verdict for verdict in ("similar", "different"))
+    farthest = table[["lower", "upper"]].abs().max(axis=1)
+    if (different & (table["lower"] <= 0)).any() or (
+        farthest[similar] > (findings.limit or 0)
+    ).any():
+        found.append(
+            "The tests are one-sided and the intervals two-sided, so an interval can reach 0 or "
+            "the limit although the test rules it out."
+        )
+    if findings.model == "mixed" and similar.any():
         found.append(
             "Similar describes the panel: single judges may still tell the products apart."
         )
