@@ -1,5 +1,4 @@
 import pickle
-from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -7,7 +6,6 @@ import pytest
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
-from scipy.optimize import minimize
 from scipy.stats import binom
 from statsmodels.genmod.generalized_linear_model import GLMResults
 from statsmodels.tools.sm_exceptions import ConvergenceWarning
@@ -121,26 +119,6 @@ def test_a_signed_link_goes_to_minus_infinity():
     assert table.loc["A", "upper"] == pytest.approx(
         tg.TwoAFC()(1 - np.exp(-1.920729 / 30)), abs=1e-5
     )
-
-
-def test_a_maximum_on_the_kink_of_a_floored_directional_link():
-    link, table = tg.link("2afc", signed=False), products([9, 22, 22, 26]).assign(dose=range(4))
-    fit = tg.glm("correct + wrong ~ dose", table, link).fit()
-
-    def cost(beta):
-        return -binom.logpmf(
-            table["correct"], 30, link.inverse(beta[0] + beta[1] * table["dose"])
-        ).sum()
-
-    best = minimize(cost, [0.2, 0.5], method="Nelder-Mead", options={"xatol": 1e-9, "fatol": 1e-12})
-    assert fit.llf == pytest.approx(-best.fun, abs=1e-6)
-    assert fit.params["Intercept"] == pytest.approx(0, abs=1e-6)
-
-
-def test_a_run_of_luck_at_the_edge_can_be_the_maximum():
-    table = pd.DataFrame({"x": range(40), "correct": [0, 1, 0] * 12 + [1] * 4})
-    fit = tg.glm("correct ~ x", table, "triangle").fit()
-    assert fit.llf == pytest.approx(12 * np.log(1 / 3) + 24 * np.log(2 / 3), abs=1e-6)
 
 
 def test_null_deviance_respects_the_floor_and_the_offset(doses):
@@ -309,78 +287,7 @@ def test_saves_without_the_hosts_data(doses, tmp_path):
     assert_allclose(sm.load(tmp_path / "fit.pickle").profile_conf_int(0.9), limits)
 
 
-def test_a_maximum_that_lies_beyond_a_lesser_one():
-    table = pd.DataFrame(product("ABCD", "xyz", "12"), columns=["product", "site", "day"])
-    table["correct"] = [
-        6,
-        10,
-        7,
-        6,
-        13,
-        7,
-        7,
-        9,
-        10,
-        10,
-        9,
-        10,
-        7,
-        4,
-        6,
-        8,
-        10,
-        8,
-        9,
-        12,
-        11,
-        11,
-        5,
-        13,
-    ]
-    fit = tg.glm("correct ~ product + site + day", table, "tetrad", total=24).fit()
-    assert fit.llf == pytest.approx(-50.776364, abs=1e-5)  # the best of many starts of scipy's BFGS
-
-
-@pytest.mark.parametrize("seed", range(12))
-def test_single_trials_on_a_covariate_reach_the_best_of_a_grid(seed):
-    rng, link = np.random.default_rng(seed), tg.Triangle()
-    table = pd.DataFrame({"product": np.resize(list("ABC"), 60), "x": rng.normal(size=60)})
-    table["correct"] = rng.binomial(1, link.inverse(rng.uniform(0, 2.5, 3)[np.arange(60) % 3]))
-    slopes = np.outer([-1, 1], np.geomspace(0.05, 500, 40)).reshape(-1, 1, 1)
-    best = 0
-    for _, own in table.groupby("product"):
-        x, correct = own["x"].to_numpy(), own["correct"].to_numpy() == 1
-        feet = np.append(x, np.linspace(-6, 6, 25))[:, None]
-        logs = link.log_probabilities(slopes * (x - feet), 0)[0]
-        best += np.where(correct, *logs).sum(axis=2).max(axis=1)
-    fit = tg.glm("correct ~ product + x", table, link).fit()
-    assert fit.llf > best.max() - 1e-6
-    assert not fit.profile_conf_int().isna().any(axis=None)
-
-
-def test_a_maximum_just_across_a_kink():
-    table = pd.DataFrame(product("fm", [1, 2, 4, 8, 16]), columns=["gender", "conc"])
-    table["correct"] = [3, 1, 1, 2, 2, 2, 4, 3, 2, 3]
-    link = tg.TwoAFC(signed=False)
-    fit = tg.glm("correct ~ gender + conc", table, link, total=4).fit()
-    rival = 0.0244 + 0.795 * (table["gender"] == "m") - 0.0122 * table["conc"]
-    assert fit.llf >= binom.logpmf(table["correct"], 4, link.inverse(rival)).sum()
-
-
 def test_the_summary_has_the_likelihoods_figures_where_wald_has_none():
     fit = tg.glm("correct + wrong ~ product", products([22, 8]), "triangle").fit()
     row = fit.summary().tables[1].data[2]
     assert [float(cell) for cell in row[4:]] == [0.0, -3.688, -1.119]
-
-
-def test_a_line_that_fits_badly_is_no_reason_to_skip_the_search():
-    table = {"conc": range(1, 7), "correct": [17, 16, 14, 8, 9, 21]}
-    fit = tg.glm("correct ~ conc", table, "tetrad", total=30).fit()
-    assert_allclose(fit.fittedvalues, [1 / 3] * 5 + [0.7], atol=1e-6)
-
-
-def test_the_end_of_one_groups_doses_can_be_the_maximum():
-    table = pd.DataFrame(product("fm", [1, 2, 4, 8, 16]), columns=["gender", "conc"])
-    table["correct"] = [9, 8, 10, 9, 7, 8, 8, 10, 7, 10]
-    fit = tg.glm("correct ~ gender + conc", table, "triangle", total=24).fit()
-    assert_allclose(fit.fittedvalues, [1 / 3] * 9 + [10 / 24], atol=1e-6)

@@ -3,7 +3,7 @@
 import copy
 from abc import abstractmethod
 from collections.abc import Sequence
-from functools import partial
+from functools import cached_property, partial
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -20,10 +20,12 @@ from thurstone_glm.fitting.maximise import (
     runners_up,
 )
 from thurstone_glm.fitting.predictor import Predictor
+from thurstone_glm.fitting.ramps import Ramps
 from thurstone_glm.fitting.restriction import Linear, Restriction
 from thurstone_glm.fitting.rivals import FEW_CELLS, CellGuesses, cliffs, floor_rivals, within_reach
 
 _NEARLY_FLOORED = 0.05
+_WORTH_LOOKING_PAST = 1.0  # how much lower a rival may be, in log-likelihood
 
 
 class CellTerms(NamedTuple):
@@ -81,6 +83,10 @@ class CellLikelihood(Likelihood):
         """The cells above chance that a maximum higher than `value` might put on the floor."""
         return self.guesses.above_chance
 
+    @cached_property
+    def ramps(self) -> list[Ramps]:
+        return Ramps.of(self.predictor)
+
     def ramp_rivals(self, point: Array, least: float) -> tuple[Array, bool]:
         """Starts from a scan of ramps that might reach `least`, and whether the scan is whole."""
         return np.empty((0, point.size)), False
@@ -88,6 +94,7 @@ class CellLikelihood(Likelihood):
     def use(self, predictor: Predictor) -> Self:
         """Take this predictor, and the bounds that go with it."""
         self.predictor = predictor
+        vars(self).pop("ramps", None)
         floor = 0.0 if self.floored and predictor.saturated else -np.inf
         self.lower = np.concatenate([np.full(predictor.size, floor), self.extra_bounds[0]])
         self.upper = np.concatenate([np.full(predictor.size, np.inf), self.extra_bounds[1]])
@@ -208,7 +215,7 @@ class CellLikelihood(Likelihood):
         given_up = self.guesses.above_chance & (self.predictor.eta(maximum.point) < AT_FLOOR)
         if given_up.sum() < 2 or given_up.size > FEW_CELLS:
             return maximum
-        others = runners_up(self, maximum)
+        others = runners_up(self, maximum, _WORTH_LOOKING_PAST)
         if not others.values.size or others.values[0] <= maximum.value + 1e-7:
             return maximum
         return find_maximum(self, others.points[0])

@@ -61,16 +61,18 @@ def find_maximum(
     return search(likelihood, best, thorough=True, maxiter=maxiter).first()
 
 
-def runners_up(likelihood: Likelihood, maximum: Maximum) -> Maxima:
+def runners_up(
+    likelihood: Likelihood, maximum: Maximum, margin: float = _RUNNER_UP_MARGIN
+) -> Maxima:
     """The best maxima and plateaus that an interval must take in; none if the top is alone."""
     found = Maxima(*(np.array([field]) for field in maximum))
     frontier = found
     for attempt in range(2):
-        margins = _RUNNER_UP_MARGIN - (maximum.value - frontier.values)
+        margins = margin - (maximum.value - frontier.values)
         starts = np.vstack(list(map(likelihood.near_rivals, frontier.points[:3], margins)))
         if not len(starts):
             return found.take(np.arange(len(found.values) if attempt else 0))
-        floor = np.full(len(starts), maximum.value - _RUNNER_UP_MARGIN)
+        floor = np.full(len(starts), maximum.value - margin)
         reached = maximise(likelihood, starts, tolerance=_ROUGH_TOLERANCE, to_beat=floor)
         known = len(found.values)
         found = Maxima(*map(np.concatenate, zip(found, reached, strict=True)))
@@ -86,8 +88,8 @@ def warn_unless(converged: bool, what: str | None = None) -> None:
     """Tell the user when a maximum was not reached: the fit's, or that of `what`."""
     if converged:
         return
-    frame, level = sys._getframe(), 1
-    while frame.f_back and frame.f_globals.get("__name__", "").startswith("thurstone_glm"):
+    frame, level, ours = sys._getframe(), 1, ("thurstone_glm", "functools")
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith(ours):
         frame, level = frame.f_back, level + 1
     warnings.warn(
         f"{what or 'The fit'} did not converge, so its figures may be wrong. Simplify the model"

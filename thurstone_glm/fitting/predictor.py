@@ -1,6 +1,6 @@
 """Well-scaled working coordinates for a linear predictor."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -9,6 +9,7 @@ from scipy import sparse
 from thurstone_glm._types import Array
 
 _MOST_NUMBERS_IN_A_BATCH = 100_000  # of a basis; a batch holds a copy for each member
+MANY_LEVELS = 12
 _SPARSE_FROM = 32  # parameters
 
 
@@ -40,7 +41,8 @@ class Predictor:
             if basis.shape[1] < cells:
                 root = np.sqrt(cells)
                 basis *= root
-                return cls(basis, offset, to_params * root, np.zeros(exog.shape[1]), aliased, exog)
+                shift = np.zeros(exog.shape[1])
+                return cls(basis, offset, to_params * root, shift, aliased, exog)._by_level()
             to_params = to_params @ np.linalg.inv(basis)
         to_params = _without_noise(to_params, np.abs(to_params).max(axis=1, keepdims=True))
         return cls(None, np.zeros(cells), to_params, -to_params @ offset, aliased)
@@ -77,30 +79,27 @@ class Predictor:
         if self.basis is None:
             return weights[:, None] * np.eye(self.size)
         if self._pairs is not None:
-            width = len(self.to_params)
-            normal = (self._pairs @ weights.T).T.reshape(-1, width, width)
-            return self.to_params.T @ np.ascontiguousarray(normal) @ self.to_params
+            products = np.ascontiguousarray((self._pairs @ weights.T).T)
+            return products.reshape(-1, self.size, self.size)
         if len(weights) > 1 and self.basis.size > _MOST_NUMBERS_IN_A_BATCH:
             return np.concatenate([self.curvature(member) for member in weights[:, None]])
         return (self.basis.T * weights[:, None]) @ self.basis
 
     @cached_property
     def _pairs(self) -> sparse.csc_array | None:
-        """Each cell's products of two columns, (columns², cells), if few of them are not 0."""
-        if self.columns is None or self.size < _SPARSE_FROM:
+        """Each cell's products of two directions, (size², cells), if few of them are not 0."""
+        if self.basis is None or self.size < _SPARSE_FROM:
             return None
-        cells, width = self.columns.shape
-        cell, column = np.nonzero(self.columns)
-        counts = np.bincount(cell, minlength=cells)
-        # The columns' own products lose digits if they are nearly collinear.
-        loss = np.linalg.norm(self.columns, axis=0) @ np.abs(self.to_params) / np.sqrt(cells)
-        if counts @ counts > 4 * self.columns.size or loss.max() > 1e3:
+        cell, column = np.nonzero(self.basis)
+        counts = np.bincount(cell)
+        if counts @ counts > 4 * self.basis.size:
             return None
         same = sparse.csr_array((np.ones(cell.size), (cell, np.arange(cell.size))))
         first, second = (same.T @ same).nonzero()
-        values = self.columns[cell, column]
-        places = column[first] * width + column[second], cell[first]
-        return sparse.csc_array((values[first] * values[second], places), (width**2, cells))
+        values = self.basis[cell, column]
+        places = column[first] * self.size + column[second], cell[first]
+        shape = self.size**2, len(self.basis)
+        return sparse.csc_array((values[first] * values[second], places), shape)
 
     def nearest(self, targets: Array, weights: Array, anchor: Array | float = 0.0) -> Array:
         """Weighted least-squares points (batch, size); what is left free stays at `anchor`."""
@@ -131,7 +130,23 @@ class Predictor:
         to_params = _without_noise(to_params, np.abs(self.to_params).max(axis=1, keepdims=True))
         shift = self.to_params @ origin + self.shift
         basis = self.matrix @ free
-        return Predictor(basis, self.eta(origin), to_params, shift, self.aliased, self.columns)
+        smaller = Predictor(basis, self.eta(origin), to_params, shift, self.aliased, self.columns)
+        return smaller._by_level()
+
+    def _by_level(self) -> "Predictor":
+        """The same design, turned so that a large factor's levels come first, each on its own.
+
+        That leaves most of the curvature 0, which the Newton step makes use of.
+        """
+        if self.basis is None or self.columns is None or self.size < MANY_LEVELS:
+            return self
+        counts = np.count_nonzero(self.columns, axis=0)
+        if np.median(counts) > len(self.basis) / 8:
+            return self
+        order = np.argsort(counts, kind="stable")[np.count_nonzero(counts == 0) :]
+        turn = np.linalg.qr((self.basis.T @ self.columns)[:, order], mode="complete")[0]
+        basis = _without_noise(self.basis @ turn, 100.0)
+        return replace(self, basis=basis, to_params=combine(self.to_params, turn))
 
 
 def _inverse(exog: Array) -> Array | None:

@@ -121,7 +121,7 @@ def limits(peak: Peak, quantity: Linear | Smooth, roots: Array, scales: Array) -
 
     A limit that the bounds cut off is the bound, and one that does not exist is infinite.
     """
-    walk = _Walk(peak, quantity, roots, scales)
+    walk = Walk(peak, quantity, roots, scales)
     members = np.arange(len(roots))
     walk.advance(members)
     walk.advance(walk.jump_to_runners_up())
@@ -150,7 +150,7 @@ class _Reading(NamedTuple):
     newton: Array  # the limit's distance, by Newton's method
 
 
-class _Walk:
+class Walk:
     """Newton's method on the signed root, within a bracket, outwards from the peak.
 
     A penalty pulls each quantity towards an aim. The bracket, from `inside` to `outside`, is of

@@ -1,11 +1,15 @@
 """The Newton step: uphill whatever the curvature, and within bounds."""
 
+from contextlib import suppress
+
 import numpy as np
+from scipy.linalg.lapack import dposv
 
 from thurstone_glm._types import Array
 
 _MOST_BOUND_CHANGES = 16
-_LARGE = 24  # parameters, from which an eigendecomposition costs more than a call of its own
+_LARGE = 12  # parameters, from which an eigendecomposition costs more than avoiding it
+_FEW_MEMBERS = 6
 
 
 def newton_step(gradient: Array, curvature: Array, below: Array, above: Array) -> Array:
@@ -45,22 +49,51 @@ def newton_step(gradient: Array, curvature: Array, below: Array, above: Array) -
 
 def _solve(curvature: Array, gradient: Array, pinned: Array) -> Array:
     """Newton's direction in the free parameters, with negative curvature reflected."""
-    if len(gradient) > 1 and gradient.shape[1] >= _LARGE:
-        return np.vstack(list(map(_solve, curvature[:, None], gradient[:, None], pinned[:, None])))
-    identity = np.eye(gradient.shape[1])
-    if pinned.any():
-        curvature = np.where(pinned[:, :, None] | pinned[:, None, :], identity, curvature)
+    size, any_pinned = gradient.shape[1], pinned.any()
+    if any_pinned:
+        curvature = np.where(pinned[:, :, None] | pinned[:, None, :], np.eye(size), curvature)
         gradient = np.where(pinned, 0, gradient)
     # The ridge outweighs rounding error, so flat directions take no step.
-    ridge = 1e-10 + 1e-14 * np.abs(curvature.diagonal(0, 1, 2)).max(axis=1, keepdims=True)
-    ridged = curvature + ridge[..., None] * identity
-    try:
-        np.linalg.cholesky(ridged)
-        return np.linalg.solve(ridged, gradient[..., None])[..., 0]
-    except np.linalg.LinAlgError:
-        values, vectors = np.linalg.eigh(curvature.clip(-1e100, 1e100))
-        along = (gradient[:, None] @ vectors)[:, 0] / (np.abs(values) + ridge)
-        return np.where(pinned, 0, (vectors @ along[..., None])[..., 0])
+    diagonal = np.abs(curvature.diagonal(0, 1, 2))
+    ridge = 1e-10 + 1e-14 * diagonal.max(axis=1, keepdims=True)
+    if size < _LARGE or (apart := _uncoupled(curvature)) < size / 2:
+        step = _reflected(curvature, gradient, ridge)
+    else:
+        # Parameters that meet only the others, as judges meet products, are eliminated first.
+        pivots, cross = diagonal[:, :apart] + ridge, curvature[:, apart:, :apart]
+        alone = gradient[:, :apart] / pivots
+        follow = np.swapaxes(cross, 1, 2) / pivots[..., None]
+        left = gradient[:, apart:] - (cross @ alone[..., None])[..., 0]
+        rest = _reflected(curvature[:, apart:, apart:] - cross @ follow, left, ridge)
+        step = np.hstack([alone - (follow @ rest[..., None])[..., 0], rest])
+    return np.where(pinned, 0, step) if any_pinned else step
+
+
+def _uncoupled(curvature: Array) -> int:
+    """How many of the leading parameters have no curvature in common; never all."""
+    coupled = np.tril(curvature.any(axis=0), -1).any(axis=1)
+    coupled[-1] = True
+    return int(coupled.argmax())
+
+
+def _reflected(curvature: Array, gradient: Array, ridge: Array) -> Array:
+    """The solutions of each member's equations, with its eigenvalues made positive."""
+    ridged = curvature + ridge[..., None] * np.eye(gradient.shape[1])
+    if len(gradient) <= _FEW_MEMBERS or gradient.shape[1] >= _LARGE:
+        # LAPACK costs less a call than numpy does, and tells which members are indefinite.
+        _, steps, failures = zip(*map(dposv, ridged, gradient), strict=True)
+        step, indefinite = np.array(steps), np.array(failures) != 0
+        if not any(failures):
+            return step
+    else:
+        with suppress(np.linalg.LinAlgError):
+            np.linalg.cholesky(ridged)
+            return np.linalg.solve(ridged, gradient[..., None])[..., 0]
+        step, indefinite = np.empty_like(gradient), np.ones(len(gradient), dtype=bool)
+    values, vectors = np.linalg.eigh(curvature[indefinite].clip(-1e100, 1e100))
+    along = (gradient[indefinite, None] @ vectors)[:, 0] / (np.abs(values) + ridge[indefinite])
+    step[indefinite] = (vectors @ along[..., None])[..., 0]
+    return step
 
 
 def refine_curvature(curvature: Array, step: Array, gradient_drop: Array) -> Array:

@@ -12,11 +12,12 @@ from thurstone_glm.fitting.cells import CellLikelihood, CellTerms
 from thurstone_glm.fitting.likelihood import Likelihood
 from thurstone_glm.fitting.maximise import MAX_ITERATIONS, Maximum
 from thurstone_glm.fitting.predictor import Predictor
-from thurstone_glm.fitting.ramps import FEW_TRIALS, GRID, Ramps
-from thurstone_glm.fitting.rivals import CellGuesses
+from thurstone_glm.fitting.ramps import FEW_TRIALS
+from thurstone_glm.fitting.rivals import FEW_CELLS, CellGuesses
+from thurstone_glm.fitting.scan import GRID
 from thurstone_glm.links import ThurstoneLink
 
-_FEW_CELLS = 24
+_SMALL_TABLE = 24  # cells
 
 
 def log_coefficients(correct: Array, wrong: Array) -> Array:
@@ -91,8 +92,8 @@ class BinomialLikelihood(CellLikelihood):
 
     def ramp_rivals(self, point: Array, least: float) -> tuple[Array, bool]:
         predictor, counts = self.predictor, np.array([self.correct, self.wrong])
-        scans, few_trials = Ramps.of(predictor), counts.sum(axis=0).mean() < FEW_TRIALS
-        if self.correct.size <= _FEW_CELLS and not few_trials:
+        scans, few_trials = self.ramps, counts.sum(axis=0).mean() < FEW_TRIALS
+        if self.correct.size <= _SMALL_TABLE and not few_trials:
             # The other rivals cover a small table of factors, for which a scan is slow.
             scans = [scan for scan in scans if scan.exhaustive or not scan.levels.any()]
         if not scans:
@@ -104,6 +105,7 @@ class BinomialLikelihood(CellLikelihood):
             [scan.starts(logs, counts, point, least, s) for scan in scans for logs, s in grids]
         )
         whole = scans[0].exhaustive and few_trials
+        whole |= scans[0].mostly_levels and self.correct.size > FEW_CELLS
         return predictor.gradient(etas - predictor.offset) / etas.shape[1], whole
 
     def fit(

@@ -1,0 +1,156 @@
+"""Simulated studies whose likelihoods have several maxima."""
+
+from itertools import product
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from scipy.optimize import minimize
+from scipy.stats import binom
+
+import thurstone_glm as tg
+
+
+def test_a_maximum_on_the_kink_of_a_floored_directional_link():
+    link, table = tg.link("2afc", signed=False), products([9, 22, 22, 26]).assign(dose=range(4))
+    fit = tg.glm("correct + wrong ~ dose", table, link).fit()
+
+    def cost(beta):
+        return -binom.logpmf(
+            table["correct"], 30, link.inverse(beta[0] + beta[1] * table["dose"])
+        ).sum()
+
+    best = minimize(cost, [0.2, 0.5], method="Nelder-Mead", options={"xatol": 1e-9, "fatol": 1e-12})
+    assert fit.llf == pytest.approx(-best.fun, abs=1e-6)
+    assert fit.params["Intercept"] == pytest.approx(0, abs=1e-6)
+
+
+def test_a_run_of_luck_at_the_edge_can_be_the_maximum():
+    table = pd.DataFrame({"x": range(40), "correct": [0, 1, 0] * 12 + [1] * 4})
+    fit = tg.glm("correct ~ x", table, "triangle").fit()
+    assert fit.llf == pytest.approx(12 * np.log(1 / 3) + 24 * np.log(2 / 3), abs=1e-6)
+
+
+def test_a_maximum_that_lies_beyond_a_lesser_one():
+    table = pd.DataFrame(product("ABCD", "xyz", "12"), columns=["product", "site", "day"])
+    table["correct"] = [
+        6,
+        10,
+        7,
+        6,
+        13,
+        7,
+        7,
+        9,
+        10,
+        10,
+        9,
+        10,
+        7,
+        4,
+        6,
+        8,
+        10,
+        8,
+        9,
+        12,
+        11,
+        11,
+        5,
+        13,
+    ]
+    fit = tg.glm("correct ~ product + site + day", table, "tetrad", total=24).fit()
+    assert fit.llf == pytest.approx(-50.776364, abs=1e-5)  # the best of many starts of scipy's BFGS
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_single_trials_on_a_covariate_reach_the_best_of_a_grid(seed):
+    rng, link = np.random.default_rng(seed), tg.Triangle()
+    table = pd.DataFrame({"product": np.resize(list("ABC"), 60), "x": rng.normal(size=60)})
+    table["correct"] = rng.binomial(1, link.inverse(rng.uniform(0, 2.5, 3)[np.arange(60) % 3]))
+    slopes = np.outer([-1, 1], np.geomspace(0.05, 500, 40)).reshape(-1, 1, 1)
+    best = 0
+    for _, own in table.groupby("product"):
+        x, correct = own["x"].to_numpy(), own["correct"].to_numpy() == 1
+        feet = np.append(x, np.linspace(-6, 6, 25))[:, None]
+        logs = link.log_probabilities(slopes * (x - feet), 0)[0]
+        best += np.where(correct, *logs).sum(axis=2).max(axis=1)
+    fit = tg.glm("correct ~ product + x", table, link).fit()
+    assert fit.llf > best.max() - 1e-6
+    assert not fit.profile_conf_int().isna().any(axis=None)
+
+
+def test_a_maximum_just_across_a_kink():
+    table = pd.DataFrame(product("fm", [1, 2, 4, 8, 16]), columns=["gender", "conc"])
+    table["correct"] = [3, 1, 1, 2, 2, 2, 4, 3, 2, 3]
+    link = tg.TwoAFC(signed=False)
+    fit = tg.glm("correct ~ gender + conc", table, link, total=4).fit()
+    rival = 0.0244 + 0.795 * (table["gender"] == "m") - 0.0122 * table["conc"]
+    assert fit.llf >= binom.logpmf(table["correct"], 4, link.inverse(rival)).sum()
+
+
+def test_a_line_that_fits_badly_is_no_reason_to_skip_the_search():
+    table = {"conc": range(1, 7), "correct": [17, 16, 14, 8, 9, 21]}
+    fit = tg.glm("correct ~ conc", table, "tetrad", total=30).fit()
+    assert_allclose(fit.fittedvalues, [1 / 3] * 5 + [0.7], atol=1e-6)
+
+
+def test_the_end_of_one_groups_doses_can_be_the_maximum():
+    table = pd.DataFrame(product("fm", [1, 2, 4, 8, 16]), columns=["gender", "conc"])
+    table["correct"] = [9, 8, 10, 9, 7, 8, 8, 10, 7, 10]
+    fit = tg.glm("correct ~ gender + conc", table, "triangle", total=24).fit()
+    assert_allclose(fit.fittedvalues, [1 / 3] * 9 + [10 / 24], atol=1e-6)
+
+
+def test_a_parabola_through_the_last_cells_can_be_the_maximum():
+    table = {"conc": range(1, 8), "correct": [11, 12, 13, 14, 14, 17, 14]}
+    fit = tg.glm("correct ~ conc + I(conc**2)", table, "duotrio", total=24).fit()
+    assert_allclose(24 * fit.fittedvalues, [12, 12, 12, 12, 14, 17, 14], atol=1e-5)
+
+
+def panel(products, correct):
+    rows = np.arange(len(correct))
+    labels = {"product": (rows % products).astype(str), "judge": (rows // products).astype(str)}
+    return pd.DataFrame(labels).assign(correct=[int(count) for count in correct])
+
+
+# The best of 40 starts, each of which alternated climbs with a dense scan of every judge.
+@pytest.mark.parametrize(
+    ("protocol", "products", "total", "correct", "best"),
+    [
+        (
+            "double-triangle",
+            4,
+            6,
+            "110212113001301101012111311012120113000001110100211011112101"
+            "101000021101133102001101021232101202100110103210011210101202",
+            -129.586377,
+        ),
+        (
+            "duotrio",
+            6,
+            6,
+            "525444444355354542643322543355545534345334532243243443343341"
+            "312564352534454331263353624434332242344535633531435335534432",
+            -178.594185,
+        ),
+    ],
+    ids=["four products", "six products"],
+)
+def test_each_judge_is_on_the_best_of_their_own_peaks(protocol, products, total, correct, best):
+    fit = tg.glm("correct ~ product + judge", panel(products, correct), protocol, total=total).fit()
+    assert fit.llf == pytest.approx(best, abs=1e-5)
+
+
+@pytest.mark.parametrize("terms", ["product + judge", "judge + half + product", "judge * dose"])
+def test_many_judges_fit_alike_in_a_sparse_coding_and_a_dense_one(terms):
+    table = panel(5, np.random.default_rng(0).binomial(60, 0.7, 200))
+    table = table.assign(dose=table["product"].astype(float), half=table["judge"] < "25")
+    sparse, dense = (
+        tg.glm(f"correct ~ {terms}".replace("judge", judge), table, "triangle", total=60).fit()
+        for judge in ("judge", "C(judge, Helmert)")
+    )
+    assert_allclose(sparse.fittedvalues, dense.fittedvalues, atol=1e-7)
+    assert_allclose(*(tg.anova(fit)["statistic"].sum() for fit in (sparse, dense)), rtol=1e-6)
+    assert_allclose(*(fit.get_prediction().se_mean for fit in (sparse, dense)), rtol=1e-5)
