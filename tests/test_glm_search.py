@@ -13,7 +13,8 @@ import thurstone_glm as tg
 
 
 def test_a_maximum_on_the_kink_of_a_floored_directional_link():
-    link, table = tg.link("2afc", signed=False), products([9, 22, 22, 26]).assign(dose=range(4))
+    table = pd.DataFrame({"dose": range(4), "correct": [9, 22, 22, 26], "wrong": [21, 8, 8, 4]})
+    link = tg.link("2afc", signed=False)
     fit = tg.glm("correct + wrong ~ dose", table, link).fit()
 
     def cost(beta):

@@ -31,7 +31,7 @@ def as_frame(data: Any) -> pd.DataFrame:
 def with_spellings(table: pd.DataFrame, names: Iterable[str]) -> pd.DataFrame:
     """The table, with each name that it lacks given to the one column that differs only in case."""
     found = {}
-    for name in set(names).difference(table.columns):
+    for name in (name for name in names if name not in table.columns):
         matches = [header for header in table.columns if str(header).casefold() == name.casefold()]
         if len(matches) == 1:
             found[name] = table[matches[0]]
@@ -54,7 +54,9 @@ def encode(column: pd.Series) -> tuple[pd.Series, Array]:
             column = pd.Series(text, column.index, name=column.name, copy=False)
     if not isinstance(column.dtype, pd.CategoricalDtype):
         return column, pd.isna(column.array)
-    blank = [isinstance(level, str) and not level.strip() for level in column.dtype.categories]
+    blank = [
+        isinstance(level, str) and not level.strip() for level in column.dtype.categories.tolist()
+    ]
     return column, np.array([*blank, True])[column.array.codes]
 
 
@@ -63,9 +65,8 @@ def plain(column: pd.Series) -> pd.Series:
     if isinstance(column.dtype, pd.CategoricalDtype):
         used = np.bincount(column.array.codes, minlength=len(column.dtype.categories))
         return column if used.all() else column.cat.remove_unused_categories()
-    return (
-        column.astype(column.dtype.numpy_dtype) if hasattr(column.dtype, "numpy_dtype") else column
-    )
+    nullable = hasattr(column.dtype, "numpy_dtype")
+    return column.astype(column.dtype.numpy_dtype) if nullable else column
 
 
 def as_text(column: pd.Series) -> pd.Series:

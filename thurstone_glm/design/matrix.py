@@ -135,12 +135,18 @@ class Design:
         lacking = [name for name in self.variables if name not in table.columns]
         if lacking:
             raise ValueError(f"The new data have no column {lacking[0]!r}, which the model needs.")
-        encoded = {name: encode(table[name]) for name in self.variables}
-        kept = ~np.any([np.zeros(len(table), bool), *(gaps for _, gaps in encoded.values())], 0)
-        columns = {name: self._like(name, column[kept]) for name, (column, _) in encoded.items()}
-        matrix = np.full((len(table), len(self.columns)), np.nan)
-        if kept.any():
-            matrix[kept] = self._build(columns, table.index[kept])
+        columns = {name: table[name] for name in self.variables}
+        ready = {name: self._recoded(name, column) for name, column in columns.items()}
+        others = {name: encode(columns[name]) for name, column in ready.items() if column is None}
+        kept = ~np.any([np.zeros(len(table), bool), *(gaps for _, gaps in others.values())], 0)
+        matrix, whole = np.full((len(table), len(self.columns)), np.nan), kept.all()
+        if not kept.any():
+            return matrix
+        for name, column in ready.items():
+            column = others[name][0] if column is None else column
+            column = column if whole else column[kept]
+            columns[name] = self._like(name, plain(column)) if name in others else column
+        matrix[kept] = self._build(columns, table.index if whole else table.index[kept])
         return matrix
 
     @cached_property
@@ -158,17 +164,27 @@ class Design:
                 return False
         return True
 
+    def _recoded(self, name: str, column: pd.Series) -> pd.Series | None:
+        """A new column with the fitted column's categories, if those hold all of its values."""
+        fitted = self._columns[name].dtype
+        if not isinstance(fitted, pd.CategoricalDtype):
+            return None
+        if ((codes := fitted.categories.get_indexer(column)) < 0).any():
+            return None
+        levels = pd.Categorical.from_codes(codes, dtype=fitted, validate=False)
+        return pd.Series(levels, column.index, copy=False)
+
     def _like(self, name: str, column: pd.Series) -> pd.Series:
-        """A new column with the fitted column's categories."""
-        fitted, column = self.table[name].dtype, plain(column)
+        """A new column without missing values, in the fitted column's type."""
+        fitted = self._columns[name].dtype
         if not isinstance(fitted, pd.CategoricalDtype):
             if isinstance(column.dtype, pd.CategoricalDtype):
                 return column.astype(column.dtype.categories.dtype)
             return column
-        codes = fitted.categories.get_indexer(column)
-        if (codes < 0).any():
-            raise unknown(f"level of {name!r}:", column.iloc[codes.argmin()], fitted.categories)
-        return pd.Series(pd.Categorical.from_codes(codes, dtype=fitted), column.index)
+        if (recoded := self._recoded(name, column)) is None:
+            level = column.iloc[fitted.categories.get_indexer(column).argmin()]
+            raise unknown(f"level of {name!r}:", level, fitted.categories)
+        return recoded
 
     def _for_patsy(self, columns: Mapping[str, pd.Series]) -> dict[str, Any]:
         """Text for expressions to work on, and arrays, which patsy reads faster, for bare names."""

@@ -3,7 +3,7 @@
 import ast
 import keyword
 import sys
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Collection, Container, Iterable, Mapping
 from functools import lru_cache
 from typing import Any
 
@@ -129,10 +129,9 @@ def _operands(code: str) -> tuple[str, ...]:
     return tuple(dict.fromkeys(name for name in names if name is not None))
 
 
-def columns_in(code: str, columns: Iterable[Any]) -> list[str]:
+def columns_in(code: str, columns: Collection[Any]) -> list[str]:
     """The columns that an expression uses. It must use one."""
-    known = set(columns)
-    if used := [name for name in _operands(code) if name in known]:
+    if used := [name for name in _operands(code) if name in columns]:
         return used
     raise unknown("column", [*variables_in(code, _STANDARD_NAMES), code][0], columns)
 

@@ -167,8 +167,8 @@ class CellLikelihood(Likelihood):
             return np.empty((0, point.size))
         here, own = self.evaluate(point[None]), point[:size]
         least, curvature = here.value[0] - margin, here.curvature[0]
-        doubtful = partial(self.might_give_up, least)
-        cells = within_reach(predictor, self.guesses, doubtful, own, curvature, thorough, margin)
+        at_need = lambda: self.guesses, partial(self.might_give_up, least)
+        cells = within_reach(predictor, *at_need, own, curvature, thorough, margin)
         if not cells.size:
             return np.empty((0, point.size))
         starts, whole = self.ramp_rivals(own, least) if thorough else (own[None][:0], False)

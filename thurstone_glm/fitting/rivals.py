@@ -30,7 +30,7 @@ class CellGuesses(NamedTuple):
 
 def within_reach(
     predictor: Predictor,
-    guesses: CellGuesses,
+    guesses: Callable[[], CellGuesses],
     doubtful: Callable[[], Array],
     point: Array,
     curvature: Array,
@@ -51,7 +51,8 @@ def within_reach(
             near = (np.abs(reach) < 3) & ((reach.size <= FEW_CELLS) | (errors > 0.25))
     cells = np.flatnonzero(near & doubtful().ravel() if near.any() else near)
     if searched and not predictor.saturated:
-        misfit = guesses.weights.ravel() @ (eta - guesses.dprimes.ravel()) ** 2
+        dprimes, weights, _ = guesses()
+        misfit = weights.ravel() @ (eta - dprimes.ravel()) ** 2
         if (reach[cells] > max(3.5, 1.5 + np.sqrt(misfit)) + np.sqrt(2 * margin)).all():
             return cells[:0]
     return cells[np.argsort(np.abs(reach[cells]))]

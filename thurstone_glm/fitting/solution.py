@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-from scipy.linalg import block_diag, null_space
+from scipy.linalg import block_diag
 
 from thurstone_glm._types import Array
 from thurstone_glm.fitting import profile
@@ -292,13 +292,15 @@ class Solution:
         norms = np.linalg.norm(working, axis=1)
         norms[norms == 0] = 1
         working, targets = working / norms[:, None], targets / norms
-        repeats = null_space(working.T, rcond=1e-9)
-        if np.abs(targets @ repeats).max(initial=0) > 1e-8:
+        left, singular, right = np.linalg.svd(working, full_matrices=False)
+        rank = np.count_nonzero(singular > 1e-9 * singular[:1])
+        along = targets @ left[:, :rank]
+        if (
+            np.abs(targets - left[:, :rank] @ along).max(initial=0)
+            > 1e-8 + 1e-12 * np.abs(targets).sum()
+        ):
             raise ValueError("The contrasts depend on each other, and beta0 contradicts that.")
-        left, singular, _ = np.linalg.svd(working, full_matrices=False)
-        rank = len(rows) - repeats.shape[1]
-        whiten = left[:, :rank].T / singular[:rank, None]
-        return whiten @ working, whiten @ targets
+        return right[:rank], along / singular[:rank]
 
     def _deviances(self, working: Array, targets: Array, scales: Array) -> Array:
         assert self.likelihood is not None

@@ -89,13 +89,9 @@ def estimable(
     """
     analysis = Analysis(conf_int, adjust, method, df, alternative, test, limit)
     solution = solution_of(fit)
-    if factor is not None:
-        labels, rows, nulls = over_levels(solution, contrasts, factor, at, parameter)
-    elif at is not None or parameter is not None:
-        raise ValueError("at= and parameter= apply to weights over levels; pass factor= too.")
-    else:
+    labels, rows, nulls = over_parameters(solution, contrasts, factor, at, parameter)
+    if factor is None:
         solution = solution.linear
-        labels, rows, nulls = read_weights(contrasts, solution.names, "coefficient")
     shift = np.asarray(beta0)
     if (
         shift.size not in (1, len(rows))
@@ -114,14 +110,20 @@ def estimable(
     return pd.DataFrame([dict.fromkeys(COLUMNS, np.nan) | result], ["joint"])
 
 
-def over_levels(
+def over_parameters(
     solution: Solution,
     contrasts: Any,
     factor: margins.Names,
     at: Mapping[str, Any] | None,
     parameter: str | None,
 ) -> Weights:
-    """Contrasts of a factor's levels, as rows over the parameters."""
+    """Contrasts of the coefficients or of a factor's levels, as rows over the parameters."""
+    if isinstance(contrasts, Weights):
+        return contrasts
+    if factor is None:
+        if at is not None or parameter is not None:
+            raise ValueError("at= and parameter= apply to weights over levels; pass factor= too.")
+        return read_weights(contrasts, solution.linear.names, "coefficient")
     part = part_of(solution, parameter)
     names = margins.variable_names(part.design, factor)
     cells = margins.crossed_grid(part.design, names, at)

@@ -10,8 +10,8 @@ import pandas as pd
 from thurstone_glm._checks import check_integer, check_probability
 from thurstone_glm._types import Seed
 from thurstone_glm.fitting.parallel import map_seeded
-from thurstone_glm.inference.estimable import estimable
-from thurstone_glm.inference.solutions import simulator_of
+from thurstone_glm.inference.estimable import estimable, over_parameters
+from thurstone_glm.inference.solutions import simulator_of, solution_of
 from thurstone_glm.models.resampling import counting_failures, measure, refit_simulated
 
 
@@ -62,6 +62,9 @@ def simulate_power(
     """
     check_probability("alpha", alpha)
     check_integer("n_sims", n_sims)
+    if not callable(study):  # the design is the same every time
+        where = map(options.get, ("factor", "at", "parameter"))
+        contrasts = over_parameters(solution_of(study), contrasts, *where)
     pvalues = partial(_pvalues, contrasts, options | {"conf_int": None})
     if callable(study):
         example, work = study(np.random.default_rng(0)), partial(_run_each, study, pvalues)

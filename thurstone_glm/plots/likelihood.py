@@ -16,10 +16,9 @@ from thurstone_glm.fitting.pvalues import upper_tail
 from thurstone_glm.fitting.solution import Solution
 from thurstone_glm.inference.discrim import DiscrimResult
 from thurstone_glm.inference.dprimes import dprime_rows
-from thurstone_glm.inference.estimable import over_levels
+from thurstone_glm.inference.estimable import over_parameters
 from thurstone_glm.inference.linear import require_estimable
 from thurstone_glm.inference.solutions import solution_of
-from thurstone_glm.inference.weights import read_weights
 from thurstone_glm.models.glm import ThurstoneGLM
 from thurstone_glm.plots import canvas
 
@@ -77,11 +76,7 @@ def profile(
     if solution.likelihood is None:
         raise ValueError("This fit has no likelihood to profile. Fit by maximum likelihood.")
     if contrasts is not None:
-        weights = (
-            read_weights(contrasts, solution.names, "coefficient")
-            if factor is None
-            else over_levels(solution, contrasts, factor, at, parameter)
-        )
+        weights = over_parameters(solution, contrasts, factor, at, parameter)
         index, rows = pd.Index(weights.labels, tupleize_cols=False), weights.rows
     elif hasattr(fit, "dprime"):
         # The results of counts have no coefficients but their d′.

@@ -26,6 +26,8 @@ class Williams:
     def __call__(self, working: Array) -> Array:
         likelihood, predictor = self.likelihood, self.likelihood.predictor
         trials, rank = likelihood.correct + likelihood.wrong, working.shape[1]
+        if min(likelihood.wrong.min(), likelihood.correct.min()) >= _ENOUGH:
+            return np.ones(len(working))  # by Cauchy–Schwarz, no hypothesis can rest on fewer
         if len(working) > 1 and len(working) * trials.size > _NUMBERS_A_BATCH:
             return np.concatenate([self(half) for half in np.array_split(working, 2)])
         # Each hypothesis as least-squares weights on the cells' trials.
