@@ -329,3 +329,22 @@ def test_few_wrong_answers_widen_the_limits():
     lost = 12 * np.log1p(stats.t.ppf(0.975, 23) ** 2 / 23) * (1 + 1 / (2 * 3))
     assert fit.gamma == 0
     assert fit.llf + held.fun == pytest.approx(lost, abs=1e-4)
+
+
+def test_a_limit_may_be_cheapest_where_judges_are_all_or_nothing():
+    panel = {"correct": [2, 1, 0, 0, 0, 0, 1, 0], "n": [4, 3, 2, 2, 2, 4, 3, 4], "g": [*"AB"] * 4}
+    link = tg.link("double-triangle")
+    fit = tg.betabin("correct ~ g", panel, link, total="n").fit()
+    share = link.discriminators(tg.dprimes(fit).loc["B", "upper"])
+    # No judge is perfect, so at γ = 1 all guess, and B pays for each judge who might not have.
+    guessing = stats.binom.logpmf(panel["correct"], panel["n"], link.chance).sum()
+    lost = fit.llf - guessing - 4 * np.log1p(-share)
+    assert lost == pytest.approx(4 * np.log1p(stats.t.ppf(0.975, 6) ** 2 / 6), abs=1e-4)
+
+
+def test_a_limit_of_a_small_panel_may_put_other_cells_on_the_floor():
+    panel = {"correct": [3, 0, 8, 4, 7], "n": [4, 2, 9, 8, 9], "g": [*"ABABA"]}
+    panel["x"] = [-0.48, -0.39, -0.2, 1.19, -0.15]
+    fit = tg.betabin("correct ~ g + x", panel, "twofivef", total="n").fit()
+    # The first judge leaves the floor at the maximum, and on that branch the limit would be 3.86.
+    assert tg.estimable(fit, [1, 0, -0.15])["upper"].item() > 4.1

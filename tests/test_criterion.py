@@ -552,3 +552,19 @@ def test_a_vast_sample_beside_a_tiny_one(same):
     assert floored.tau == pytest.approx(2**0.5 * special.ndtri(0.5 + same / (total + 3) / 2), 1e-4)
     large, vast = (tg.dod([1, 1, 1], np.multiply([11, 31, 58], n)) for n in (10**3, 10**6))
     assert vast.dprime == pytest.approx(large.dprime, abs=1e-3)
+
+
+def test_a_limit_may_suit_another_spread():
+    counts = np.array([[7, 1, 2], [10, 0, 10], [5, 1, 4], [2, 1, 7]])
+    table = pd.DataFrame(counts, columns=[*"abc"]).assign(product=["ref", "A", "B", "C"])
+    fit = tg.anota("a + b + c ~ product", table, variance="unequal").fit()
+    lower = tg.dprimes(fit).loc["C", "lower"]
+
+    def loss(point):
+        dprimes, scales = np.c_[[0, *point[:2], lower]], np.exp(np.c_[[0, 1, 1, 1]] * point[4])
+        below = special.ndtr((point[2] + np.array([0, np.exp(point[3])]) - dprimes) / scales)
+        shares = np.diff(below, prepend=0, append=1)
+        return -stats.multinomial.logpmf(counts, counts.sum(axis=1), shares).sum()
+
+    best = min(optimize.minimize(loss, [0.3, 0, 0.2, -1, scale]).fun for scale in (-1, 1))
+    assert fit.llf + best == pytest.approx(HALF_CHI, abs=1e-4)

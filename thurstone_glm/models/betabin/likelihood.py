@@ -22,6 +22,8 @@ from thurstone_glm.models.binomial import guess_cells, has_kink, link_extremes
 _OFF_THE_FLOOR = 0.2
 _GOOD_DPRIME = 2.0
 _MOST_GOOD_CELLS = 10
+_FEW_JUDGES = 20
+_SHARES = np.array([0, 0.15, 0.35, 0.6, 0.85, 1])  # of the working range of γ
 _WITHIN_REACH = 12.0  # of log-likelihood: a start any lower leads to no higher maximum
 
 
@@ -147,14 +149,14 @@ class BetaBinomialLikelihood(CellLikelihood):
 
     def rivals(self, point: Array, thorough: bool) -> Array:
         """Also other γ: all judges may discriminate a little, or a few of them well."""
-        shares = [0, 0.15, 0.35, 0.6, 0.85, 1] if thorough else [0, 0.5, 0.95]
+        shares = _SHARES if thorough else np.array([0, 0.5, 0.95, 1])
         starts = np.tile(point, (len(shares) + 1, 1))
-        starts[1:, -1] = np.multiply(shares, self.extra_bounds[1])
+        starts[1:, -1] = shares * self.upper[-1]
         starts[1:] = self._lifted(starts[1:])
         reach = np.full(len(starts), _WITHIN_REACH)
-        if thorough and self.corrected and self.predictor.saturated:
+        if self.corrected and self.predictor.saturated:
             # The best fit at γ = 1 is all but known, so it has little to gain by climbing.
-            starts[-1, :-1], reach[-1] = self._all_or_nothing(), 1
+            starts[-1, :-1], reach[-1] = self._all_or_nothing, 1
         with np.errstate(all="ignore"):
             values, gradients, curvatures = self.evaluate(starts)
             # The slope in γ once the d′ have followed, as far as their own curvatures tell.
@@ -168,17 +170,29 @@ class BetaBinomialLikelihood(CellLikelihood):
         # Given γ, cells with a d′ of their own do not compete for a place off the floor.
         if self.predictor.saturated:
             return starts[hopeful]
-        others = super().rivals(point, thorough)
-        if thorough and len(others):
-            others = np.vstack([others, self._raised(point), self._ledges(point)])
-        # Whether a cell gains by leaving the floor depends on γ, so try a distant one too.
-        distance = np.abs(outward) * (values > values[0] - _WITHIN_REACH)
-        if thorough and distance.max() > self.upper[-1] / 2:
-            distant = others.copy()
-            distant[:, -1] = starts[distance.argmax(), -1]
-            others = np.vstack([others, distant])
-        return np.vstack([starts[hopeful], others])
+        return np.vstack([starts[hopeful], super().rivals(point, thorough)])
 
+    def _rivals(self, point: Array, thorough: bool, margin: float) -> Array:
+        others = super()._rivals(point, thorough, margin)
+        # In a small panel a limit is far out, where other cells altogether may be on the floor.
+        if not thorough and self.outcomes.judges.sum() <= _FEW_JUDGES:
+            others = np.vstack([others, super()._rivals(point, True, margin)])
+        if not (thorough and len(others)):
+            return others
+        others = np.vstack([others, self._raised(point), self._ledges(point)])
+        # Whether a cell gains by leaving the floor depends on γ, so try a distant one too.
+        spreads = np.tile(point, (len(_SHARES), 1))
+        spreads[:, -1] = _SHARES * self.upper[-1]
+        with np.errstate(all="ignore"):
+            values = self.evaluate(spreads).value
+        distance = np.abs(spreads[:, -1] - point[-1]) * (values > values.max() - _WITHIN_REACH)
+        if distance.max() <= self.upper[-1] / 2:
+            return others
+        distant = others.copy()
+        distant[:, -1] = spreads[distance.argmax(), -1]
+        return np.vstack([others, distant])
+
+    @cached_property
     def _all_or_nothing(self) -> Array:
         """The cells' d′ at γ = 1, where only a perfect judge can be a discriminator."""
         outcomes, chance = self.outcomes, self.link.chance

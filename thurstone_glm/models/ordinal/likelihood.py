@@ -14,8 +14,9 @@ from thurstone_glm.fitting.cells import CellLikelihood, CellTerms
 from thurstone_glm.fitting.likelihood import Likelihood
 from thurstone_glm.fitting.maximise import MAX_ITERATIONS, Maximum
 from thurstone_glm.fitting.predictor import Predictor
-from thurstone_glm.fitting.ramps import FEW_TRIALS, GRID, Ramps
+from thurstone_glm.fitting.ramps import FEW_TRIALS, Ramps
 from thurstone_glm.fitting.rivals import CellGuesses, cliffs
+from thurstone_glm.fitting.scan import GRID
 from thurstone_glm.models.ordinal import guesses
 from thurstone_glm.models.ordinal.closed_form import closed_form
 from thurstone_glm.models.ordinal.edges import Answers
@@ -28,6 +29,7 @@ _OUTER_CUT = 1e6
 _OFF_THE_FLOOR, _WELL_OFF_THE_FLOOR = 0.5, 1.2
 _PLAINLY_CURVED = 1e-2  # on the way to infinity, the curvature ends far below this
 _RAMP_STEP = 1 / 8
+_ENOUGH_INNER, _OTHER_SCALES = 20, np.array([-2.0, 2.0])
 _VAST, _MOST_IMBALANCE = 1e5, 1e3
 _SIDES, _OUTWARDS = np.array([[0], [1]]), np.array([[-1.0], [1.0]])
 
@@ -147,6 +149,8 @@ class OrdinalLikelihood(CellLikelihood):
         return copy.copy(self).use(fixed)
 
     def rivals(self, point: Array, thorough: bool) -> Array:
+        if self.unequal:
+            return self._other_scales(point)
         if not (self.floored and self.predictor.saturated):
             return super().rivals(point, thorough)
         # The floor has no slope, so a cell that should leave it may be stuck there.
@@ -158,6 +162,16 @@ class OrdinalLikelihood(CellLikelihood):
         starts = np.tile(point, (2, 1))
         starts[0, cells] = _OFF_THE_FLOOR
         starts[1, cells] = np.maximum(self.guesses.dprimes[cells], 2)
+        return starts
+
+    def _other_scales(self, point: Array) -> Array:
+        """Few answers between the outer categories may suit a narrow spread or a wide one."""
+        inner = self.samples.counts[:, 1:-1].sum(axis=1)
+        if np.bincount(self.samples.cells != REFERENCE, inner).min() >= _ENOUGH_INNER:
+            return np.empty((0, point.size))
+        # The steps between thresholds stretch with the spread, to keep their share of answers.
+        starts = point * np.exp(np.outer(_OTHER_SCALES, self.lower == 0))
+        starts[:, -1] += _OTHER_SCALES
         return starts
 
     def _rivals(self, point: Array, thorough: bool, margin: float) -> Array:
@@ -173,7 +187,7 @@ class OrdinalLikelihood(CellLikelihood):
     def ramp_rivals(self, point: Array, least: float) -> tuple[Array, bool]:
         """Also a level start, and cliffs up to the cells that have only the highest answer."""
         predictor, tested = self.predictor, self.samples.by_cell(self.samples.counts.T)
-        scans, level = Ramps.of(predictor), np.full((1, tested.shape[1]), _WELL_OFF_THE_FLOOR)
+        scans, level = self.ramps, np.full((1, tested.shape[1]), _WELL_OFF_THE_FLOOR)
         etas = np.vstack([level, *(self._scan(scan, tested, point, least) for scan in scans)])
         starts = predictor.gradient(etas) / etas.shape[1]
         if scans and scans[0].exhaustive and tested.sum(axis=0).mean() < FEW_TRIALS:
