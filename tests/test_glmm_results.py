@@ -196,7 +196,7 @@ def test_errors_name_the_cause(formula, message):
 
 
 def test_methods_are_checked():
-    model = tg.glmm("correct + wrong ~ (1 | judge) + (1 | product)", PANEL, "triangle")
+    model = tg.glmm("correct + wrong ~ (product | judge)", simulate(0, products=5), "triangle")
     with pytest.raises(ValueError, match='Use method="auto"'):
         model.fit("quadrature")
     with pytest.raises(ValueError, match="Did you mean 'laplace'"):

@@ -3,9 +3,10 @@
 The modules, from the data to the results:
 
 - The data in working form: `structure` builds a `panel`.
-- One effect's integral: `rows`, `integral`, `blocks`.
-- Likelihoods, which share `marginal`. Exact: `quadrature`, and `lattice` for one intercept.
-  Approximate: `laplace`, on `sparse` and `smoothing`, with `correction`. `methods` chooses.
+- Likelihoods, which share `marginal`; `methods` chooses among them.
+    - One effect: `quadrature`, on `integral` and `rows`; `lattice` is quicker for an intercept.
+    - Several: `grid`, on `nodes`, and `crossed` for groups that are not nested.
+    - Approximate, for any size: `laplace`, on `sparse` and `smoothing`, with `correction`.
 - Fitting: `maximum`, with `rivals` and `settle`; or `pql`. `solve` returns either.
 - Inference: `solution`, `slices`, `small_sample`, `variances`, `pooling`.
 - The groups' own effects: `posterior_effects`, `effect_limits`, `individuals`, `prediction`.

@@ -15,6 +15,7 @@ import numpy as np
 from thurstone_glm._types import Array
 from thurstone_glm.fitting.maximise import Maximum
 from thurstone_glm.fitting.predictor import Predictor
+from thurstone_glm.models.glmm.grid import Grid
 from thurstone_glm.models.glmm.laplace import MatchedMoments, Normal
 from thurstone_glm.models.glmm.marginal import MarginalLikelihood
 from thurstone_glm.models.glmm.panel import FIRST_SD, SMALL_SD, Panel, dots, parents
@@ -37,13 +38,13 @@ class _Error:
     """Quadrature less matched moments, for the main effects of one grouping or a nested pair."""
 
     def __init__(
-        self, rough: MatchedMoments, near: Array, normal: Normal, groupings: list[int]
+        self, rough: MatchedMoments, near: Array, normal: Normal, groupings: list[int], most: int
     ) -> None:
         self._rough = rough
         self._panel = panel = rough.panel
         own, (lines, columns) = np.flatnonzero(np.isin(panel.owner, groupings)), panel.free
         _, sds, directions = np.linalg.svd(panel.root(near)[own], full_matrices=False)
-        main = directions[: 2 + (sds[2:3] > _WORTH_A_THIRD).sum()]
+        main = directions[: min(2 + (sds[2:3] > _WORTH_A_THIRD).sum(), most)]
         line, column = np.indices((own.size, len(main))).reshape(2, -1)
         owner = np.zeros(len(main), dtype=int)
         if len(groupings) > 1:
@@ -69,7 +70,8 @@ class _Error:
         )
         self._matched = MatchedMoments(alone, rough.curves)
         point = self._move_to(near, normal)
-        self.exact = Quadrature(alone, guide=self._matched).checked(point, most_rules=3)
+        self.exact = Grid(alone, self._matched.layout) if owner.size > 1 else Quadrature(alone)
+        self.affordable = not isinstance(self.exact, Grid) or self.exact.strain(point) <= 1
 
     @property
     def noise(self) -> float:
@@ -151,18 +153,21 @@ class Corrected(MarginalLikelihood):
         self._rough, self._errors = rough, list[_Error | _Tangent]()
         normal = rough.posterior_at(near)
         self._near, (self._value_near, _, curvature) = near, rough.figures(normal)
-        covariance = np.linalg.inv(curvature)
+        covariance, shifts = np.linalg.inv(curvature), [0.0, 0.0]
         for error in _errors(rough, near, normal):
             value, gradient = error.at(near, normal)
             self._value_near += value
-            moved = shift(gradient, covariance)
+            shifts.append(moved := shift(gradient, covariance))
             # An error that is flat at a variance of 0 may not stay so along a profile.
             slight = error.sd > SMALL_SD and moved * error.doubt(covariance) < _SLIGHT
             most = (moved + 0.1) * (_REACH + 3 * moved) if slight else _CAUTIOUS
             tangent = slight or not follow
             self._errors.append(_Tangent(panel, near, value, gradient, most) if tangent else error)
+        # Corrections are made one grouping at a time, so two that matter may interact.
+        self._linear = all(isinstance(error, _Tangent) for error in self._errors)
+        self.slight = self._linear and sorted(shifts)[-2] < _SLIGHT and self._value_near > -np.inf
         live = [each for each in self._errors if isinstance(each, _Error) and each.sd > SMALL_SD]
-        if live and panel.owner.size > 1:
+        if live:
             drift = _drift(rough, near, normal)
             for error in live:
                 error.drift = drift
@@ -172,8 +177,7 @@ class Corrected(MarginalLikelihood):
         # Along a flat ridge, a long way brings little gain.
         if np.abs(maximum.point - self._near).max() > FIRST_SD:
             return False
-        slight = all(isinstance(error, _Tangent) for error in self._errors)
-        return slight or not maximum.value > self._value_near + _WORTH_RENEWING
+        return self._linear or not maximum.value > self._value_near + _WORTH_RENEWING
 
     def at(self, point: Array) -> tuple[float, Array, Array]:
         normal = self._rough.posterior_at(point)
@@ -199,11 +203,12 @@ def _errors(rough: MatchedMoments, near: Array, normal: Normal) -> Iterator[_Err
     for pair in sorted(permutations(single, 2), key=lambda pair: -sds[list(pair)].prod()):
         if set(pair) <= set(waiting) and parents(*(panel.codes[g] for g in pair)) is not None:
             together = sorted(pair, key=list(panel.owner).index)
-            if (error := _Error(rough, near, normal, together)).exact.trusted:
+            if (error := _Error(rough, near, normal, together, 2)).affordable:
                 waiting = [grouping for grouping in waiting if grouping not in pair]
                 yield error
     for grouping in waiting:
-        yield _Error(rough, near, normal, [grouping])
+        errors = (_Error(rough, near, normal, [grouping], most) for most in (3, 2, 1))
+        yield next(error for error in errors if error.affordable)
 
 
 def _drift(rough: MatchedMoments, near: Array, normal: Normal) -> Array:

@@ -15,6 +15,8 @@ from thurstone_glm._types import Array
 from thurstone_glm.links import ThurstoneLink
 from thurstone_glm.models.glmm.rows import row_terms, shape_of
 
+DEPTH = 17.0  # pieces this far below the peak of the log integrand are dropped
+WIDTH = 4.0  # of the widest piece, in standard deviations of the sharpest possible peak
 STEEPEST = 16.0  # the most that the log integrand may fall along the top piece
 MOST_SPLITS = 6
 ROWS_AT_ONCE = 2048
@@ -22,17 +24,6 @@ ROWS_AT_ONCE = 2048
 _ROOTS, _WEIGHTS = np.polynomial.legendre.leggauss(8)
 FRACTIONS = (_ROOTS + 1) / 2
 LOG_WEIGHTS = np.log(_WEIGHTS / 2 / np.sqrt(2 * np.pi))
-
-
-class Mesh(NamedTuple):
-    """How finely the line is cut."""
-
-    depth: float  # pieces this far below the peak of the log integrand are dropped
-    width: float  # the widest piece, in standard deviations of the sharpest possible peak
-
-
-FINE = Mesh(17.0, 4.0)
-COARSE = Mesh(12.0, 6.0)  # enough inside a Gauss–Hermite rule, whose own error is greater
 
 
 class Integrands(NamedTuple):
@@ -90,9 +81,9 @@ class Posterior:
     terms : ndarray (order + 1, pieces, rows, nodes)
     """
 
-    def __init__(self, integrands: Integrands, order: int, mesh: Mesh = FINE) -> None:
+    def __init__(self, integrands: Integrands, order: int) -> None:
         self.integrands = integrands
-        self.owner, self.left, self.width, peak = _pieces(integrands, mesh)
+        self.owner, self.left, self.width, peak = _pieces(integrands)
         self._first = np.searchsorted(self.owner, np.arange(peak.size))
         self.t = self.left[:, None] + self.width[:, None] * FRACTIONS
         self.terms = integrands.terms(self.owner, self.t, order)
@@ -179,13 +170,13 @@ class Posterior:
         return steps[:, :, None] * kinks[:, :, None] ** np.arange(3)
 
 
-def _first_cuts(integrands: Integrands, depth: float) -> Array:
+def _first_cuts(integrands: Integrands) -> Array:
     """Cuts at the kinks and at even steps, out to where the prior alone rules t out."""
     link, centre, _, correct, wrong = integrands
     trials = correct + wrong
     saturated = xlogy(correct, correct) + xlogy(wrong, wrong) - xlogy(trials, trials)
     room = (saturated - row_terms(link, centre, correct, wrong, 0)[0]).sum(axis=1)
-    reach = np.sqrt(2 * (room + depth))[:, None]
+    reach = np.sqrt(2 * (room + DEPTH))[:, None]
     cuts = reach * np.linspace(-1, 1, 5)
     if link.signed:
         return cuts
@@ -205,9 +196,9 @@ def _chosen_kinks(kinks: Array, trials: Array, count: int) -> Array:
     return np.take_along_axis(kinks, chosen, axis=1)
 
 
-def _pieces(integrands: Integrands, mesh: Mesh) -> tuple[Array, Array, Array, Array]:
+def _pieces(integrands: Integrands) -> tuple[Array, Array, Array, Array]:
     """Each piece's integral, left end and width, and each log integrand's peak."""
-    cuts = _first_cuts(integrands, mesh.depth)
+    cuts = _first_cuts(integrands)
     owner = np.arange(len(cuts))
     peak = np.full(len(cuts), -np.inf)
     finished = []
@@ -220,8 +211,8 @@ def _pieces(integrands: Integrands, mesh: Mesh) -> tuple[Array, Array, Array, Ar
         fall = np.abs(heights[:, :-1] - heights[:, 1:]).ravel()
         span = (right - left) * np.sqrt(integrands.concavity(owner, left, right))
         depth = peak[owner] - top
-        matters = (depth - span * span / 8 < mesh.depth) & (span > 0)
-        splits = np.maximum(span / mesh.width, fall / (STEEPEST + depth))
+        matters = (depth - span * span / 8 < DEPTH) & (span > 0)
+        splits = np.maximum(span / WIDTH, fall / (STEEPEST + depth))
         rough = matters & (splits > 1) & (right - left > 1e-9)
         finished.append(np.stack([owner, left, right - left, top])[:, matters & ~rough])
         if not rough.any():
@@ -233,5 +224,5 @@ def _pieces(integrands: Integrands, mesh: Mesh) -> tuple[Array, Array, Array, Ar
     owner, left, width, top = np.hstack(finished)
     owner = owner.astype(int)
     order = np.lexsort((left, owner))
-    order = order[(top > peak[owner] - mesh.depth)[order]]
+    order = order[(top > peak[owner] - DEPTH)[order]]
     return owner[order], left[order], width[order], peak

@@ -5,7 +5,7 @@ from scipy.special import log_ndtr
 
 from thurstone_glm._types import Array
 from thurstone_glm.models.binomial import has_kink
-from thurstone_glm.models.glmm.integral import FINE, FRACTIONS, LOG_WEIGHTS
+from thurstone_glm.models.glmm.integral import FRACTIONS, LOG_WEIGHTS, WIDTH
 from thurstone_glm.models.glmm.panel import Panel
 from thurstone_glm.models.glmm.quadrature import Quadrature
 from thurstone_glm.models.glmm.rows import shape_of
@@ -97,7 +97,7 @@ class Lattice(Quadrature):
         middles = eta[:, None] + sd * (cuts[1:] - lengths / 2)
         rising = (middles > 0) & (middles < top)
         bends = (self._concavities @ rising).max(axis=0) + self._shape.bend * rising.any(axis=0)
-        counts = np.ceil(lengths * np.sqrt(1.5 + bends * sd * sd) / FINE.width)
+        counts = np.ceil(lengths * np.sqrt(1.5 + bends * sd * sd) / WIDTH)
         if not counts.sum() * FRACTIONS.size < self._most_nodes:
             return None
         widths = np.repeat(lengths / np.maximum(counts, 1), counts.astype(int))[:, None]

@@ -10,23 +10,26 @@ from thurstone_glm._types import Array
 from thurstone_glm.fitting.boundary import Boundary
 from thurstone_glm.fitting.maximise import MAX_ITERATIONS, Maximum, find_maximum, maximise
 from thurstone_glm.models.glmm.correction import Corrected, shift
+from thurstone_glm.models.glmm.crossed import MOST_DRAWN
+from thurstone_glm.models.glmm.grid import GRID_ERROR, Grid
 from thurstone_glm.models.glmm.laplace import ROUGH_TOLERANCE, Laplace, MatchedMoments
 from thurstone_glm.models.glmm.lattice import one_effect
 from thurstone_glm.models.glmm.marginal import MarginalLikelihood
-from thurstone_glm.models.glmm.methods import Reducible
+from thurstone_glm.models.glmm.methods import Reducible, grid_of
+from thurstone_glm.models.glmm.nodes import MOST_EFFECTS
 from thurstone_glm.models.glmm.panel import FIRST_SD, SMALL_SD, Panel, parents
-from thurstone_glm.models.glmm.quadrature import Quadrature, nesting
 from thurstone_glm.models.glmm.rivals import MANY_GROUPS
 from thurstone_glm.models.glmm.settle import TIE, settle
 
 _HARMLESS_SHIFT = 0.1  # in standard errors
-_MOST_RENEWALS = 3
+_MOST_RENEWALS = 4
 _ROUGH_GAIN = 1e-3  # a fit that is only a start ends when a step promises less
 _GAIN = 1e-4
 _WIDEST_START = 5.0
 _NEAR_CHANCE = 1.0  # a median d′
 _PROMISING = 1.0  # how far a single effect may lie below the maximum, and yet lead to a higher one
 _MOST_RIVALS = 2
+_CHEAP, _MOST_STRAIN = 0.06, 2.0  # as shares of the nodes that quadrature can afford
 
 
 class _Fit(NamedTuple):
@@ -38,18 +41,20 @@ def fit_panel(
     panel: Panel, method: str, maxiter: int = MAX_ITERATIONS
 ) -> tuple[MarginalLikelihood, Maximum, Boundary]:
     """Maximise by "quadrature", "laplace" or, for "auto", whichever the panel calls for."""
-    if nesting(panel) is None:
-        if method == "quadrature":
-            raise ValueError(
-                "Quadrature integrates up to three effects of one group, or of a group and a "
-                'single effect nested in it. Use method="auto" or "laplace" for this model.'
-            )
-        method = "laplace"
     if panel.owner.size == 1 and (method != "laplace" or not panel.link.signed):
-        fit = _fit_one_effect(panel, maxiter)
-    else:
-        fit = (_fit_signed if panel.link.signed else _fit_floored)(panel, method, maxiter)
-    return fit.likelihood, *settle(*fit)
+        likelihood, maximum = _fit_one_effect(panel, maxiter)
+        return likelihood, *settle(likelihood, maximum)
+    if method == "quadrature" and not grid_of(panel):
+        raise ValueError(
+            f"Quadrature integrates up to {MOST_EFFECTS} effects of nested groups, and "
+            f'{MOST_DRAWN} levels crossed with them. Use method="auto" or "laplace".'
+        )
+    likelihood, maximum = (_fit_signed if panel.link.signed else _fit_floored)(
+        panel, method, maxiter
+    )
+    if not isinstance(likelihood, Laplace):
+        likelihood = Reducible(likelihood)
+    return likelihood, *settle(likelihood, maximum)
 
 
 def _fit_one_effect(panel: Panel, maxiter: int = MAX_ITERATIONS) -> _Fit:
@@ -65,10 +70,9 @@ def _fit_signed(panel: Panel, method: str, maxiter: int) -> _Fit:
     """Laplace's maximum, and from there quadrature's if that is asked for or matters."""
     laplace = Laplace(panel)
     maximum = find_maximum(laplace, maxiter=maxiter)
-    if method != "laplace":
-        rule = Quadrature(panel, guide=laplace).checked(maximum.point)
-        if method == "quadrature" or _distance_to_top(rule, maximum.point) > _HARMLESS_SHIFT:
-            return _climb_quadrature(rule, maximum.point, maxiter)
+    grid = _grid_for(panel, method, maximum.point, at_any_cost=method == "quadrature")
+    if grid and (method == "quadrature" or _distance_to_top(grid, maximum.point) > _HARMLESS_SHIFT):
+        return _climb_grid(grid, maximum.point, maxiter)
     return _Fit(laplace, maximum)
 
 
@@ -77,7 +81,7 @@ def _fit_floored(panel: Panel, method: str, maxiter: int) -> _Fit:
     singles = sorted(_single_effects(panel), key=lambda single: -single.value)
     best = _refine(panel, method, _blend(panel, singles), maxiter)
     for single in islice((s for s in singles if _is_rival(s, best)), _MOST_RIVALS):
-        rival = _refine(panel, method, _off_zero(panel, single.point), maxiter, rough_fit=False)
+        rival = _refine(panel, method, _off_zero(panel, single.point), maxiter)
         best = max(best, rival, key=_height)
     if singles[0].value > best.maximum.value:
         return _Fit(best.likelihood, singles[0]._replace(converged=best.maximum.converged))
@@ -142,47 +146,52 @@ def _blend(panel: Panel, singles: list[Maximum]) -> Array:
     return start / max(1, np.abs(start[panel.predictor.size :]).max() / _WIDEST_START)
 
 
-def _refine(panel: Panel, method: str, start: Array, maxiter: int, rough_fit: bool = True) -> _Fit:
-    """Climb by matched moments, and then by quadrature or with their error corrected."""
+def _refine(panel: Panel, method: str, start: Array, maxiter: int) -> _Fit:
+    """Climb by quadrature, unless that is costly and matched moments need little correction."""
+    if grid := _grid_for(panel, method, start, at_any_cost=method == "quadrature"):
+        return _climb_grid(grid, start, maxiter)
     rough = MatchedMoments(panel, tolerance=ROUGH_TOLERANCE)
-    if rough_fit:
-        start = start if np.isfinite(rough.recall(start)[0]) else rough.starts()[0]
-        start = _climb(rough, start, maxiter, _ROUGH_GAIN).point
-    if method != "laplace":
-        # Kinks that spoil the outer rule are no trouble to the corrected approximation.
-        rule = Quadrature(panel, guide=rough).checked(start, 3 if method == "auto" else None)
-        if rule.trusted or method == "quadrature":
-            return _climb_quadrature(rule, start, maxiter)
-    return _climb_corrected(MatchedMoments(panel, rough.curves), start, maxiter)
-
-
-def _climb_quadrature(rule: Quadrature, start: Array, maxiter: int) -> _Fit:
-    maximum = _climb(rule, _off_zero(rule.panel, start), maxiter)
-    if not maximum.converged:
-        # Two rules can agree by accident, at one point.
-        rule = rule.checked(maximum.point)
-        maximum = _climb(rule, maximum.point, maxiter)
-    return _Fit(Reducible(rule), maximum)
-
-
-def _climb_corrected(rough: MatchedMoments, near: Array, maxiter: int) -> _Fit:
-    """Climb, and renew the correction until it is made close to the maximum."""
+    near = start if np.isfinite(rough.recall(start)[0]) else rough.starts()[0]
+    near = _climb(rough, near, maxiter, _ROUGH_GAIN).point
+    rough = MatchedMoments(panel, rough.curves)
     corrected = Corrected(rough, near)
-    maximum = _climb(corrected, _off_zero(rough.panel, near), maxiter)
+    if not corrected.slight and (grid := _grid_for(panel, method, start, at_any_cost=True)):
+        return _climb_grid(grid, near, maxiter)
+    maximum = _climb(corrected, _off_zero(panel, near), maxiter)
     for _ in range(_MOST_RENEWALS):
         if corrected.reaches(maximum):
             break
         renewed = Corrected(rough, maximum.point)
-        higher = _climb(renewed, _off_zero(rough.panel, maximum.point), maxiter)
+        higher = _climb(renewed, _off_zero(panel, maximum.point), maxiter)
         if maximum.converged and not higher.converged:
             break
         corrected, maximum = renewed, higher
     if not maximum.converged:
         # One grouping alone can be too skewed for matched moments, though all together are not.
         steady = Corrected(rough, near, follow=False)
-        if (found := _climb(steady, _off_zero(rough.panel, near), maxiter)).converged:
+        if (found := _climb(steady, _off_zero(panel, near), maxiter)).converged:
             corrected, maximum = steady, found
-    return _Fit(Reducible(corrected), maximum)
+    return _Fit(corrected, maximum)
+
+
+def _grid_for(panel: Panel, method: str, point: Array, at_any_cost: bool) -> Grid | None:
+    """The quadrature, if the method allows it and it can have the nodes that `point` needs."""
+    if method == "laplace" or not (grid := grid_of(panel)):
+        return None
+    most = _CHEAP if grid.layout.dense_size and not at_any_cost else _MOST_STRAIN
+    return grid if grid.strain(point) <= most else None
+
+
+def _climb_grid(grid: Grid, start: Array, maxiter: int) -> _Fit:
+    """Climb, and centre the rule on the maximum until that no longer moves it."""
+    maximum = _climb(grid, _off_zero(grid.panel, start), maxiter)
+    for _ in range(_MOST_RENEWALS):
+        grid.centre(maximum.point)
+        before = grid.recall(maximum.point)[0]
+        maximum = _climb(grid, maximum.point, maxiter)
+        if maximum.converged and maximum.value < before + 4 * max(GRID_ERROR, grid.resolution):
+            break
+    return _Fit(grid, maximum)
 
 
 def _off_zero(panel: Panel, point: Array) -> Array:

@@ -4,11 +4,15 @@ import numpy as np
 
 from thurstone_glm._types import Array
 from thurstone_glm.models.glmm.correction import Corrected
+from thurstone_glm.models.glmm.crossed import MOST_DRAWN, Crossed
+from thurstone_glm.models.glmm.grid import Grid
 from thurstone_glm.models.glmm.laplace import Laplace, MatchedMoments
 from thurstone_glm.models.glmm.lattice import one_effect
 from thurstone_glm.models.glmm.marginal import MarginalLikelihood, positive
+from thurstone_glm.models.glmm.nodes import MOST_EFFECTS
 from thurstone_glm.models.glmm.panel import Panel
 from thurstone_glm.models.glmm.quadrature import Quadrature
+from thurstone_glm.models.glmm.sparse import Layout
 
 
 def likelihood_of(panel: Panel, method: str, near: Array) -> MarginalLikelihood:
@@ -17,9 +21,18 @@ def likelihood_of(panel: Panel, method: str, near: Array) -> MarginalLikelihood:
         return Laplace(panel)
     if panel.owner.size == 1:
         return one_effect(panel)  # which is what corrected moments come to
-    if method == "quadrature":
-        return Reducible(Quadrature(panel).checked(near))
+    if method == "quadrature" and (grid := grid_of(panel)):
+        grid.centre(near)
+        return Reducible(grid)
     return Reducible(Corrected(MatchedMoments(panel), near))
+
+
+def grid_of(panel: Panel) -> Grid | None:
+    """The quadrature of several effects, if they are not too many."""
+    layout = Layout(panel)
+    if layout.chained.size > MOST_EFFECTS or layout.dense_size > MOST_DRAWN:
+        return None
+    return (Crossed if layout.dense_size else Grid)(panel, layout)
 
 
 class Reducible(MarginalLikelihood):

@@ -7,10 +7,10 @@ from scipy.sparse import csr_array
 from scipy.special import ndtri
 
 from thurstone_glm._types import Array
-from thurstone_glm.models.glmm.blocks import in_parts, padded
-from thurstone_glm.models.glmm.integral import ROWS_AT_ONCE, Integrands, Posterior
+from thurstone_glm.models.glmm.integral import Integrands, Posterior
 from thurstone_glm.models.glmm.laplace import normal_approximation
 from thurstone_glm.models.glmm.panel import Panel
+from thurstone_glm.models.glmm.quadrature import blocks
 
 
 class Summaries(NamedTuple):
@@ -52,8 +52,7 @@ class Effects:
         found = np.empty((2 + len(probabilities), codes.max() + 1))
         # The covariances of the effect with each row's score for its η and for its loading.
         pulls = np.zeros((codes.size, 2))
-        for block in in_parts(padded(panel, codes, codes), ROWS_AT_ONCE):
-            rows, correct, wrong = (values[:, 0] for values in block[:3])
+        for rows, correct, wrong, _ in blocks(panel, distinct=False):
             integrands = Integrands(panel.link, fixed[rows], loadings[rows], correct, wrong)
             posterior = Posterior(integrands, order=1)
             mean = posterior.mean(posterior.t)

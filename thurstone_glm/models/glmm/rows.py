@@ -26,7 +26,17 @@ class Shape(NamedTuple):
     bottom: float  # wrong answers tell nothing below this η
     top: float  # correct answers tell nothing above it
     jump: Array  # the steps in the two slopes at η = 0
+    bend_jump: Array  # and in their second derivatives
     most_kinks: int
+
+    def floor_bends(self, eta: Array, gaps: Array) -> Array:
+        """What to add to the two second derivatives at nodes `gaps` apart, along a new axis.
+
+        It spreads the steps at the floor over the nodes on either side, which would miss them.
+        """
+        near = np.maximum(1 - np.abs(eta) / gaps, 0)
+        steps = np.stack([near / gaps, np.where(eta < 0, 0.5, -0.5) * near * near])
+        return np.tensordot([self.jump, self.bend_jump], steps, (0, 0))
 
 
 @cache
@@ -34,9 +44,10 @@ def shape_of(link: ThurstoneLink) -> Shape:
     bottom, top = link_extremes(link)
     second = link.log_probabilities(np.linspace(bottom, top, 200))[2]
     sharp = has_kink(link)
-    jump = link.log_probabilities(np.zeros(1), 1)[1, :, 0] if sharp else np.zeros(2)
+    _, jump, bend_jump = link.log_probabilities(0.0)
     most_kinks = _MOST_SHARP_KINKS if sharp else _MOST_KINKS
-    return Shape(-second.min(axis=1), np.abs(second).max(), bottom + 1e-9, top, jump, most_kinks)
+    bends = -second.min(axis=1), np.abs(second).max()
+    return Shape(*bends, bottom + 1e-9, top, jump * sharp, bend_jump, most_kinks)
 
 
 @cache

@@ -10,9 +10,9 @@ from thurstone_glm.fitting import boundary as boundaries
 from thurstone_glm.fitting.boundary import Boundary
 from thurstone_glm.fitting.maximise import Maximum, maximise
 from thurstone_glm.models.binomial import link_extremes
+from thurstone_glm.models.glmm.grid import GRID_ERROR
 from thurstone_glm.models.glmm.marginal import MarginalLikelihood
 from thurstone_glm.models.glmm.panel import SMALL_SD
-from thurstone_glm.models.glmm.quadrature import OUTER_ERROR
 
 TIE = 1e-6  # in log-likelihood; the quadrature's own error is smaller
 _MOST_FLOOR_TRIALS = 6
@@ -22,7 +22,7 @@ def settle(likelihood: MarginalLikelihood, maximum: Maximum) -> tuple[Maximum, B
     """The maximum as it is reported, and the directions in which it is undetermined."""
     panel = likelihood.panel
     pooled, boundary = panel.pooled
-    if maximum.value < pooled.value + TIE + min(likelihood.noise, OUTER_ERROR):
+    if maximum.value < pooled.value + TIE + min(likelihood.noise, GRID_ERROR):
         arrived = maximum.converged or maximum.value > pooled.value - 1e-4
         maximum = Maximum(
             pooled.point, pooled.value, pooled.converged and arrived, maximum.iterations

@@ -115,11 +115,13 @@ class Precision:
             dense += sums.reshape(size, size)
 
         self.log_determinant = 0.0
+        self.pivots: list[Array] = []  # each tier's levels' precisions, given the effects above
         # For each tier: the inverse pivots, and the regressions on the chain and dense parts.
         self._steps: list[tuple[Array, Array, Array]] = []
         for width, _, to_parents in layout.tiers:
             rest, lines = front.shape[1] - width, len(front) * width
-            inverse = self._invert(front[:, :width, :width] + np.eye(width))
+            self.pivots.append(front[:, :width, :width] + np.eye(width))
+            inverse = self._invert(self.pivots[-1])
             border = front[:, :width, width:]
             regression = inverse * border if width == 1 else inverse @ border
             on_dense = regression[:, :, rest:].reshape(lines, size)

@@ -89,7 +89,7 @@ def _scaling(term: RandomDesign, trials: Array) -> Array:
             f"The random effects of {term.group!r} include one that is always 0 or is a "
             "combination of the others. Remove it."
         )
-    return np.linalg.inv(triangle)
+    return np.linalg.inv(triangle) * np.sign(np.diag(triangle))
 
 
 def _check_identified(panel: Panel, grouping: int, group: str) -> None:
