@@ -450,3 +450,11 @@ def test_fits_from_arrays_are_compared_as_those_from_formulas_are():
     curved, straight = (tg.ThurstoneGLM(counts, e, "triangle").fit() for e in (x[:, 1] ** 2, x))
     with pytest.raises(ValueError, match="not nested"):
         tg.anova(curved, straight)
+
+
+def test_a_limit_at_the_foot_of_a_cliff_errs_outwards():
+    panel = {"product": list("ABCAB"), "x": [-0.17, 0, 0.49, 1.97, -1.14]}
+    panel["correct"] = [10, 3, 2, 10, 3]
+    fit = tg.betabin("correct ~ product + x", panel, "specified-tetrad", total=10).fit()
+    # The profile falls as log d′, and reaches its bar at about 0.00001.
+    assert -0.003 < tg.estimable(fit, [1, 0, 0, 1.97])["lower"].item() < 2e-5

@@ -280,6 +280,8 @@ class Walk:
 
         shift = np.where(sound, self.signs[members] * (at.newton - at.distance), 0)
         self.limits[members[found]] = (at.reached + shift)[found]
+        if (stopped := walled | (closed & ~found & ~endless)).any():
+            self._round_outwards(members[stopped], np.where(walled, at.newton, np.inf)[stopped])
         self.limits[members[endless]] = self.signs[members[endless]] * np.inf
         self.converged[members] = found | walled | endless | (closed & self.trusted[members])
         self.retrying[members] = retry = retry & ~done
@@ -291,6 +293,14 @@ class Walk:
         self.points[members] = np.where(near, maxima.points, self.inside_points[members])
         self.values[members], self.misses[members] = maxima.values, np.abs(at.root - goal)
         return done
+
+    def _round_outwards(self, members: Array, newton: Array) -> None:
+        """Put limits that stopped just short of a wall or a cliff on its safe side."""
+        if isinstance(self.quantity, Linear):
+            known, signs = self.known(members), self.signs[members]
+            way = np.fmin(newton, self.outside[members]) - known
+            beyond = signs * self.limits[members] + way.clip(0, 2e-3 * self.scales[members])
+            self.limits[members] = signs * np.minimum(beyond, self._bounds()[members])
 
     def _walled(self, members: Array, at: _Reading) -> Array:
         """Whether the point is inside, and at a bound or the edge of a cliff."""
@@ -352,12 +362,17 @@ class Walk:
         """End at its bound each unfinished walk that came within a thousandth of the way there."""
         if self.converged.all() or not isinstance(self.quantity, Linear):
             return
-        rows, likelihood = self.quantity.rows[:, 0], self.peak.likelihood
-        corners = np.where(self.signs[:, None] * rows > 0, likelihood.upper, likelihood.lower)
-        bounds = (rows * np.where(rows == 0, 0, corners)).sum(axis=1)
+        bounds = self.signs * self._bounds()
         way = self.signs * (bounds - self.estimates)
-        there = ~self.converged & (self.known(np.arange(len(rows))) > 0.999 * way)
+        there = ~self.converged & (self.known(np.arange(len(way))) > 0.999 * way)
         self.limits[there], self.converged[there] = bounds[there], True
+
+    def _bounds(self) -> Array:
+        """The most that the parameters' bounds allow each linear quantity, times its sign."""
+        assert isinstance(self.quantity, Linear)
+        rows, likelihood = self.signs[:, None] * self.quantity.rows[:, 0], self.peak.likelihood
+        corners = np.where(rows > 0, likelihood.upper, likelihood.lower)
+        return (rows * np.where(rows == 0, 0, corners)).sum(axis=1)
 
     def change_branch(self, members: Array) -> Array:
         """Move to any higher maximum at the limits found; return the members that moved."""
