@@ -1,5 +1,7 @@
 """tg.glm on simulated studies, against sensR, sensPy's links and stock statsmodels' probit."""
 
+from functools import cache, partial
+
 import numpy as np
 import pandas as pd
 import patsy
@@ -7,9 +9,10 @@ import statsmodels.api as sm
 import statsmodels.formula.api as smf
 
 import thurstone_glm as tg
-from benchmarks.timing import Job, Python, R
+from benchmarks.timing import Floor, Job, Python, R
 
 SENSR_NAMES = {"triangle": "triangle", "3afc": "threeAFC"}
+parsed = cache(patsy.ModelDesc.from_formula)
 
 
 def study(rows, protocol="triangle", products=5, trials=1, seed=0):
@@ -45,6 +48,14 @@ def by_arrays(terms, data, protocol="triangle"):
     return lambda: tg.ThurstoneGLM(endog, exog, protocol).fit()
 
 
+def host_alone(terms, data):
+    """What any statsmodels model from a formula needs, done the quickest way, without a fit."""
+    columns = {name: pd.Categorical(data[name]) for name in terms.split(" + ")}
+    counts = np.column_stack([data["correct"], data["wrong"]])
+    exog = np.asarray(patsy.dmatrix(parsed(terms), columns, NA_action=patsy.NAAction(NA_types=[])))
+    return sm.GLM(counts, exog, sm.families.Binomial(), hasconst=False)
+
+
 def jobs():
     small = [("product", study(4, products=4, trials=30), "4 products")]
     small += [("product + site", study(12, products=4, trials=30), "4 products × 3 sites")]
@@ -53,7 +64,8 @@ def jobs():
         peers = {"sensR": sensr(terms, data)}
         yield Job("glm, triangle", "arrays", size, by_arrays(terms, data), peers)
         formula = f"correct + wrong ~ {terms}"
-        yield Job("glm, triangle", "formula", size, by_formula(formula, data), peers)
+        floor = Floor("patsy, statsmodels' set-up", partial(host_alone, terms, data))
+        yield Job("glm, triangle", "formula", size, by_formula(formula, data), peers, floor=floor)
 
     for protocol, rows, target in [
         ("triangle", 1000, 2),
@@ -76,7 +88,7 @@ def jobs():
             goal = 2 if rows > 200 and "product" not in terms else target
             yield Job("glm, triangle", "formula", size, by_formula(formula, data), peers, goal)
 
-    for products, judges in [(4, 20), (8, 100)]:
+    for products, judges in [(4, 20), (8, 100), (10, 280)]:
         data = study(products * judges, products=products, trials=6)
         data["judge"] = [f"J{n}" for n in np.arange(len(data)) // products]
         ours = by_formula("correct + wrong ~ product + judge", data)
@@ -96,8 +108,17 @@ def results_jobs(data, size):
     fit = tg.glm(formula, data, "triangle").fit()
     # The probit spares R the set-up; these calls do little with the link.
     setup = "m <- glm(cbind(correct, wrong) ~ product + x, binomial('probit'), d)"
-    for feature, ours, call in [
-        ("glm predict", lambda: fit.predict(data), "predict(m, d, type = 'response')"),
-        ("glm simulate, 100", lambda: fit.simulate(100, rng=0), "simulate(m, 100)"),
+
+    def matrix_alone():
+        columns = {"product": pd.Categorical(data["product"]), "x": data["x"].to_numpy()}
+        return patsy.build_design_matrices([fit.model.design.info], columns)
+
+    matrix = Floor("pandas' coding, patsy", matrix_alone)
+    rng, rates = np.random.default_rng(0), fit.mu[:, None]
+    draws = Floor("numpy's binomial", lambda: rng.binomial(10, rates, (len(data), 100)))
+    for feature, ours, call, floor in [
+        ("glm predict", lambda: fit.predict(data), "predict(m, d, type = 'response')", matrix),
+        ("glm simulate, 100", lambda: fit.simulate(100, rng=0), "simulate(m, 100)", draws),
     ]:
-        yield Job(feature, "formula", size, ours, {"R glm": R("stats", call, data, setup)})
+        peers = {"R glm": R("stats", call, data, setup)}
+        yield Job(feature, "formula", size, ours, peers, floor=floor)

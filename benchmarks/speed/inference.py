@@ -3,15 +3,23 @@
 from functools import partial
 
 import numpy as np
+import pandas as pd
 
 import thurstone_glm as tg
 from benchmarks.speed.glm import study
-from benchmarks.timing import Job, R
+from benchmarks.timing import Floor, Job, R
 
 
 def peer(package, call, terms, data):
     setup = f"library(sensR); m <- glm(cbind(correct, wrong) ~ {terms}, sensR::triangle(), d)"
     return {package: R(package, call, data, setup)}
+
+
+def table_alone(call):
+    """The floor of building the DataFrame that `call` returns, from its finished columns."""
+    table = call()
+    columns, labels = {name: table[name].to_numpy() for name in table}, table.index.tolist()
+    return Floor("the DataFrame", lambda: pd.DataFrame(columns, labels))
 
 
 def table_jobs(products, terms):
@@ -37,7 +45,8 @@ def table_jobs(products, terms):
     yield job("pairwise, likelihood", lambda: tg.pairwise(fit, "product"), limit=limit)
     rows = np.eye(len(fit.params))
     call = "estimable(m, diag(length(coef(m))), conf.int = 0.95)"
-    yield job("estimable, Wald", lambda: tg.estimable(fit, rows, **wald), "gmodels", call)
+    ours = partial(tg.estimable, fit, rows, **wald)
+    yield job("estimable, Wald", ours, "gmodels", call, floor=table_alone(ours))
     yield job("estimable, likelihood", lambda: tg.estimable(fit, rows), "MASS", "confint(m)")
     letters = "multcomp::cld(multcomp::glht(m, multcomp::mcp(product = 'Tukey')))"
     ours = lambda: tg.letters(fit, "product")  # noqa: E731
@@ -75,4 +84,5 @@ def jobs():
         smaller = tg.glm("correct + wrong ~ x", data, "triangle").fit()
         peers = peer("stats", "anova(s, m, test = 'LRT')", "product + x", data)
         peers["stats"].setup += "; s <- update(m, . ~ x)"
-        yield Job("anova of two fits", "formula", size, partial(tg.anova, smaller, fit), peers)
+        ours = partial(tg.anova, smaller, fit)
+        yield Job("anova of two fits", "formula", size, ours, peers, floor=table_alone(ours))

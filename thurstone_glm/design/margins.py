@@ -42,11 +42,12 @@ def match_level(level: Any, levels: Sequence[Any], factor: str) -> int:
 def grid(design: Design, by: list[str], at: Mapping[str, Any] | None = None) -> pd.DataFrame:
     """The combinations of the `by` variables that occur, crossed with the values in `at`."""
     at = dict(zip(variable_names(design, list(at or {})), (at or {}).values(), strict=True))
-    seen, table = [name for name in by if name not in at], design.table
-    first = group_rows((table[name] for name in seen), len(table)).first
-    columns = {name: np.asarray(table[name].array[first]) for name in seen}
+    seen = {name: design.series[name] for name in by if name not in at}
+    first = group_rows(seen.values(), len(design.table)).first
+    found = {name: column.array[first] for name, column in seen.items()}
+    columns = {name: np.asarray(values) for name, values in found.items()}
     keys = [
-        pd.Index(design.levels[name]).get_indexer(values) if name in design.levels else values
+        _positions(found[name].tolist(), design.levels[name]) if name in design.levels else values
         for name, values in columns.items()
     ]
     order = np.lexsort(keys[::-1]) if keys else np.zeros(1, dtype=int)
@@ -61,6 +62,11 @@ def grid(design: Design, by: list[str], at: Mapping[str, Any] | None = None) -> 
         order = np.arange(len(order) * len(values))
     ordered = {name: columns[name][order] for name in dict.fromkeys([*by, *at])}
     return pd.DataFrame(ordered, pd.RangeIndex(len(order)))
+
+
+def _positions(values: list[Any], levels: list[Any]) -> Array:
+    position = {level: index for index, level in enumerate(levels)}
+    return np.array([position[value] for value in values])
 
 
 def crossed_grid(
@@ -92,7 +98,7 @@ def marginal_rows(design: Design, cells: pd.DataFrame) -> Array:
     defaults = {
         name: design.levels[name][0]
         if name in design.levels
-        else np.average(design.table[name], weights=design.weights)
+        else np.average(design.series[name], weights=design.weights)
         for name in others
     }
     # A term is averaged over its own factors only, or a few large ones would multiply up.

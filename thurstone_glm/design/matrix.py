@@ -66,7 +66,7 @@ class Design:
         alike = Groups(np.arange(count), np.arange(count))
         self._rowwise = all(terms.is_rowwise(code, self.variables) for code in codes)
         if self._rowwise:
-            alike = group_rows(self._columns.values(), count)
+            alike = group_rows(self.series.values(), count)
         self._examples = alike.first
         if info is not None:
             self.info = info
@@ -79,14 +79,15 @@ class Design:
         self.groups = Groups(same.codes[alike.codes], alike.first[same.first])
 
     @cached_property
-    def _columns(self) -> dict[str, pd.Series]:
+    def series(self) -> dict[str, pd.Series]:
+        """The columns of the table that the formula uses."""
         return {name: self.table[name] for name in self.variables}
 
     @cached_property
     def _sample(self) -> dict[str, pd.Series]:
         if len(self._examples) == len(self.table):
-            return self._columns
-        return {name: column.take(self._examples) for name, column in self._columns.items()}
+            return self.series
+        return {name: column.take(self._examples) for name, column in self.series.items()}
 
     @cached_property
     def info(self) -> patsy.DesignInfo:
@@ -166,7 +167,7 @@ class Design:
 
     def _recoded(self, name: str, column: pd.Series) -> pd.Series | None:
         """A new column with the fitted column's categories, if those hold all of its values."""
-        fitted = self._columns[name].dtype
+        fitted = self.series[name].dtype
         if not isinstance(fitted, pd.CategoricalDtype):
             return None
         if ((codes := fitted.categories.get_indexer(column)) < 0).any():
@@ -176,7 +177,7 @@ class Design:
 
     def _like(self, name: str, column: pd.Series) -> pd.Series:
         """A new column without missing values, in the fitted column's type."""
-        fitted = self._columns[name].dtype
+        fitted = self.series[name].dtype
         if not isinstance(fitted, pd.CategoricalDtype):
             if isinstance(column.dtype, pd.CategoricalDtype):
                 return column.astype(column.dtype.categories.dtype)
@@ -230,7 +231,7 @@ class Design:
             name: _Module(value.__name__) if isinstance(value, ModuleType) else value
             for name, value in self._names.items()
         }
-        rebuilt = ("info", "_columns", "_sample")
+        rebuilt = ("info", "series", "_sample")
         return {key: value for key, value in vars(self).items() if key not in rebuilt} | {
             "_names": names
         }

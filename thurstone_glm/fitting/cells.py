@@ -87,7 +87,7 @@ class CellLikelihood(Likelihood):
     def ramps(self) -> list[Ramps]:
         return Ramps.of(self.predictor)
 
-    def ramp_rivals(self, point: Array, least: float) -> tuple[Array, bool]:
+    def ramp_rivals(self, point: Array, least: float, thorough: bool) -> tuple[Array, bool]:
         """Starts from a scan of ramps that might reach `least`, and whether the scan is whole."""
         return np.empty((0, point.size)), False
 
@@ -171,7 +171,7 @@ class CellLikelihood(Likelihood):
         cells = within_reach(predictor, *at_need, own, curvature, thorough, margin)
         if not cells.size:
             return np.empty((0, point.size))
-        starts, whole = self.ramp_rivals(own, least) if thorough else (own[None][:0], False)
+        starts, whole = self.ramp_rivals(own, least, thorough)
         # A whole scan finds the best ramps, but an interval needs every one that is good enough.
         if margin or not whole:
             more = [floor_rivals(predictor, self.guesses, cells, own, thorough)]

@@ -78,15 +78,15 @@ class Predictor:
         """The chain rule for second derivatives (batch, cells)."""
         if self.basis is None:
             return weights[:, None] * np.eye(self.size)
-        if self._pairs is not None:
-            products = np.ascontiguousarray((self._pairs @ weights.T).T)
+        if self._products is not None:
+            products = np.ascontiguousarray((self._products @ weights.T).T)
             return products.reshape(-1, self.size, self.size)
         if len(weights) > 1 and self.basis.size > _MOST_NUMBERS_IN_A_BATCH:
             return np.concatenate([self.curvature(member) for member in weights[:, None]])
         return (self.basis.T * weights[:, None]) @ self.basis
 
     @cached_property
-    def _pairs(self) -> sparse.csc_array | None:
+    def _products(self) -> sparse.csc_array | None:
         """Each cell's products of two directions, (size², cells), if few of them are not 0."""
         if self.basis is None or self.size < _SPARSE_FROM:
             return None

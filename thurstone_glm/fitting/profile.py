@@ -70,7 +70,7 @@ def peaks(
             part = likelihood.isolate(columns)
             if part is None:
                 break
-            rows = np.take_along_axis(quantity.rows[members], columns[:, None], axis=2)
+            rows = quantity.rows[members[:, None], :, columns].swapaxes(1, 2)
             remaining[members] = False
             points = maximum.point[columns]
             yield members, Peak(part, points, part.evaluate(points).value), Linear(rows)
@@ -84,7 +84,7 @@ def peaks(
 def _alike(involved: Array, bounded: Array) -> Iterator[tuple[Array, Array]]:
     """Members and their columns, in batches that can share their size and their bounds."""
     sizes = involved.sum(axis=1)
-    for size in np.unique(sizes[sizes > 0]):
+    for size in sorted(set(sizes.tolist()) - {0}):
         members = np.flatnonzero(sizes == size)
         columns = np.nonzero(involved[members])[1].reshape(-1, size)
         patterns = bounded[columns]

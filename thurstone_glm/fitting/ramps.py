@@ -64,7 +64,15 @@ class Ramps(NamedTuple):
         """Whether the levels are many, and most of the design, as judges are beside products."""
         return self.levels.max() + 1 >= max(MANY_LEVELS, 2 * self.covariates.shape[1])
 
-    def starts(self, logs: Array, counts: Array, point: Array, least: float, step: float) -> Array:
+    def starts(
+        self,
+        logs: Array,
+        counts: Array,
+        point: Array,
+        least: float,
+        step: float,
+        thorough: bool = True,
+    ) -> Array:
         """The η of ramps that might climb to a log-likelihood of `least`, a row each.
 
         `counts` are (answers, cells) and `logs` their log probabilities at ``step * GRID``. The
@@ -72,7 +80,9 @@ class Ramps(NamedTuple):
         """
         scan = Scan(self.basis @ self.covariates, self.levels, counts, logs)
         own = point @ self.covariates / step
-        found = [scan.sweep(own, least), scan.relevel(own, self.basis @ point / step)]
-        if not self.exhaustive:
+        found = [scan.relevel(own, self.basis @ point / step)]
+        if thorough or self.exhaustive:
+            found.append(scan.sweep(own, least))
+        if thorough and not self.exhaustive:
             found.append(scan.vary(own, least))
         return step * np.vstack(found)

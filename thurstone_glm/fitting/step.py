@@ -72,8 +72,7 @@ def _solve(curvature: Array, gradient: Array, pinned: Array) -> Array:
 def _uncoupled(curvature: Array) -> int:
     """How many of the leading parameters have no curvature in common; never all."""
     coupled = np.tril(curvature.any(axis=0), -1).any(axis=1)
-    coupled[-1] = True
-    return int(coupled.argmax())
+    return int(np.argmax(coupled)) or curvature.shape[1] - 1
 
 
 def _reflected(curvature: Array, gradient: Array, ridge: Array) -> Array:

@@ -1,8 +1,7 @@
 """Likelihood-ratio tests of a model's terms, and between nested fits."""
 
-from collections.abc import Mapping
 from itertools import pairwise
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,7 +15,7 @@ from thurstone_glm.fitting.cells import CellLikelihood
 from thurstone_glm.fitting.maximise import warn_unless
 from thurstone_glm.fitting.predictor import orthonormalise
 from thurstone_glm.fitting.pvalues import ratio_pvalue
-from thurstone_glm.fitting.solution import Part, Solution
+from thurstone_glm.fitting.solution import Solution
 from thurstone_glm.inference.linear import choose_method, frame, joint, wald_test
 from thurstone_glm.inference.solutions import own_results, solution_of
 
@@ -62,7 +61,7 @@ def anova(fit: Any, *larger: Any, method: str | None = None) -> pd.DataFrame:
     fits = sorted(map(own_results, (fit, *larger)), key=lambda one: solution_of(one).size)
     tests = [_compare(*pair) for pair in pairwise(fits)]
     labels = [f"{_name(large)} against {_name(small)}" for small, large in pairwise(fits)]
-    return pd.DataFrame(tests, labels)
+    return frame({name: np.array([test[name] for test in tests]) for name in tests[0]}, labels)
 
 
 def _name(fit: Any) -> str:
@@ -203,33 +202,33 @@ def _sorted(responses: Any) -> Array:
     return responses[np.lexsort(responses.T)]
 
 
-def _parts(fit: Any) -> Mapping[str, Any]:
-    """The fit's formulas, or what stands for one in a model built from arrays."""
+def _matrices(fit: Any) -> dict[str, tuple[Design | Rows, slice | Array]]:
+    """The fit's model matrices, from formulas or from arrays, and where their coefficients lie."""
     rows = getattr(fit.model, "rows", None)
     if fit.solution.parts or not isinstance(rows, Rows):
-        return fit.solution.parts
-    return {"dprime": Part(cast(Design, rows), slice(len(rows.columns)))}
+        return dict(fit.solution.parts)
+    return {"dprime": (rows, slice(len(rows.columns)))}
 
 
 def _added_rows(smaller_fit: Any, larger_fit: Any) -> Array:
     """Rows of the larger model that the smaller one holds at 0, as far as the designs tell."""
-    larger, narrower, wider = larger_fit.solution, _parts(smaller_fit), _parts(larger_fit)
+    larger, narrower, wider = larger_fit.solution, _matrices(smaller_fit), _matrices(larger_fit)
     added = [np.empty((0, len(larger.names)))]
     if not np.array_equal(smaller_fit.solution.responses, larger.responses):
         return added[0]
     for parameter in wider.keys() & narrower.keys():
-        part, small = wider[parameter], narrower[parameter].design
-        codes = part.design.groups.codes, small.groups.codes
+        (large, columns), small = wider[parameter], narrower[parameter][0]
+        codes = large.groups.codes, small.groups.codes
         if len(codes[0]) != len(codes[1]):
             continue
         rows = group_rows(codes, len(codes[0])).first
-        wide, narrow = part.design.cells[codes[0][rows]], small.cells[codes[1][rows]]
+        wide, narrow = large.cells[codes[0][rows]], small.cells[codes[1][rows]]
         basis, inner = (matrix @ orthonormalise(matrix)[0] for matrix in (wide, narrow))
-        if not np.allclose(basis @ (basis.T @ inner), inner, atol=1e-7):
+        if np.abs(basis @ (basis.T @ inner) - inner).max(initial=0) > 1e-6:
             raise ValueError(
                 f"The fits are not nested: {_name(smaller_fit)!r} has a term that "
                 f"{_name(larger_fit)!r} lacks. Compare their AIC instead."
             )
         lost = (basis @ null_space(inner.T @ basis, 1e-8)).T @ wide
-        added.append(part.embed(lost, len(larger.names)))
+        added.append(lost @ np.eye(len(larger.names))[columns])
     return np.vstack(added)

@@ -49,6 +49,8 @@ def _items(contrasts: Any) -> list[tuple[Any, Any]]:
     if isinstance(contrasts, Mapping):
         several = any(map(_is_contrast, contrasts.values()))
         return list(contrasts.items()) if several else [(None, contrasts)]
+    if isinstance(contrasts, np.ndarray) and contrasts.dtype.kind in "biuf":
+        return [(None, contrasts)] if contrasts.size else []
     if isinstance(contrasts, list | tuple | np.ndarray) and all(map(_is_contrast, contrasts)):
         return [(None, item) for item in contrasts]
     return [(None, contrasts)]
@@ -63,10 +65,11 @@ def _read(label: Any, item: Any, names: Sequence[Any], kind: str) -> Weights:
         rows, nulls = _from_text(item, names, kind)
     else:
         named = isinstance(item, Mapping | pd.Series)
-        row = _by_name(item, names, kind) if named else _by_position(item, names, kind)
-        rows, nulls = row[None], np.zeros(1)
-    if not np.isfinite(rows).all() or not rows.any(axis=1).all():
-        raise ValueError(f"A contrast needs finite weights that are not all 0, not {item!r}.")
+        rows = _by_name(item, names, kind)[None] if named else _by_position(item, names, kind)
+        nulls = np.zeros(len(rows))
+    if not (fine := np.isfinite(rows).all(axis=1) & rows.any(axis=1)).all():
+        shown = item if len(rows) == 1 else rows[fine.argmin()].tolist()
+        raise ValueError(f"A contrast needs finite weights that are not all 0, not {shown!r}.")
     labelled = label is not None and len(rows) == 1
     return Weights([label] if labelled else [describe(row, names) for row in rows], rows, nulls)
 
@@ -101,13 +104,13 @@ def _by_name(weights: Any, names: Sequence[Any], kind: str) -> Array:
 
 
 def _by_position(weights: Any, names: Sequence[Any], kind: str) -> Array:
-    row = np.atleast_1d(_numbers(weights))
-    if row.shape != (len(names),):
+    rows = np.atleast_2d(_numbers(weights))
+    if rows.shape[1:] != (len(names),):
         raise ValueError(
-            f"A contrast has {row.size} weights, but needs {len(names)}, one for each {kind} in "
-            f"this order: {listing(names)}."
+            f"A contrast has {rows[0].size} weights, but needs {len(names)}, one for each {kind} "
+            f"in this order: {listing(names)}."
         )
-    return row
+    return rows
 
 
 def _numbers(weights: Any) -> Array:
@@ -124,10 +127,12 @@ def level_text(level: Any) -> str:
 
 def describe(row: Array, names: Sequence[Any]) -> str:
     """A contrast written out, its positive terms first: ``B - 0.5*A - 0.5*C``."""
+    used = row.nonzero()[0]
+    weights = sorted(zip(used.tolist(), row[used].tolist(), strict=True), key=lambda w: w[1] < 0)
     terms = [
-        (" - " if row[index] < 0 else " + ")
-        + ("" if abs(row[index]) == 1 else f"{abs(row[index]):.4g}*")
+        (" - " if weight < 0 else " + ")
+        + ("" if abs(weight) == 1 else f"{abs(weight):.4g}*")
         + level_text(names[index])
-        for index in (*np.flatnonzero(row > 0), *np.flatnonzero(row < 0))
+        for index, weight in weights
     ]
     return "".join(terms).removeprefix(" + ").strip()

@@ -90,19 +90,23 @@ class BinomialLikelihood(CellLikelihood):
         worth = best - at_chance
         return (worth > 1e-12) & (worth < best.sum() - value + 0.1)
 
-    def ramp_rivals(self, point: Array, least: float) -> tuple[Array, bool]:
+    def ramp_rivals(self, point: Array, least: float, thorough: bool) -> tuple[Array, bool]:
         predictor, counts = self.predictor, np.array([self.correct, self.wrong])
         scans, few_trials = self.ramps, counts.sum(axis=0).mean() < FEW_TRIALS
         if self.correct.size <= _SMALL_TABLE and not few_trials:
             # The other rivals cover a small table of factors, for which a scan is slow.
-            scans = [scan for scan in scans if scan.exhaustive or not scan.levels.any()]
+            scans = [s for s in scans if thorough and (s.exhaustive or not s.levels.any())]
         if not scans:
-            return super().ramp_rivals(point, least)
+            return super().ramp_rivals(point, least, thorough)
         # Barely above chance, the maxima are too slight for the usual steps.
         steps = [1 / 8] if least > self._cell_maxima[0].sum() + 0.1 else [1 / 8, 1 / 64]
         grids = [(self.link.log_probabilities(step * GRID, 0)[0], step) for step in steps]
         etas = np.vstack(
-            [scan.starts(logs, counts, point, least, s) for scan in scans for logs, s in grids]
+            [
+                scan.starts(logs, counts, point, least, s, thorough)
+                for scan in scans
+                for logs, s in grids
+            ]
         )
         whole = scans[0].exhaustive and few_trials
         whole |= scans[0].mostly_levels and self.correct.size > FEW_CELLS

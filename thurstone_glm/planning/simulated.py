@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from thurstone_glm._checks import check_integer, check_probability
-from thurstone_glm._types import Seed
+from thurstone_glm._types import Array, Seed
 from thurstone_glm.fitting.parallel import map_seeded
 from thurstone_glm.inference.estimable import estimable, over_parameters
 from thurstone_glm.inference.solutions import simulator_of, solution_of
@@ -65,12 +65,13 @@ def simulate_power(
     if not callable(study):  # the design is the same every time
         where = map(options.get, ("factor", "at", "parameter"))
         contrasts = over_parameters(solution_of(study), contrasts, *where)
-    pvalues = partial(_pvalues, contrasts, options | {"conf_int": None})
+    options |= {"conf_int": None}
+    pvalues = partial(_pvalues, contrasts, options)
     if callable(study):
         example, work = study(np.random.default_rng(0)), partial(_run_each, study, pvalues)
     else:
         example, work = study, partial(refit_simulated, simulator_of(study), pvalues)
-    labels = pvalues(example).index
+    labels = estimable(example, contrasts, **options).index
     results = map_seeded(work, n_sims, rng=rng, n_jobs=n_jobs, progress=progress)
     found = np.reshape([result for result in results if result is not None], (-1, len(labels)))
     power = (found <= alpha).sum(axis=0) / n_sims
@@ -78,8 +79,8 @@ def simulate_power(
     return pd.DataFrame({"power": power, "se": error, "failed": n_sims - len(found)}, labels)
 
 
-def _pvalues(contrasts: Any, options: dict[str, Any], fit: Any) -> pd.Series:
-    return estimable(fit, contrasts, **options)["pvalue"]
+def _pvalues(contrasts: Any, options: dict[str, Any], fit: Any) -> Array:
+    return estimable(fit, contrasts, **options)["pvalue"].to_numpy()
 
 
 def _run_each(
