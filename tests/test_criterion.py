@@ -479,6 +479,22 @@ def test_counts_indexed_by_the_usual_words_may_have_any_order():
     assert tg.dod(pairs.iloc[0], pairs.iloc[1]).dprime == tg.samediff(33, 27, 11, 49).dprime
 
 
+def test_a_row_without_its_criterion_is_not_predicted(ratings):
+    fit = tg.dod("rating ~ product", ratings, criteria="day").fit()
+    found = fit.predict({"product": ["A", "A"], "day": ["Tue", None]})
+    assert found.isna().sum(axis=1).tolist() == [0, 4]
+    with pytest.raises(ValueError, match="'Wed'"):
+        fit.predict({"product": ["A", "A"], "day": [None, "Wed"]})
+
+
+@pytest.mark.parametrize("protocol", [tg.anota, tg.dod])
+def test_a_level_that_only_the_reference_has_gets_no_coefficient(ratings, protocol):
+    table = ratings.assign(day=ratings["day"].where(ratings.index > 50, "Sun"))
+    table = table[(table["day"] != "Sun") | (table["product"] == "same")]
+    fit = protocol("rating ~ product + day", table, reference="same", criteria="day").fit()
+    assert not fit.params.index.str.contains("Mon").any()
+
+
 def test_the_summary_has_each_condition(ratings):
     fit = tg.dod("rating ~ product", ratings).fit()
     table = fit.summary().tables["d′, with 95% likelihood intervals"]

@@ -4,10 +4,13 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
+from scipy.special import digamma, gammaln, owens_t, zeta
 
 import thurstone_glm as tg
 from benchmarks.speed.links import senspy_call
-from benchmarks.timing import Job, R
+from benchmarks.timing import Floor, Job, R
+
+CURVATURE = np.eye(2)
 
 
 def panel(judges, replicates):
@@ -35,14 +38,28 @@ def peers(table, corrected):
     }
 
 
+def least(table, formula):
+    """A tally, and three evaluations: two for Newton's method and one for the standard errors."""
+    correct, shapes = table["correct"].to_numpy(), np.linspace(1, 9, 3 * table["correct"].nunique())
+
+    def call():
+        np.bincount(table["correct"] if formula else correct)
+        for _ in range(3):
+            owens_t(0.6, 1.7), gammaln(shapes), digamma(shapes), zeta(2, shapes)
+            step = np.linalg.solve(CURVATURE, shapes[:2])
+        return pd.Series(step)
+
+    return Floor("bincount, and gamma functions and solve for 3 steps", call)
+
+
 def jobs():
     for judges, corrected in [(15, True), (100, True), (100, False), (1000, True)]:
         table, size = panel(judges, 10), f"{judges} judges × 10"
         name, others = f"betabin, {'corrected' if corrected else 'plain'}", peers(table, corrected)
         ours = partial(from_arrays, table["correct"].to_numpy(), 10, corrected)
-        yield Job(name, "arrays", size, ours, others, 3)
+        yield Job(name, "arrays", size, ours, others, 3, floor=least(table, formula=False))
         ours = partial(from_formula, "correct ~ 1", table, corrected, total="n")
-        yield Job(name, "formula", size, ours, others, 3)
+        yield Job(name, "formula", size, ours, others, 3, floor=least(table, formula=True))
 
     table = panel(100, 10)
     fit = tg.betabin("correct ~ product", table, "triangle", total="n").fit()

@@ -5,11 +5,14 @@ from operator import attrgetter
 
 import numpy as np
 import pandas as pd
+import patsy
 from scipy.special import ndtr, ndtri
 
 import thurstone_glm as tg
 from benchmarks.speed.links import senspy_call
 from benchmarks.timing import Floor, Job, Python, R
+
+ENVIRONMENT = patsy.EvalEnvironment([{}])
 
 
 def vector(values):
@@ -119,6 +122,26 @@ def comparisons():
             )
 
 
+def least_for_ratings(table, terms):
+    """patsy's model matrix of the distinct rows, and four Newton steps' densities and solves."""
+    termlist = patsy.ModelDesc.from_formula(terms).rhs_termlist
+    distinct = table.drop_duplicates(terms.split(" + "))
+    columns = {"product": pd.Categorical(distinct["product"]), "x": distinct["x"].to_numpy()}
+    answers = len(table.drop_duplicates([*terms.split(" + "), "rating"]))
+    edges, jacobian = np.linspace(-2, 2, 2 * answers), np.random.default_rng(0).random((answers, 8))
+
+    def call():
+        pd.factorize(table["product"]), pd.factorize(table["rating"])
+        infos = patsy.design_matrix_builders([termlist], lambda: iter([columns]), ENVIRONMENT)
+        patsy.build_design_matrices(infos, columns)
+        for _ in range(4):
+            ndtr(edges), np.exp(edges)
+            step = np.linalg.solve(jacobian.T @ jacobian, jacobian[0])
+        return pd.Series(step)
+
+    return Floor("factorize, patsy, and ndtr and solve for 4 steps", call)
+
+
 def regressions():
     rng = np.random.default_rng(0)
     for rows in (200, 2000, 20_000):
@@ -136,6 +159,7 @@ def regressions():
                 f"{rows:,} trials",
                 lambda t=table, f=terms: tg.anota(f"rating ~ {f}", t).fit().bse,
                 {"ordinal": clm},
+                floor=least_for_ratings(table, terms),
             )
         if rows == 2000:
             yield from other_regressions(table, percepts)

@@ -82,7 +82,9 @@ class Criteria(NamedTuple):
         centred = np.asfortranarray(matrix - centres.take(self.sets, axis=0))
         centred[np.abs(centred) <= 1e-12 * np.abs(centres).max(axis=0)] = 0
         to_params, unseen = orthonormalise(centred * np.sqrt(weights / weights.sum())[:, None])
-        if not np.allclose(centred @ unseen, 0, atol=1e-7 * np.abs(unseen).max(initial=0)):
+        if unseen.size and not np.allclose(
+            centred @ unseen, 0, atol=1e-7 * np.abs(unseen).max(initial=0)
+        ):
             raise ValueError(
                 f"The reference was not served under all conditions of {design.formula!r}, so "
                 "their bias cannot be told from their d′. Pass criteria=[] to assume no bias."
@@ -107,7 +109,7 @@ class Criteria(NamedTuple):
         return label_rows(pd.DataFrame(columns)) if columns else None
 
     def of_new(self, table: pd.DataFrame) -> "Criteria":
-        """The thresholds of other rows."""
+        """The thresholds of other rows; the set is −1 where a criterion is missing."""
         new = Criteria.shared(len(table))
         if (levels := self.levels) is not None:
             table = with_spellings(table, list(levels))
@@ -115,9 +117,9 @@ class Criteria(NamedTuple):
                 raise ValueError(f"The new data have no column {lacking[0]!r}, a criterion.")
             known, given = (pd.MultiIndex.from_frame(t[levels.columns]) for t in (levels, table))
             new = new._replace(sets=known.get_indexer(given))
-            if (new.sets < 0).any():
-                strange = ", ".join(map(str, given[new.sets.argmin()]))
-                raise unknown("criteria", strange, label_rows(levels))
+            strange = given[(new.sets < 0) & table[levels.columns].notna().all(axis=1).to_numpy()]
+            if len(strange):
+                raise unknown("criteria", ", ".join(map(str, strange[0])), label_rows(levels))
         if self.shift is not None:
             new = new._replace(
                 shifts=self.shift.working(self.shift.design.transform(table), new.sets)
@@ -129,24 +131,22 @@ def shifting_terms(
     formula: str, table: pd.DataFrame, marker: str, levels: list[object]
 ) -> list[tuple[str, ...]]:
     """The formula's terms, less the marker, under which the reference was served as well."""
-    anchors = among(table[marker], levels)
-
-    def served(code: str) -> bool:
-        for name in terms.columns_in(code, table.columns):
-            column = table[name]
-            codes, values = pd.factorize(column)
-            own, others = (
-                np.bincount(codes[rows] + 1, minlength=len(values) + 1)[1:] > 0
-                for rows in (anchors, ~anchors)
-            )
-            covariate = column.dtype.kind in "iuf" and not code.startswith("C(")
-            if own.sum() < 2 or not (covariate or (others <= own).all()):
-                return False
-        return True
-
     rhs = terms.parse(formula).rhs_termlist
     codes = [c for c in terms.factor_codes(rhs) if marker not in terms.columns_in(c, table.columns)]
-    usable = {code: served(code) for code in codes}
+    if not codes:
+        return []
+    anchors = among(table[marker], levels)
+
+    def served(name: str, code: str) -> bool:
+        column = table[name]
+        if column.dtype.kind in "iuf" and not code.startswith("C("):
+            own = column.to_numpy(float, na_value=np.nan)[anchors]
+            return np.fmin.reduce(own) < np.fmax.reduce(own)
+        numbered = pd.factorize(column)[0]
+        own, others = (set(np.unique(numbered[rows])) - {-1} for rows in (anchors, ~anchors))
+        return len(own) > 1 and others <= own
+
+    usable = {c: all(served(name, c) for name in terms.columns_in(c, table.columns)) for c in codes}
     rests = (tuple(f.code for f in term.factors if f.code in usable) for term in rhs)
     found = {frozenset(rest): rest for rest in rests if rest and all(map(usable.get, rest))}
     return list(found.values())

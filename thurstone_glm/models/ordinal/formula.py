@@ -9,12 +9,12 @@ from pandas.api.types import is_list_like
 
 from thurstone_glm._types import Array
 from thurstone_glm.design import terms
-from thurstone_glm.design.columns import as_frame, encode, with_spellings
+from thurstone_glm.design.columns import as_frame, with_spellings
 from thurstone_glm.design.study import Study
 from thurstone_glm.models.ordinal.answers import answer_counts
 from thurstone_glm.models.ordinal.criteria import Criteria, shifting_terms
 from thurstone_glm.models.ordinal.model import OrdinalModel
-from thurstone_glm.models.ordinal.reference import among, as_list, design_of, find_reference
+from thurstone_glm.models.ordinal.reference import Others, among, as_list, design_of, find_reference
 from thurstone_glm.models.ordinal.rules import A_NOT_A, SAME_DIFFERENT, Rule
 from thurstone_glm.models.ordinal.samples import REFERENCE
 
@@ -47,18 +47,15 @@ def from_formula(
     asked += list(reference) if isinstance(reference, Mapping) else []
     table = with_spellings(as_frame(data), asked + by)
     wide = rule == SAME_DIFFERENT and len(left) == 4 and reference is None
-    marks, shifting = None, []
+    variables, marks, shifting = _columns(right, table), None, []
     if not (rule.mirrored or wide):
-        marks = find_reference(
-            rule, reference, table, _columns(right, table), _columns(left, table)
-        )
-        table = table.copy(deep=False)
-        table[marks[0]] = encode(table[marks[0]])[0].array
+        marks = find_reference(rule, reference, table, variables, _columns(left, table))
         if rule == A_NOT_A and (criteria is None or by):
             shifting = shifting_terms(formula, table, *marks)
 
     # What every row needs, be it the reference or not.
-    common = f"{' + '.join(left)} ~ {' + '.join(['1', *(c for term in shifting for c in term)])}"
+    needed = right if rule.mirrored else [code for term in shifting for code in term]
+    common = f"{' + '.join(left)} ~ {' + '.join(['1', *needed])}"
     study = Study.of(table, [common], names, columns=[*by, *(marks[:1] if marks else ())])
     response = study.response(formula)
     if categories is None and len(left) == 1 and response[0].name in table:
@@ -74,19 +71,23 @@ def from_formula(
     tested = ~among(marker, marks[1]) if marks else np.ones(len(counts), dtype=bool)
     if not tested.any():
         raise ValueError("Every row is the reference, so there is no d′ to estimate.")
-    rows = table.take(np.flatnonzero(study.kept)[tested])
-    others = Study.of(rows, [" + ".join(["1", *right])], names)
-    if len(others.dropped):
-        study, stay = _without_dropped(study, others, tested)
-        counts, tested = counts[stay], tested[stay]
-        marker = study.frame[marks[0]] if marks else None
+    frame, rows = study.frame, np.flatnonzero(tested)
+    if not set(variables) <= set(frame.columns):
+        served = table.take(np.flatnonzero(study.kept)[tested])
+        others = Study.of(served, [" + ".join(["1", *right])], names)
+        frame, rows = others.frame, np.arange(len(others.frame))
+        if len(others.dropped):
+            study, stay = _without_dropped(study, others, tested)
+            counts, tested = counts[stay], tested[stay]
+            marker = study.frame[marks[0]] if marks else None
 
     trials, thresholds = np.einsum("rc->r", counts), Criteria.by(study.frame, by)
     if not rule.mirrored:
         thresholds.check(counts[:, :2].sum(axis=1) > 0 if wide else ~tested)
     if shifting:
         thresholds = thresholds.shifted(study, shifting, trials * ~tested)
-    design = design_of(formula, others, trials[tested], marker, tested, shifting)
+    described = Others(frame, rows, variables, names)
+    design = design_of(formula, described, trials[tested], marker, tested, shifting)
     cells, labels = np.full(len(counts), REFERENCE), study.frame.index
     cells[tested] = design.groups.codes[: tested.sum()]
     if wide:

@@ -23,11 +23,19 @@ def steps_at_origin(rule: Rule, counts: Array) -> Array:
 
 def first_steps(rule: Rule, samples: Samples) -> Array:
     """The reference's steps, (..., sets, steps)."""
-    steps = steps_at_origin(rule, samples.pooled((samples.cells == REFERENCE) | rule.mirrored))
-    if steps.shape[-1] > 1:
+    reference = samples.pooled((samples.cells == REFERENCE) | rule.mirrored)
+    steps = steps_at_origin(rule, reference)
+    if steps.shape[-1] == 1:
+        return steps
+    tested = samples.pooled(samples.cells != REFERENCE)
+    if rule.folded:
         # Ratings that the reference seldom got leave steps too wide, and Newton overshoots.
-        overall = steps_at_origin(rule, samples.pooled(True))
+        overall = steps_at_origin(rule, reference + tested)
         steps[..., 1:] = np.minimum(steps, 1.2 * overall)[..., 1:]
+    else:
+        # A shift leaves the steps as they are, so the other samples tell them too.
+        share = ((tested + 1e-9) / (tested + reference + 2e-9))[..., 1:-1]
+        steps[..., 1:] += share * (steps_at_origin(rule, tested) - steps)[..., 1:]
     return steps
 
 

@@ -184,8 +184,10 @@ class OrdinalLikelihood(CellLikelihood):
             starts[:, self.predictor.size :] = steps.reshape(len(starts), -1)
         return starts
 
-    def ramp_rivals(self, point: Array, least: float) -> tuple[Array, bool]:
+    def ramp_rivals(self, point: Array, least: float, thorough: bool) -> tuple[Array, bool]:
         """Also a level start, and cliffs up to the cells that have only the highest answer."""
+        if not thorough:
+            return super().ramp_rivals(point, least, thorough)
         predictor, tested = self.predictor, self.samples.by_cell(self.samples.counts.T)
         scans, level = self.ramps, np.full((1, tested.shape[1]), _WELL_OFF_THE_FLOOR)
         etas = np.vstack([level, *(self._scan(scan, tested, point, least) for scan in scans)])

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,10 +11,28 @@ from pandas.api.types import is_list_like
 from thurstone_glm._checks import unknown
 from thurstone_glm._types import Array
 from thurstone_glm.design import terms
+from thurstone_glm.design.columns import plain
 from thurstone_glm.design.matrix import Design
 from thurstone_glm.design.response import answer_word
-from thurstone_glm.design.study import Study
 from thurstone_glm.models.ordinal.rules import Rule
+
+
+class Others(NamedTuple):
+    """The `rows` of a frame that are not the reference, and the columns that describe their d′."""
+
+    frame: pd.DataFrame
+    rows: Array
+    variables: list[str]
+    names: Mapping[str, Any]  # the formula's functions and constants
+
+    def table(self, copies: int, replaced: Mapping[str, Any]) -> pd.DataFrame:
+        """These rows, without the levels that they lack, and with some columns replaced."""
+        rows = np.concatenate([self.rows] * copies)
+        columns = {
+            name: replaced[name] if name in replaced else plain(self.frame[name].take(rows)).array
+            for name in self.variables
+        }
+        return pd.DataFrame(columns, self.frame.index.take(rows), copy=False)
 
 
 class DesignFromReference(Design):
@@ -29,23 +47,22 @@ class DesignFromReference(Design):
     def __init__(
         self,
         formula: str,
-        others: Study,
+        others: Others,
         weights: Array,
         marker: pd.Series,
         tested: Array,
         shifting: list[tuple[str, ...]],
     ) -> None:
         anchors = np.flatnonzero(~tested)
-        codes, levels = marker.array.take(anchors).factorize()
-        anchors = anchors[np.unique(codes, return_index=True)[1]]
-        self._marker, self._reference = str(marker.name), levels.tolist()
+        categorical = isinstance(marker.dtype, pd.CategoricalDtype)
+        codes = marker.array.codes if categorical else marker.to_numpy()
+        anchors = anchors[np.sort(np.unique(codes[anchors], return_index=True)[1])]
+        self._marker, self._reference = str(marker.name), [marker.array[row] for row in anchors]
         self._shifting, self._origin = set(map(frozenset, shifting)), np.empty(0)
-        rows = np.tile(np.arange(len(weights)), 1 + len(anchors))
-        columns = {name: column.array.take(rows) for name, column in others.frame.items()}
         marked = np.append(np.flatnonzero(tested), anchors.repeat(len(weights)))
-        columns[self._marker] = marker.array.take(marked)
-        frame = pd.DataFrame(columns, others.frame.index.take(rows), copy=False)
-        super().__init__(formula, frame, others.names, weights[rows] * tested[marked])
+        frame = others.table(1 + len(anchors), {self._marker: marker.array.take(marked)})
+        weights = np.append(weights, np.zeros(len(anchors) * len(weights)))
+        super().__init__(formula, frame, others.names, weights)
 
     @cached_property
     def _roles(self) -> Array:
@@ -90,7 +107,7 @@ def among(column: pd.Series, levels: list[Any]) -> Array:
 
 def design_of(
     formula: str,
-    others: Study,
+    others: Others,
     weights: Array,
     marker: pd.Series | None,
     tested: Array,
@@ -100,12 +117,12 @@ def design_of(
 
     `marker` is the column that marks the reference, in all rows; `others` are those `tested`.
     """
-    if marker is not None and marker.name in others.frame:
+    if marker is not None and marker.name in others.variables:
         codes = terms.factor_codes(terms.parse(formula).rhs_termlist)
-        uses = [code for code in codes if marker.name in terms.columns_in(code, others.frame)]
+        uses = [code for code in codes if marker.name in terms.columns_in(code, others.variables)]
         if uses and all(marker.dtype.kind not in "iuf" or code.startswith("C(") for code in uses):
             return DesignFromReference(formula, others, weights, marker, tested, shifting)
-    return others.design(formula, weights)
+    return Design(formula, others.table(1, {}), others.names, weights)
 
 
 def find_reference(
@@ -130,16 +147,15 @@ def find_reference(
 
     usual = {"same"} if rule.folded else {"ref", "reference"}
     words = usual if reference is None else set(map(answer_word, as_list(reference)))
-    texts = [name for name, kind in table.dtypes.items() if kind.kind == "O"]
     # Reading a covariate's many values as words is slow, and needless in a search for text.
     numeric = all(word.lstrip("-")[:1].isdigit() or word in ("true", "false") for word in words)
-    variables = [name for name in variables if numeric or name in texts]
-    for columns in (variables, [name for name in texts if name not in response]):
-        matches = {
-            name: [level for level in table[name].unique() if answer_word(level) in words]
-            for name in columns
-        }
-        found = [(name, levels) for name, levels in matches.items() if levels]
+    for in_formula in (True, False):
+        found = []
+        for name in variables if in_formula else table.columns.difference(response, sort=False):
+            column = table[name]
+            if column.ndim == 1 and (column.dtype.kind == "O" or (numeric and in_formula)):
+                levels = [level for level in column.unique() if answer_word(level) in words]
+                found += [(name, levels)] * bool(levels)
         if len(found) == 1:
             if reference is not None and (lacking := words - set(map(answer_word, found[0][1]))):
                 raise unknown(

@@ -99,6 +99,7 @@ class OrdinalResults(CellResults[OrdinalLikelihood]):
         likelihood, extras = self._likelihood, self.solution.maximum.point[size:]
         cuts = (likelihood.to_cuts[:, 1:-1] @ extras)[criteria.sets]
         cuts -= (criteria.shifts @ extras[likelihood.shift_columns])[:, None]
+        cuts[criteria.sets < 0] = np.nan
         dprimes = np.where(tested, np.maximum(eta, 0) if rule.folded else eta, 0)
         return rule.probabilities(dprimes, cuts, np.where(tested, self.scale, 1))
 
