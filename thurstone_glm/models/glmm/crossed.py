@@ -18,8 +18,8 @@ from thurstone_glm.models.glmm.panel import Panel
 from thurstone_glm.models.glmm.sparse import Layout
 
 MOST_DRAWN = 32  # effects
-_DRAWS_AN_EFFECT, _MOST_DRAWS = 8, 1024
-_ERROR = 1.5e-3  # in log-likelihood, that the number of draws aims at
+_DRAWS_AN_EFFECT = 8
+_DRAWS_IF_UNEVEN = 1024  # if half of them are effective, or fewer
 _MOST_REFITS = 10
 _GOOD = 0.7  # an efficiency, or the share of it that a guide must keep
 _LUCKY = 0.06  # a sum of squared weights
@@ -43,7 +43,6 @@ class _Guide(NamedTuple):
 class _Sample(NamedTuple):
     figures: tuple[float, Array, Array]
     efficiency: float  # the effective share of the draws
-    error: float  # roughly, in the value
     evidence: tuple[Array, ...]  # from which `_regress` fits a better guide
 
 
@@ -77,30 +76,34 @@ class Crossed(Grid):
 
     def at(self, point: Array) -> tuple[float, Array, Array]:
         if self._efficiency:
-            sample = self._sample(point, self._guide, self._draws)
-            if sample.efficiency > _GOOD * self._efficiency:
-                return sample.figures
+            figures, efficiency, _ = self._sample(point, self._guide, self._draws)
+            if efficiency > _GOOD * self._efficiency:
+                self.noise += self._roughness(efficiency)
+                return figures
         guide = self._refit(point, min(self._draws, 4 * self._fewest))
-        sample = self._sample(point, guide, self._draws)
-        self.noise += 2 * sample.error / sample.efficiency
+        figures, efficiency, _ = self._sample(point, guide, self._draws)
+        self.noise += self._roughness(_GOOD * min(efficiency, self._efficiency or 1))
         if not self._centred:
-            self._guide, self._efficiency = guide, sample.efficiency
-        return sample.figures
+            self._guide, self._efficiency = guide, efficiency
+        return figures
 
     def centre(self, point: Array) -> None:
         """Fit the guide to this point, and keep it, so that no value depends on earlier ones."""
-        self._centred = True
-        self._guide = self._refit(point, self._draws)
-        sample = self._sample(point, self._guide, self._draws)
+        self._guide, self._centred = self._refit(point, self._draws), True
+        figures, efficiency, _ = self._sample(point, self._guide, self._draws)
         affordable = self._fewest / self.strain(point)
-        wanted = max(self._draws * sample.error / _ERROR, min(affordable / 25, 4 * self._fewest))
-        wanted = max(self._fewest, min(wanted, affordable, _MOST_DRAWS))
+        wanted = max(_DRAWS_IF_UNEVEN * np.sqrt(1 / efficiency - 1), min(affordable / 25, 128))
+        wanted = max(self._fewest, min(wanted, affordable, _DRAWS_IF_UNEVEN))
         if not self._draws <= wanted < 2 * self._draws:
             self._draws = 2 ** int(np.log2(wanted))
             self._guide = self._refit(point, self._draws)
-            sample = self._sample(point, self._guide, self._draws)
-        self.resolution = max(RESOLUTION, sample.error * (1 - sample.efficiency) ** 3)
-        self._efficiency, self._latest = sample.efficiency, (point.copy(), sample.figures)
+            figures, efficiency, _ = self._sample(point, self._guide, self._draws)
+        self._efficiency, self._latest = efficiency, (point.copy(), figures)
+        self.resolution = max(RESOLUTION, self._roughness(efficiency) / 10)
+
+    def _roughness(self, efficiency: float) -> float:
+        """How far the values from two guides of this efficiency may differ."""
+        return min(2 * (1 / efficiency - 1) ** 1.5 / self._draws**0.75, 0.3)
 
     def _refit(self, point: Array, draws: int) -> _Guide:
         """Fit guides to their own draws in turn, while that makes the weights more even."""
@@ -108,7 +111,7 @@ class Crossed(Grid):
         point[own] = np.copysign(np.maximum(np.abs(point[own]), _LEAST_SD), point[own])
         last, guide = 0.0, self._guide
         for _ in range(_MOST_REFITS):
-            _, efficiency, _, evidence = self._sample(point, guide, draws, order=1)
+            _, efficiency, evidence = self._sample(point, guide, draws, order=1)
             guide = _regress(point, *evidence)
             if efficiency > _GOOD or _GOOD / 4 < efficiency < 1.2 * last:
                 break
@@ -147,16 +150,13 @@ class Crossed(Grid):
         hessian += mixed + mixed.T - np.einsum("pij,qji->pq", turns, turns)
         hessian -= np.einsum("pni,qni->pq", du * weights[:, None], du)
 
-        unevenness = abs(draws * weights @ weights - 1)
+        value = total - np.log(draws)
+        if (luck := weights @ weights - _LUCKY) > 0:
+            # A value that rests on a few draws is marked down, or the maximiser would seek it.
+            value, gradient = value - 2 * luck, gradient - 4 * weights**2 @ gradients
         by_parameters = found.gradients - np.einsum("ni,pni->np", by_v, dv)
-        # A value that rests on a few lucky draws is marked down, or the maximiser would seek it.
-        total -= np.log(draws) + 2 * max(weights @ weights - _LUCKY, 0)
-        return _Sample(
-            (total, gradient, -hessian),
-            1 / (1 + unevenness),
-            np.sqrt(unevenness) / draws**0.75,
-            (roots[0], logs, v, by_v, by_parameters),
-        )
+        evidence = roots[0], logs, v, by_v, by_parameters
+        return _Sample((value, gradient, -hessian), 1 / max(draws * weights @ weights, 1), evidence)
 
 
 def _regress(

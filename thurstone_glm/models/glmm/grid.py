@@ -16,7 +16,7 @@ from thurstone_glm.models.binomial import has_kink
 from thurstone_glm.models.glmm.marginal import MarginalLikelihood
 from thurstone_glm.models.glmm.nodes import Nodes, count_nodes, even_nodes
 from thurstone_glm.models.glmm.panel import Panel
-from thurstone_glm.models.glmm.rows import ROW_ERROR, shape_of
+from thurstone_glm.models.glmm.rows import shape_of
 from thurstone_glm.models.glmm.sparse import Layout, Precision
 
 GRID_ERROR = 5e-4  # in log-likelihood; several times more where the floor has a sharp kink
@@ -114,7 +114,6 @@ class Grid(MarginalLikelihood):
         self.noise = (
             GRID_ERROR * np.clip(needed / count, 1, 10) ** 2 * (1 + 3 * has_kink(panel.link))
         )
-        self.noise += ROW_ERROR * (panel.correct.sum() + panel.wrong.sum())
         return found
 
     def _add(

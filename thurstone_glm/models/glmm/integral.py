@@ -125,33 +125,51 @@ class Posterior:
         The derivative of η in the parameters is `level` + t·`slope`. Both are shaped
         (integrals, rows, parameters), but `slope` covers only the last few parameters.
         """
-        means = self.total(self.terms[1] @ np.stack([self.weight, self.weight * self.t], axis=2))
+        means = self._moments(self.terms[1], 2)
         gradients = np.einsum("ir,irp->ip", means[:, :, 0], level)
         gradients[:, -slope.shape[2] :] += np.einsum("ir,irp->ip", means[:, :, 1], slope)
         return gradients
 
-    def hessian(self, level: Array, slope: Array, gradients: Array, weights: Array) -> Array:
-        """The sum of the log integrals' Hessians times `weights`."""
-        size, last = level.shape[2], slice(-slope.shape[2], None)
-        first = self.terms[1].transpose(0, 2, 1)
+    def derivatives(self, level: Array, slope: Array, weights: Array) -> tuple[Array, Array]:
+        """The sums of the log integrals' gradients and Hessians, times `weights`, for one sd.
+
+        A sharp group's terms at a fixed t are huge and nearly cancel. So t moves with the
+        parameters, by shift + stretch·t, to stay with the peak.
+        """
+        loading, slope = self.integrands.loading, slope[:, :, 0]
+        bends = self._moments(self.terms[2], 3)
+        if shape_of(self.integrands.link).jump.any():
+            bends += self._kink_moments()
+        pulls = np.minimum(bends[:, :, 0], 0) * loading
+        pulls /= 1 - (pulls * loading).sum(axis=1, keepdims=True)
+        shift, stretch = np.einsum("ir,irp->ip", pulls, level), (pulls * slope).sum(axis=1)
+        by_loading = np.einsum("irk,ir->ik", self._moments(self.terms[1], 2), slope)
+        # The prior is one more row, whose η is t itself.
+        level = np.hstack([level + loading[:, :, None] * shift[:, None], shift[:, None]])
+        slope = np.column_stack([slope + loading * stretch[:, None], stretch])
+        first = np.hstack([self.terms[1], -self.t[:, None]]).transpose(0, 2, 1)
+        prior = self._moments(-np.ones_like(self.t[:, None]), 3)
+        bends = np.hstack([bends, prior]) * weights[:, None, None]
+
         scores = first @ level[self.owner]
-        scores[:, :, last] += first @ slope[self.owner] * self.t[:, :, None]
+        scores[:, :, -1] += (first @ slope[self.owner, :, None])[:, :, 0] * self.t
+        gradients = self.total(np.einsum("pn,pnk->pk", self.weight, scores))
         scores -= gradients[self.owner, None, :]
         scores *= np.sqrt(self.weight * weights[self.owner, None])[:, :, None]
-        hessian = scores.reshape(-1, size).T @ scores.reshape(-1, size)
+        gradients[:, -1] += stretch
+        scores, level = scores.reshape(-1, level.shape[2]), level.reshape(-1, level.shape[2])
+        hessian = scores.T @ scores + level.T * bends[:, :, 0].ravel() @ level
+        mixed = (slope * bends[:, :, 1]).ravel() @ level + weights * by_loading[:, 0] @ shift
+        mixed[-1] += (slope * slope * bends[:, :, 2]).sum() / 2
+        mixed[-1] += weights @ (stretch * (by_loading[:, 1] - stretch / 2))
+        hessian[:, -1] += mixed
+        hessian[-1] += mixed
+        return weights @ gradients, hessian
 
-        powers = np.stack([self.weight, self.weight * self.t, self.weight * self.t**2], axis=2)
-        moments = self.total(self.terms[2] @ powers)
-        if shape_of(self.integrands.link).jump.any():
-            moments += self._kink_moments()
-        moments = (moments * weights[:, None, None]).reshape(-1, 3)
-        level, slope = level.reshape(-1, size), slope.reshape(len(moments), -1)
-        hessian += level.T @ (level * moments[:, :1])
-        mixed = level.T @ (slope * moments[:, 1:2])
-        hessian[:, last] += mixed
-        hessian[last] += mixed.T
-        hessian[last, last] += slope.T @ (slope * moments[:, 2:])
-        return hessian
+    def _moments(self, values: Array, count: int) -> Array:
+        """The means of `values` (pieces, rows, nodes) times 1, t, …: (integrals, rows, count)."""
+        powers = [self.weight, self.weight * self.t, self.weight * self.t**2][:count]
+        return self.total(values @ np.stack(powers, axis=2))
 
     def _kink_moments(self) -> Array:
         """What a step in a row's slope adds to the means of its second derivative × (1, t, t²)."""

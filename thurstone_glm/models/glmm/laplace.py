@@ -64,6 +64,7 @@ class NormalApproximation(MarginalLikelihood):
     def __init__(self, panel: Panel) -> None:
         super().__init__(panel)
         self.layout = Layout(panel)
+        self._last: tuple[Array, Normal] | None = None
 
     @abstractmethod
     def posterior(self, fixed: Array, loadings: Array) -> Normal:
@@ -75,13 +76,13 @@ class NormalApproximation(MarginalLikelihood):
         return normal.slope, normal.slope[:, None] * normal.mean - weights * normal.with_eta()
 
     def posterior_at(self, point: Array) -> Normal:
+        if not (self._last and np.array_equal(point, self._last[0])):
+            self._last = point.copy(), self._solve(point)
+        return self._last[1]
+
+    def _solve(self, point: Array) -> Normal:
         panel = self.panel
         return self.posterior(panel.predictor.eta(point)[panel.cell], panel.loadings(point))
-
-    def moments(self, point: Array) -> tuple[Array, Array]:
-        """The posterior mean and covariance of each row's standardised effects."""
-        normal = self.posterior_at(point)
-        return normal.mean, normal.covariance
 
     def at(self, point: Array) -> tuple[float, Array, Array]:
         return self.figures(self.posterior_at(point))
@@ -180,19 +181,15 @@ class MatchedMoments(NormalApproximation):
         self.curves = np.zeros((2, panel.cell.size)) if curves is None else curves
         kept = min(MOST_VISITED, 1 + VISITED_ROWS // panel.cell.size)
         self._visited: deque[tuple[Array, Array]] = deque(maxlen=kept)
-        self._last: tuple[Array, Normal] | None = None
 
-    def posterior_at(self, point: Array) -> Normal:
-        if self._last and np.array_equal(point, self._last[0]):
-            return self._last[1]
+    def _solve(self, point: Array) -> Normal:
         # The members of a batch take turns, so the last point is seldom the nearest.
         if self._visited:
             gaps = np.abs([visited for visited, _ in self._visited] - point).sum(axis=1)
             self.curves = self._visited[gaps.argmin()][1]
-        normal = super().posterior_at(point)
+        normal = super()._solve(point)
         if normal.value > -np.inf:
             self._visited.append((point.copy(), self.curves))
-        self._last = point.copy(), normal
         return normal
 
     def posterior(self, fixed: Array, loadings: Array) -> Normal:
@@ -211,7 +208,7 @@ class MatchedMoments(NormalApproximation):
             )
             weight = bend / (1 - others * bend)
             step = np.stack([slope + weight * (centre + others * slope), weight]) - curves
-            scale = np.sqrt(variance + 1e-3)
+            scale = np.sqrt(variance + 1 / (1e3 + np.abs(weight)))
             error = np.append(step[1] * scale**2, (step[0] - step[1] * eta) * scale)
             change = np.abs(error).max()
             if not self.tolerance < change < np.inf or halvings > MOST_HALVINGS:
@@ -221,7 +218,7 @@ class MatchedMoments(NormalApproximation):
             return normal._replace(value=-np.inf)
         # The gradient assumes that the curves are at rest and that no variance was cut down.
         self.restless = bool(change > 10 * self.tolerance or (others > 0.999 * widest).any())
-        self.noise = 0.02 if self.restless else 10 * self.tolerance
+        self.noise = self.rounding + (0.02 if self.restless else 10 * self.tolerance)
         self.curves = curves if self.restless else curves + step
         rows = logs + (others * normal.slope**2 + np.log(others / variance)) / 2
         value = normal.value + rows.sum()

@@ -16,6 +16,7 @@ _SPACING = 1.0  # of even nodes, in standard deviations of the sharpest possible
 _KINK_ERROR = 2e-4  # in log-likelihood, from the kinks that lie between even nodes
 _LEFT_OUT = 1e-6  # the most of a group's integral that may lie beyond the nodes
 _MOST_NUMBERS = 4_000_000
+_GROUPS = 200  # at a time, so that their figures stay in the processor's cache
 _NODES_A_ROW = 150  # this many shared nodes cost a group as much as one row of the general rule
 
 
@@ -38,14 +39,15 @@ class Lattice(Quadrature):
         link, codes, basis = panel.link, panel.codes[0], panel.predictor.matrix
         counts = np.zeros((codes.max() + 1, 2, len(basis)))
         counts[codes, :, panel.cell] = np.column_stack([panel.correct, panel.wrong])
-        self._counts, self._shape = counts.reshape(len(counts), -1), shape_of(link)
+        self._shape, self._trials = shape_of(link), counts.sum()
         # The last column stands for the sd, and lacks its factor t.
         self._moves = np.tile(np.column_stack([basis, np.ones(len(basis))]), (2, 1))
-        self._moved_counts = (self._moves.T[:, None] * self._counts).reshape(-1, 2 * len(basis))
+        parts = np.split(counts.reshape(len(counts), -1), range(_GROUPS, len(counts), _GROUPS))
+        self._parts = [(part, np.concatenate(self._moves.T[:, None] * part)) for part in parts]
         self._concavities = self._shape.concavity @ counts
         self._most_nodes = min(
             _NODES_A_ROW * (codes.size + 200) / (len(counts) + 3 * len(basis)),
-            _MOST_NUMBERS / len(self._moved_counts),
+            _MOST_NUMBERS / len(self._parts[0][1]),
         )
         self._cut = len(basis) <= _FEW_CELLS and not link.signed
         self._reach = np.sqrt(64 + 2 * len(basis)) if self._cut else _REACH
@@ -64,29 +66,32 @@ class Lattice(Quadrature):
             return super().at(point)
         t, log_weights = rule
         logs = self.panel.link.log_probabilities(eta[:, None] + sd * t, 2).reshape(3, -1, t.size)
-        heights = self._counts @ logs[0]
-        heights += log_weights - t * t / 2
-        peaks = heights.max(axis=1, keepdims=True)
-        heights -= peaks
-        # Subnormal numbers would slow the products below many times over.
-        weight = np.exp(np.maximum(heights, -200, out=heights), out=heights)
-        totals = weight.sum(axis=1, keepdims=True)
-        weight /= totals
-        values = (np.log(totals) + peaks)[:, 0]
-        if weight[:, :: t.size - 1].max() > _LEFT_OUT or (values < self._least_values).any():
+        values, gradient, spreads, expected = [], np.zeros(point.size), 0.0, 0.0
+        for counts, moved_counts in self._parts:
+            heights = counts @ logs[0]
+            heights += log_weights - t * t / 2
+            heights -= (peaks := heights.max(axis=1, keepdims=True))
+            # Subnormal numbers would slow the products below many times over.
+            weight = np.exp(np.maximum(heights, -200, out=heights), out=heights)
+            weight /= (totals := weight.sum(axis=1, keepdims=True))
+            if weight[:, :: t.size - 1].max() > _LEFT_OUT:
+                return super().at(point)
+            values.append(np.log(totals) + peaks)
+            scores = (moved_counts @ logs[1]).reshape(point.size, -1, t.size)
+            scores[-1] *= t
+            means = np.einsum("pgn,gn->pg", scores, weight)
+            scores -= means[:, :, None]
+            scores *= np.sqrt(weight)
+            spread = scores.reshape(point.size, -1)
+            gradient += means.sum(axis=1)
+            spreads, expected = spreads + spread @ spread.T, expected + counts.T @ weight
+        if ((value := np.concatenate(values)[:, 0]) < self._least_values).any():
             return super().at(point)
-
-        scores = (self._moved_counts @ logs[1]).reshape(point.size, -1, t.size)
-        scores[-1] *= t
-        means = np.einsum("pgn,gn->pg", scores, weight)
-        scores -= means[:, :, None]
-        scores *= np.sqrt(weight)
-        spread, moves = scores.reshape(point.size, -1), self._moves
-        bends = (self._counts.T @ weight) * logs[2]
+        bends, moves = expected * logs[2], self._moves
         hessian = (moves.T * bends.sum(axis=1)) @ moves
         hessian[-1] = hessian[:, -1] = bends @ t @ moves
         hessian[-1, -1] = bends.sum(axis=0) @ (t * t)
-        return values.sum(), means.sum(axis=1), -hessian - spread @ spread.T
+        return value.sum(), gradient, -hessian - spreads
 
     def _pieces(self, eta: Array, sd: float) -> tuple[Array, Array] | None:
         """Gauss–Legendre's nodes and log weights, with cuts where a cell starts or stops rising."""
@@ -109,7 +114,7 @@ class Lattice(Quadrature):
         concavity = self._concavities.sum(axis=1).max() + 2 * self._shape.bend
         density = np.sqrt(1 + concavity * sd * sd) / _SPACING
         if not self.panel.link.signed:
-            steps = self._shape.bend * sd * sd * np.sqrt(self._counts.sum())
+            steps = self._shape.bend * sd * sd * np.sqrt(self._trials)
             density = max(density, np.cbrt(2e-3 * steps / _KINK_ERROR))
         half = np.ceil(_REACH * density)
         if not 2 * half < self._most_nodes:

@@ -10,6 +10,7 @@ from thurstone_glm.fitting.likelihood import Evaluation, Likelihood
 from thurstone_glm.models.binomial import has_kink
 from thurstone_glm.models.glmm.panel import FIRST_SD, LARGEST_SD, SMALL_SD, Panel
 from thurstone_glm.models.glmm.rivals import floor_rivals
+from thurstone_glm.models.glmm.rows import ROW_ERROR
 
 RESOLUTION = 2e-5  # the gain of a move by a 160th of a standard error
 _KINK_WIDTHS = (3e-2, 1e-3, 3e-5, 1e-6)
@@ -35,6 +36,7 @@ class MarginalLikelihood(Likelihood):
         self.upper[: panel.predictor.size] = np.inf
         self.lower = -self.upper
         self.resolution = RESOLUTION if panel.owner.size > 1 and not panel.link.signed else 0.0
+        self.rounding = ROW_ERROR * (panel.correct.sum() + panel.wrong.sum())  # the least noise
         self._latest: tuple[Array, tuple[float, Array, Array]] | None = None
 
     @abstractmethod

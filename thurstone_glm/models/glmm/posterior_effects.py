@@ -32,7 +32,7 @@ class Effects:
     def means(self, point: Array) -> Array:
         """Each row's posterior means, (rows, effects)."""
         if self._normal:
-            return self._normal.moments(point)[0]
+            return self._normal.posterior_at(point).mean
         return self._exact(point, np.empty(0)).mean[self.panel.codes[0]]
 
     def summaries(self, point: Array, rows: Array, probabilities: Array) -> Summaries:

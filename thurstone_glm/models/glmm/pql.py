@@ -37,7 +37,7 @@ class WorkingModel(NormalApproximation):
     def linearise(self, eta: Array) -> None:
         correct, wrong = self.panel.correct, self.panel.wrong
         logs, (up, down) = self.panel.link.log_probabilities(eta, 1)
-        self._latest = None
+        self._latest = self._last = None
         self._eta, self._score = eta, correct * up + wrong * down
         self._weights = (correct + wrong) * (1e-10 - up * down)
         odds = np.exp(np.clip(logs[0] - logs[1], -30, 30))
@@ -67,7 +67,7 @@ def fit_quasi(panel: Panel, maxiter: int) -> QuasiFit | None:
     point = working.starts()[0]
     eta = panel.predictor.eta(point)[panel.cell]
     trials = panel.correct + panel.wrong
-    converged, iterations, last, damping = False, 0, np.inf, 1.0
+    converged, iterations, last, damping, before = False, 0, np.inf, 1.0, 0 * eta
     while not converged:
         if iterations == maxiter or damping < _LEAST_DAMPING:
             return None
@@ -84,8 +84,9 @@ def fit_quasi(panel: Panel, maxiter: int) -> QuasiFit | None:
         change = trials @ step**2
         converged = bool(change <= 1e-6 * trials @ (eta + step) ** 2 + 1e-20)
         # At the floor the working weights vanish, and full steps would swing to and fro.
-        damping = damping / 2 if change > last else min(1.0, 1.2 * damping)
-        eta, last = eta + damping * np.clip(step, -2, 2), change
+        swing = -trials @ (step * before) / last
+        damping = damping / 2 if change > last else min(1.0, damping / max(1 + swing, 0.8))
+        eta, before, last = eta + damping * np.clip(step, -2, 2), step, change
 
     scale = np.sqrt(working.variance)
     information = normal.precision.information(panel.predictor.matrix[panel.cell])
@@ -93,7 +94,7 @@ def fit_quasi(panel: Panel, maxiter: int) -> QuasiFit | None:
         return None
     covariance = np.zeros((point.size, point.size))
     covariance[:size, :size] = np.linalg.inv(information) * working.trials / (working.trials - size)
-    covariance[size:, size:] = np.linalg.pinv(working.information(point)[size:, size:])
+    covariance[size:, size:] = np.linalg.pinv(working.figures(normal)[2][size:, size:])
     point[size:] *= scale * (np.abs(point[size:]) > 1e-4)
     maximum = Maximum(point, np.nan, True, iterations)
     return QuasiFit(maximum, covariance * scale**2, float(scale), normal.mean / scale)

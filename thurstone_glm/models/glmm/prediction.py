@@ -80,10 +80,12 @@ def mean_pc(link: ThurstoneLink, eta: Array, sd: Array) -> Array:
     return pc
 
 
-def draw_response(model: Any, point: Array, rng: np.random.Generator) -> Array:
-    """Each row's correct answers, from groups drawn anew."""
+def draw_responses(model: Any, point: Array, rng: np.random.Generator, count: int) -> Array:
+    """Each row's correct answers in `count` studies, each with groups drawn anew."""
     panel, alike, *_ = model.structure
-    drawn = [rng.standard_normal(panel.codes[g].max() + 1)[panel.codes[g]] for g in panel.owner]
-    eta = panel.predictor.eta(point)[panel.cell] + dots(panel.loadings(point), np.transpose(drawn))
+    eta = panel.predictor.eta(point)[panel.cell]
+    for grouping, loadings in zip(panel.owner, panel.loadings(point).T, strict=True):
+        codes = panel.codes[grouping]
+        eta = eta + loadings * rng.standard_normal((count, codes.max() + 1))[:, codes]
     trials = (model.rows.correct + model.rows.wrong).astype(int)
-    return rng.binomial(trials, panel.link.inverse(eta)[alike.codes])
+    return rng.binomial(trials, panel.link.inverse(eta)[:, alike.codes]).T

@@ -10,7 +10,7 @@ from thurstone_glm._types import Array
 from thurstone_glm.models.glmm.integral import ROWS_AT_ONCE, Integrands, Posterior
 from thurstone_glm.models.glmm.marginal import MarginalLikelihood
 from thurstone_glm.models.glmm.panel import Panel
-from thurstone_glm.models.glmm.rows import ROW_ERROR, shape_of
+from thurstone_glm.models.glmm.rows import shape_of
 
 
 class Block(NamedTuple):
@@ -53,8 +53,7 @@ class Quadrature(MarginalLikelihood):
     def __init__(self, panel: Panel) -> None:
         super().__init__(panel)
         crowded = np.bincount(panel.codes[0]).max() > shape_of(panel.link).most_kinks
-        self.noise = 1e-4 if crowded and not panel.link.signed else 1e-6
-        self.noise += ROW_ERROR * (panel.correct.sum() + panel.wrong.sum())
+        self.noise = self.rounding + (1e-4 if crowded and not panel.link.signed else 1e-6)
 
     @cached_property
     def _blocks(self) -> list[Block]:
@@ -77,6 +76,8 @@ class Quadrature(MarginalLikelihood):
             integrands = Integrands(panel.link, fixed[cells], loadings[rows], correct, wrong)
             posterior = Posterior(integrands, order)
             moves = np.dstack([panel.predictor.matrix[cells], 0 * slope]), slope
-            gradients = posterior.gradients(*moves)
-            figures = copies @ posterior.log_integral, copies @ gradients
-            yield figures + ((posterior.hessian(*moves, gradients, copies),) if order == 2 else ())
+            value = copies @ posterior.log_integral
+            if order == 1:
+                yield value, copies @ posterior.gradients(*moves)
+            else:
+                yield value, *posterior.derivatives(*moves, copies)

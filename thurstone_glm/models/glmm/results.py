@@ -251,7 +251,10 @@ class ThurstoneGLMMResults(Results):
 
     def draw_response(self, rng: np.random.Generator) -> Array:
         """New answers from new groups, drawn from the fitted population."""
-        return prediction.draw_response(self.model, self.solution.maximum.point, rng)
+        return self._draw_responses(rng, 1)[:, 0]
+
+    def _draw_responses(self, rng: np.random.Generator, count: int) -> Array:
+        return prediction.draw_responses(self.model, self.solution.maximum.point, rng, count)
 
     def refit(self, response: Array) -> "ThurstoneGLMMResults":
         return self.model.with_response(response * 1.0).fit(self.method)

@@ -12,10 +12,13 @@ from scipy.special import ndtr
 
 from thurstone_glm._types import Array
 from thurstone_glm.design.groups import group_rows
+from thurstone_glm.fitting.maximise import runners_up
 from thurstone_glm.models.glmm.panel import FIRST_SD, Panel
 
 MANY_GROUPS = 200  # these leave room for a second maximum only very near chance
 _MOST_CELLS = 6  # that are tried one by one
+_FAINT = 15.0  # a log-likelihood above that of guessing
+_DIRECTIONS = 200
 _MOST_NUMBERS = 2_000_000
 _PROMISING = 2.0  # how far a start may lie below the maximum
 _WIDE, _STRETCH = 1.0, 1.5  # an sd that is wide is also tried this many times wider
@@ -48,17 +51,29 @@ def floor_rivals(panel: Panel, point: Array, value: float) -> list[Array]:
     else:
         doubtful = np.average(eta[panel.cell], weights=panel.correct + panel.wrong) < 0.75 * sd
     if doubtful:
-        starts += _scan(panel, point, value - _PROMISING)
+        starts += _scan(panel, point, value)
+    if doubtful and _is_faint(panel, value):
+        # A lesser maximum of the pooled model can become the greatest, given some variance.
+        pooled = panel.pooled[0]._replace(point=panel.pooled[0].point[:-1])
+        lesser = runners_up(panel.pooled_likelihood, pooled, _PROMISING / 2).points[1:_MOST_CELLS]
+        starts += [np.append(each, FIRST_SD / 2) for each in lesser]
     return starts
 
 
-def _scan(panel: Panel, point: Array, least: float) -> list[Array]:
-    """The best starts on a grid, of those that reach `least` and are not close to `point`."""
+def _is_faint(panel: Panel, value: float) -> bool:
+    """Whether a fit with covariates is so near chance that any direction of them may beat it."""
+    chance = panel.link.chance
+    guessing = panel.correct.sum() * np.log(chance) + panel.wrong.sum() * np.log1p(-chance)
+    return not panel.predictor.saturated and value < guessing + _FAINT
+
+
+def _scan(panel: Panel, point: Array, value: float) -> list[Array]:
+    """The best starts on a grid, of those that come near `value` and are not close to `point`."""
     effects, codes = panel.effects[:, 0], panel.codes[0]
     alike = group_rows([panel.cell, effects], effects.size)
     cell, largest = panel.cell[alike.first], effects[np.abs(effects).argmax()]
     loading = effects[alike.first] / largest
-    patterns = _patterns(panel, panel.predictor.eta(point))[:, cell]
+    patterns = _patterns(panel, panel.predictor.eta(point), _is_faint(panel, value))[:, cell]
     patterns = patterns[: 1 + _MOST_NUMBERS // (len(_MASSES) * max(cell.size, codes.max()))]
     # The best imperfect cell leaves the floor at a shift of 0, where the grid is finest.
     moves = loading > 0.1
@@ -82,8 +97,8 @@ def _scan(panel: Panel, point: Array, least: float) -> list[Array]:
     starts = []
     for band, within in enumerate(values.swapaxes(0, 1)):
         best = within.reshape(len(patterns), -1).max(axis=1)
-        for pattern in np.unique(-best.round(2), return_index=True)[1][:2]:
-            if best[pattern] > least:
+        for pattern in np.unique(-best.round(2), return_index=True)[1][: 2 + len(best) // 64]:
+            if best[pattern] > value - _PROMISING:
                 sd, mean = np.unravel_index(within[pattern].argmax(), within.shape[1:])
                 moved = patterns[pattern] + _MEANS[band, sd, mean] * loading
                 targets = (np.bincount(cell, moved) / np.bincount(cell))[None]
@@ -92,8 +107,8 @@ def _scan(panel: Panel, point: Array, least: float) -> list[Array]:
     return starts
 
 
-def _patterns(panel: Panel, eta: Array) -> Array:
-    """The cells as fitted, pooled, level, flatter and steeper; and with the best ones raised."""
+def _patterns(panel: Panel, eta: Array, faint: bool) -> Array:
+    """The cells as fitted, pooled, level, flatter and steeper; with the best ones raised; and more."""
     predictor = panel.predictor
     if eta.size == 1:
         return eta[None]
@@ -105,5 +120,12 @@ def _patterns(panel: Panel, eta: Array) -> Array:
     trends = np.array(raised) - level
     trends /= np.ptp(trends, axis=1, keepdims=True) + 1e-3
     scaled = np.outer([0, 0.4, 6], eta - level)
+    changes = [scaled, 1.5 * trends, 20 * trends]
+    if faint:
+        rng = np.random.default_rng(0)  # fixed, so that the same data give the same fit
+        lengths = np.resize([0.7, 3, 10, 30], (_DIRECTIONS, 1))  # from a slight trend to a cliff
+        changes.append(
+            lengths * rng.normal(size=(_DIRECTIONS, predictor.size)) @ predictor.matrix.T
+        )
     pooled = predictor.eta(panel.pooled[0].point)
-    return np.vstack([eta, pooled, level + np.vstack([scaled, 1.5 * trends, 20 * trends])])
+    return np.vstack([eta, pooled, level + np.vstack(changes)])

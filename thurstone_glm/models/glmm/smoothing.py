@@ -52,6 +52,11 @@ def _by_pieces(integrands: Integrands) -> tuple[Array, Array, Array]:
     slopes = posterior.terms[1][:, 0]
     first = posterior.mean(slopes)
     covariance = posterior.mean((slopes - first[posterior.owner, None]) * posterior.t)
+    # For a sharp row, Stein's identity gives both from t itself, without cancellation.
+    mean, sd = posterior.mean(posterior.t), integrands.loading[:, 0]
+    lost = 1 - posterior.mean((posterior.t - mean[posterior.owner, None]) ** 2)
+    sharp = lost > 0.5
+    first[sharp], covariance[sharp] = mean[sharp] / sd[sharp], -lost[sharp] / sd[sharp]
     return posterior.log_integral, first, covariance
 
 
