@@ -8,6 +8,7 @@ import numpy as np
 from thurstone_glm._types import Array
 from thurstone_glm.fitting.likelihood import Likelihood
 from thurstone_glm.fitting.maximise import (
+    MAX_ITERATIONS,
     RESTRICTED_TOLERANCE,
     Maxima,
     Maximum,
@@ -181,20 +182,21 @@ class Walk:
         targets = (self.estimates + self.signs * self.aims)[members, None]
         return Restriction(self.quantity.take(members), targets, self.strength[members])
 
-    def advance(self, members: Array) -> None:
+    def advance(
+        self, members: Array, steps: int = _MOST_STEPS, maxiter: int = MAX_ITERATIONS
+    ) -> None:
         """Follow the local maxima until each member's limit is found."""
         self.converged[members] = False
-        for _ in range(_MOST_STEPS):
+        for _ in range(steps):
             if not members.size:
                 return
-            members = members[~self._step(members, *self._climb(members))]
+            members = members[~self._step(members, *self._climb(members, maxiter))]
 
-    def _climb(self, members: Array) -> tuple[Maxima, _Reading]:
+    def _climb(self, members: Array, maxiter: int) -> tuple[Maxima, _Reading]:
         """The maxima at the aims."""
         likelihood, restriction = self.peak.likelihood.take(members), self.restriction(members)
-        maxima = maximise(
-            likelihood, self.points[members], restriction, tolerance=RESTRICTED_TOLERANCE
-        )
+        parts = likelihood, self.points[members], restriction
+        maxima = maximise(*parts, maxiter=maxiter, tolerance=RESTRICTED_TOLERANCE)
         at = self._read(members, maxima, restriction)
         # An outside point whose branch could not lead back to the inside one may be too low.
         leads_back = (at.newton > self.known(members)) & (at.slope > 0)
