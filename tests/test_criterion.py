@@ -570,6 +570,11 @@ def test_a_vast_sample_beside_a_tiny_one(same):
     assert vast.dprime == pytest.approx(large.dprime, abs=1e-3)
 
 
+def test_thresholds_are_not_tied_around_an_answer():
+    result = tg.anota([0, 0, 0, 0, 0, 7, 5, 9999988], [16, 0, 1, 1, 2, 7, 0, 3], dprime0=2)
+    assert 10 < result.statistic < 25
+
+
 def test_a_limit_may_suit_another_spread():
     counts = np.array([[7, 1, 2], [10, 0, 10], [5, 1, 4], [2, 1, 7]])
     table = pd.DataFrame(counts, columns=[*"abc"]).assign(product=["ref", "A", "B", "C"])

@@ -104,4 +104,7 @@ class Answers(NamedTuple):
 def _log_mass(low: Array, high: Array) -> Array:
     """log(Φ(high) − Φ(low)), taken in the nearer tail."""
     near = log_ndtr(np.minimum(high, -low))
-    return near + np.log(-np.expm1(log_ndtr(np.minimum(low, -high)) - near))
+    share = -np.expm1(log_ndtr(np.minimum(low, -high)) - near)
+    # Cuts that differ only by rounding are tied, and leave no room for an answer.
+    share[share < 1e-14] = 0
+    return near + np.log(share)
