@@ -356,6 +356,60 @@ def test_crossing_on_a_log_scale_with_a_weak_trend():
     assert found.tolist() == [pytest.approx(expected), 0, INF, False]
 
 
+def shelf_life(days, correct, total, protocol="triangle", terms="days"):
+    study = {"days": days, "correct": correct}
+    return tg.glm(f"correct ~ {terms}", study, protocol, total=total).fit()
+
+
+@pytest.mark.parametrize(
+    ("study", "target", "limits"),
+    [  # the smooth limits are from a grid over the slope
+        (([16, 19, 20, 21, 45, 60], [4, 6, 7, 6, 4, 12], 20), 0.5, [25.629, 60]),
+        (([13, 15, 28, 33, 45, 60], [6, 6, 6, 6, 3, 3], 6, "duotrio"), 1, [33, 55.228]),
+        (([17, 24, 46], [33, 30, 55], 60, "duotrio"), 1, [20.590, 46]),
+        (([10, 30, 59], [20, 8, 7], 20, "tetrad"), 2, [10, 30]),
+    ],
+)
+def test_a_crossing_that_may_be_a_step_ends_at_a_tested_value(study, target, limits):
+    found = tg.crossing(shelf_life(*study), "days", target)
+    assert_allclose(found[["lower", "upper"]].iloc[0], limits, atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("terms", "inverse"),
+    [
+        ("I(1 / days)", lambda z: 1 / z),
+        ("I(1 / (days + 3))", lambda z: 1 / z - 3),
+        ("np.exp(days / 10)", lambda z: 10 * np.log(z)),
+        ("np.log(50 - days)", lambda z: 50 - np.exp(z)),
+    ],
+)
+def test_a_crossing_is_found_up_to_the_edge_of_the_formula_and_not_at_a_pole(terms, inverse):
+    fit = shelf_life([10, 20, 30, 40], [15, 19, 26, 33], 40, terms=terms)
+    expected = inverse((4 - fit.params.iloc[0]) / fit.params.iloc[1])
+    assert tg.crossing(fit, "days", 4, method="wald")["estimate"].item() == pytest.approx(expected)
+
+
+def test_the_group_that_never_crosses_is_named():
+    table = {"days": [10, 20, 30] * 2, "pack": list("aaabbb"), "k": [15, 22, 30, 12, 13, 12]}
+    fit = tg.glm("k ~ days * pack", table, "triangle", total=40).fit()
+    with pytest.raises(ValueError, match="along 'days' for 'b'"):
+        tg.crossing(fit, "days", 1.5, by="pack")
+    assert len(tg.crossing(fit, "days", 1.5, at={"pack": ["a"]})) == 1
+
+
+def test_a_reference_that_two_factors_have_must_name_its_factor():
+    table = {"judge": [1, 1, 2, 2], "sample": [1, 2, 1, 2], "k": [10, 20, 12, 30]}
+    expected = np.diff(stats.norm.ppf(np.reshape(table["k"], (2, 2)) / 40)).ravel()
+    fit = tg.glm("k ~ C(judge) * C(sample)", table, "anota", total=40).fit()
+    with pytest.raises(ValueError, match="a level of each of 'judge', 'sample'"):
+        tg.dprimes(fit, reference=1)
+    assert_allclose(tg.dprimes(fit, reference={"sample": 1})["dprime"], expected)
+    # A covariate that takes the same value is not in question.
+    fit = tg.glm("k ~ judge * C(sample)", table, "anota", total=40).fit()
+    assert_allclose(tg.dprimes(fit, ["judge", "sample"], reference=1)["dprime"], expected)
+
+
 def trials(correct):
     answers = [number < k for k in correct for number in range(30)]
     table = pd.DataFrame({"product": np.repeat(list("ABC"), 30), "right": answers})

@@ -18,6 +18,7 @@ from scipy.special import expit, ndtr
 from support import dataset
 
 import thurstone_glm as tg
+from thurstone_glm.plots.panel import judge_table
 
 TRIANGLE = tg.Triangle()
 STUDY = pd.DataFrame({"product": list("ABCD"), "correct": [22, 8, 30, 15], "total": 30})
@@ -500,3 +501,10 @@ def test_a_lapse_rate_of_zero_still_widens_the_band():
     assert fit.params["lapse"] == 0
     lower = band(fit.plot(), [6.0])[0][0]
     assert lower == pytest.approx(1 - fit.profile_conf_int()["upper"]["lapse"], abs=0.005)
+
+
+def test_a_judge_is_not_taken_for_the_reference_sample():
+    table = {"judge": [1, 1, 2, 2], "sample": [1, 2, 1, 2], "k": [10, 20, 12, 30]}
+    fit = tg.glm("k ~ C(judge) * C(sample)", table, "anota", total=40).fit()
+    found = judge_table(fit, "sample", "judge", 1, 0.95)
+    assert found["dprime"].tolist() == pytest.approx([0.674490, 1.198890], abs=1e-6)

@@ -1,7 +1,7 @@
 """The value of a covariate at which d′ reaches a target, such as a shelf life or a dose."""
 
 from collections.abc import Callable, Mapping
-from contextlib import suppress
+from functools import partial
 from numbers import Real
 from typing import Any
 
@@ -10,7 +10,7 @@ import pandas as pd
 from scipy.optimize.elementwise import find_root
 from scipy.special import ndtri
 
-from thurstone_glm._checks import check_probability
+from thurstone_glm._checks import check_probability, listing
 from thurstone_glm._types import Array
 from thurstone_glm.design import margins
 from thurstone_glm.fitting.functions import Functions
@@ -21,6 +21,11 @@ from thurstone_glm.inference.solutions import part_of, solution_of
 
 _SPANS_BEYOND = 2.0 ** np.arange(-3, 11)
 _MOST_STEPS = 40
+_CERTAIN = 40  # the normal score of a p-value that has underflowed
+_HALVINGS = 24  # from the furthest of those spans, to within 1e-4 of a span
+_LARGEST_GROWTH = 1e10  # of a term beyond the data; past it lies a pole or an overflow
+_MOST_JUMPS = 4  # in one step of the search; closer values leave only small jumps
+_BESIDE = 0.02  # of the gap between two tested values
 
 
 def crossing(
@@ -70,7 +75,7 @@ def crossing(
     (name,) = margins.variable_names(design, covariate)
     groups = margins.variable_names(design, by)
     groups += [other for other in margins.varied(design, at) if other not in groups]
-    if name in design.levels or name in groups or name in (at or {}):
+    if name in design.levels or name in groups or name in margins.settings(design, at):
         raise ValueError(f"{name!r} must be a numeric covariate, and not be in by= or at=.")
     least = 0 if solution.floored else -np.inf
     if not (isinstance(dprime, Real) and least < dprime < np.inf):
@@ -78,7 +83,8 @@ def crossing(
     alpha = 1 - check_probability("conf_int", conf_int)
     cells = margins.grid(design, groups, at)
     curves = _Curves(solution, name, cells, float(dprime), choose_method(solution, method))
-    return pd.DataFrame(curves.solve(alpha), margins.labels(cells, groups))
+    index = margins.labels(cells, groups)
+    return pd.DataFrame(curves.solve(alpha, index), index)
 
 
 class _Curves:
@@ -89,8 +95,10 @@ class _Curves:
     ) -> None:
         self.solution, self.name, self.cells = solution, name, cells
         self.target, self.method, self.part = target, method, part_of(solution)
-        seen = self.part.design.table[name]
-        self.low, self.high = float(seen.min()), float(seen.max())
+        self.tested = np.unique(self.part.design.table[name].to_numpy(float))
+        self.low, self.high = self.tested[[0, -1]]
+        self.groups = np.arange(len(cells))
+        self.ends = self.rows(self.groups[:, None], [self.low, self.high])
 
     def rows(self, groups: Any, values: Any) -> Array:
         groups, values = np.broadcast_arrays(groups, values)
@@ -105,40 +113,63 @@ class _Curves:
         """The evidence that d′ is not the target, as a normal score, which is nearly linear."""
         functions = Functions(self.solution, self.rows(groups, values), self.method)
         statistics, df = functions.statistics(np.full(len(functions.rows), self.target))
-        return np.nan_to_num(-ndtri(upper_tail(np.abs(statistics), df)), posinf=40)
+        return np.nan_to_num(-ndtri(upper_tail(np.abs(statistics), df)), posinf=_CERTAIN)
+
+    def holds(self, values: Any) -> bool:
+        """Whether the formula can be evaluated at all these values."""
+        try:
+            rows = np.abs(self.rows(self.groups[:, None], values))
+        except ValueError:
+            return False
+        sizes = np.abs(self.ends).max(axis=0)
+        return bool(((rows <= _LARGEST_GROWTH * sizes) | (sizes == 0)).all())
+
+    def towards_edge(self, start: float, values: Array) -> Array:
+        """Values from `start` up to the edge of the formula's domain, which `values` pass."""
+        inside, outside, found = start, values[-1], []
+        for _ in range(_HALVINGS):
+            if self.holds(middle := (inside + outside) / 2):
+                found.append(inside := middle)
+            else:
+                outside = middle
+        return np.append(values[np.abs(values - start) < abs(inside - start)], found)
 
     def domain(self) -> tuple[Array, float]:
         """Values over and beyond the data where the formula holds, and their lower bound."""
-        span, groups = self.high - self.low, np.arange(len(self.cells))[:, None]
-        values, bound = np.linspace(self.low, self.high, 33), -np.inf
-        with suppress(ValueError):
-            self.rows(groups, above := self.high + span * _SPANS_BEYOND)
-            values = np.append(values, above)
-        # A logarithm or a root allows only the second.
-        for edge, below in (
-            (-np.inf, self.low - span * _SPANS_BEYOND),
-            (0.0, self.low * 2.0 ** -np.arange(1, 30, 2)),
-        ):
-            with suppress(ValueError):
-                self.rows(groups, below)
-                return np.union1d(below, values), edge
-        return values, bound
+        steps, bound = (self.high - self.low) * _SPANS_BEYOND, -np.inf
+        if not self.holds(above := self.high + steps):
+            above = self.towards_edge(self.high, above)
+        # Logarithms, roots and reciprocals do not pass through 0.
+        if not self.holds(np.append(below := self.low - steps, min(self.low, 0))):
+            positive = self.low * 2.0 ** -np.arange(1, 30, 2)
+            if self.low >= 0 and self.holds(positive):
+                below, bound = positive, 0.0
+            else:
+                below = self.towards_edge(self.low, below)
+        return np.unique([*below, *np.linspace(self.low, self.high, 33), *above]), bound
 
-    def solve(self, alpha: float) -> dict[str, Any]:
-        (values, bound), groups = self.domain(), np.arange(len(self.cells))
-        ends = self.rows(groups[:, None], [self.low, self.high])
-        require_estimable(self.solution, ends, [self.name] * len(ends))
+    def solve(self, alpha: float, index: pd.Index) -> dict[str, Any]:
+        require_estimable(self.solution, self.ends, [self.name] * len(self.ends))
+        (values, bound), groups = self.domain(), self.groups
         excess = self.excess(groups[:, None], values).reshape(len(groups), -1)
         changes = np.diff(excess > 0)
-        if not changes.any(axis=1).all():
-            raise ValueError(
-                f"The fitted d′ never reaches {self.target:g} along {self.name!r}. Choose a "
-                "target within the range that tg.dprimes shows."
-            )
         outside = np.maximum(self.low - values[1:], values[:-1] - self.high)
-        steps = np.where(changes, np.where(outside < 0, -1, outside), np.inf).argmin(axis=1)
-        pairs = np.array([steps, steps + 1])
-        estimates = _roots(self.excess, groups, values[pairs])
+        while (reached := changes.any(axis=1)).all():
+            steps = np.where(changes, np.where(outside < 0, -1, outside), np.inf).argmin(axis=1)
+            pairs = np.array([steps, steps + 1])
+            estimates = _roots(self.excess, groups, values[pairs])
+            # The sign changes at a pole too.
+            poles = np.abs(self.excess(groups, estimates)) > np.abs(excess[groups, steps]) + 1
+            if not poles.any():
+                break
+            changes[poles, steps[poles]] = False
+        else:
+            place = f" for {listing(index[~reached])}" * bool(reached.any())
+            raise ValueError(
+                f"The fitted d′ never reaches {self.target:g} along {self.name!r}{place}. Choose "
+                "a target within the range that tg.dprimes shows"
+                + (", or list the other groups in at=." if place else ".")
+            )
         lower, upper = self._limits(estimates, values, pairs.ravel(), alpha).reshape(2, -1)
         return {
             "estimate": estimates,
@@ -168,8 +199,38 @@ class _Curves:
             places[walking] = paths[:, -1] + signs[walking]
             walking = np.flatnonzero(~crossed & (places >= 0) & (places < len(values)))
         limits = signs * np.inf
-        limits[crossed] = _roots(beyond, groups[crossed], ends[:, crossed])
+        for at in np.flatnonzero(crossed):
+            ends[:, at] = self._between_jumps(partial(beyond, groups[at]), *ends[:, at])
+        limits[crossed] = ends[0, crossed]
+        smooth = crossed & (ends[0] != ends[1])
+        limits[smooth] = _roots(beyond, groups[smooth], ends[:, smooth])
         return limits
+
+    def _between_jumps(
+        self, beyond: Callable[[Array], Array], inner: float, outer: float
+    ) -> tuple[float, float]:
+        """Narrow a limit's bracket to one side of a tested value, or to that value itself.
+
+        A curve as steep as a step can cross anywhere between two tested values, so the evidence
+        jumps at them. A search for a root would close in on a jump with ever steeper fits.
+        """
+        side = 1 if outer > inner else -1
+        near = np.flatnonzero(np.abs(self.tested - (inner + outer) / 2) < abs(outer - inner) * 0.51)
+        if self.method != "likelihood" or len(near) > _MOST_JUMPS:
+            return inner, outer
+        for place in near[::side]:
+            gap = np.diff(self.tested)[max(place - 1, 0) : place + 1].min()
+            points = self.tested[place] + side * _BESIDE * gap * np.array([-1, 0, 1])
+            if not self.holds(points):
+                continue
+            found = beyond(points)
+            rise, onward = np.diff(found)
+            if found[0] <= 0 < found[1] < _CERTAIN / 2 and onward < rise / 4:
+                return points[1], points[1]
+            for point, is_beyond in zip(points, found > 0, strict=True):
+                if (point - inner) * (outer - point) > 0:
+                    inner, outer = (inner, point) if is_beyond else (point, outer)
+        return inner, outer
 
 
 def _roots(function: Callable[[Array, Array], Array], groups: Array, ends: Array) -> Array:

@@ -1,6 +1,6 @@
 """A table of d′ for the levels of a fit's factors."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from typing import Any
 
 import numpy as np
@@ -41,7 +41,8 @@ def dprimes(
         factors are averaged with equal weights, covariates are at their means, and an offset
         is 0.
     reference : object, optional
-        Measure each other level from this one, or from ``{factor: level}``. A-not-A needs it.
+        Measure each other level from this one, or from ``{factor: level}`` if several factors
+        have it. A-not-A needs it.
     conf_int : float or None
         The confidence level; None skips the intervals.
     method : {"likelihood", "wald", "posterior"}, optional
@@ -97,7 +98,10 @@ def dprime_rows(
     solution = solution_of(fit)
     index, rows = _levels(fit, solution, by, at)
     if reference is not None:
-        others, bases = _references(index, reference)
+        if len(index) == 1:
+            raise ValueError("reference= needs a variable in by= that has another level too.")
+        part = solution.parts.get("dprime")
+        others, bases = _references(index, reference, part.design.levels if part else ())
         return index[others], rows[others], rows[bases]
     if solution.link is not None and solution.link.needs_reference:
         raise ValueError(
@@ -136,26 +140,44 @@ def _default_variables(design: Design, at: Mapping[str, Any] | None) -> list[str
     return [
         name
         for name in design.variables
-        if name not in (at or {})
+        if name not in margins.settings(design, at)
         and (name in design.levels or design.table[name].nunique() <= _MOST_COVARIATE_VALUES)
     ]
 
 
-def _references(index: pd.Index, reference: Any) -> tuple[Array, Array]:
+def _holders(table: pd.DataFrame, level: Any) -> list[str]:
+    """The columns that hold a level, or its text."""
+    return [
+        name
+        for name, column in table.items()
+        if any(known == level or str(known) == str(level) for known in column.tolist())
+    ]
+
+
+def _references(index: pd.Index, reference: Any, factors: Container[str]) -> tuple[Array, Array]:
     """The rows that are not the reference, and for each, the reference in its group."""
     table = index.to_frame(index=False)
-    if isinstance(reference, tuple):
+    if isinstance(reference, tuple) and not _holders(table, reference):
         base = margins.match_level(reference, index.tolist(), ":".join(map(str, index.names)))
         others = np.delete(np.arange(len(index)), base)
         return others, np.full(len(others), base)
-    holders = [name for name in table if str(reference) in set(map(str, table[name]))]
     if isinstance(reference, Mapping):
-        if len(reference) != 1 or (holders := list(reference))[0] not in table:
+        if len(reference) != 1 or (factor := next(iter(reference))) not in table:
             raise ValueError(f"reference= must give a level of one of {listing(table)}.")
-        reference = reference[holders[0]]
-    factor = holders[0] if holders else table.columns[0]
+        reference = reference[factor]
+    else:
+        holders = _holders(table, reference)
+        # Numbers are levels of many things, and a covariate is seldom meant.
+        holders = [name for name in holders if name in factors] or holders
+        if len(holders) > 1:
+            raise ValueError(
+                f"The reference {listing([reference])} is a level of each of {listing(holders)}. "
+                f"Say which, as in reference={{{holders[-1]!r}: {listing([reference])}}}."
+            )
+        factor = holders[0] if holders else table.columns[0]
     levels = table[factor].tolist()
-    is_base = table[factor].eq(levels[margins.match_level(reference, levels, factor)]).to_numpy()
+    base = levels[margins.match_level(reference, levels, factor)]
+    is_base = np.array([level == base for level in levels])
     families = group_rows((table[name] for name in table if name != factor), len(table)).codes
     bases = np.full(families.max() + 1, -1)
     bases[families[is_base]] = np.flatnonzero(is_base)

@@ -1,5 +1,6 @@
 """The judges' own figures, from whichever model was fitted."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import pandas as pd
@@ -27,6 +28,9 @@ def judge_table(
             "This fit knows no judges. Fit tg.glmm with '+ (1 | judge)', or if the judges are a "
             "factor of the formula, name it with group=."
         )
+    if names and not (reference is None or isinstance(reference, Mapping | tuple)):
+        # As in a mixed model. A judge may have the same number as the sample.
+        reference = {margins.variable_names(part_of(fit.solution).design, names)[0]: reference}
     return dprimes(fit, [group, *names], reference=reference, conf_int=conf_int)
 
 

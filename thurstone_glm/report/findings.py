@@ -90,15 +90,20 @@ class Findings:
             return "model"
         return "exact" if self.model == "independent" else "model" if self.link.signed else "both"
 
+    @property
+    def _base(self) -> dict[str, Any] | None:
+        """The reference, which is a level of the first variable."""
+        return {self.by[0]: self.reference} if self.by and self.reference is not None else None
+
     @cached_property
     def _estimates(self) -> pd.DataFrame:
-        return tg.dprimes(self.fit, self.by, reference=self.reference, conf_int=self.conf_int)
+        return tg.dprimes(self.fit, self.by, reference=self._base, conf_int=self.conf_int)
 
     @cached_property
     def dprimes(self) -> pd.DataFrame:
         """Each product's counts, d′, pc and pd with their intervals, p-values and verdict."""
         table = self._with_counts(self._estimates)
-        _, rows, base = dprime_rows(self.fit, self.by, self.reference)
+        _, rows, base = dprime_rows(self.fit, self.by, self._base)
         limits = table[["lower", "upper"]].to_numpy()
         if base is None:
             table[["pc_lower", "pc_upper"]] = self.link.inverse(limits)
