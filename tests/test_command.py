@@ -270,6 +270,17 @@ def test_a_not_a_is_measured_from_a_reference(run, tables):
     )
 
 
+def test_the_reference_may_share_its_number_with_another_factors_level(tables):
+    content = "sample,day,correct,wrong\n1,1,10,30\n2,1,20,20\n1,2,12,28\n2,2,30,10\n"
+    found = tables("--protocol anota --by sample --by day --reference 1", content)["dprimes"]
+    assert found["dprime"].tolist() == pytest.approx([0.674490, 1.198890], abs=1e-6)
+
+
+def test_a_column_of_mistakes_is_read_once_the_correct_code_is_given(tables):
+    found = tables("--success 0", "product,wrong\nA,1\nA,0\nA,0")["dprimes"]
+    assert found["correct"].tolist() == [2]
+
+
 def test_judges_of_a_not_a_differ_in_bias(run, tables):
     rows = [f"{j},{s},{j + more}" for j in range(1, 7) for s, more in (("A", 0), ("B", 3))]
     content = "\n".join(["judge,sample,correct", *rows])
@@ -372,6 +383,15 @@ def test_the_soup_study(tables):
         ("", "product,J1,J2\nA,1,0\nB,1,x\nC,0,1", "'x' in line 3 (column 'J2')"),
         ("", "product,smoker,hit\nA,yes,0\nB,no,1", "Cannot tell which"),
         ("", "product,correct,wrong\n", "no rows"),
+        ("", "product,A,B\ncorrect,20,9\ntotal,30,30", "on its side: 'correct', 'total' are rows"),
+        ("", ",A,B\ncorrect,20,9\nwrong,10,21", "on its side"),
+        ("", "response,A,B\nyes,20,9\nno,10,21", "on its side"),
+        ("--formula 'correct + wrong ~ product'", "product,A\nright,2\nwrong,1", "on its side"),
+        ("", "product,correct\nA,20/30\nB,9/30", "two counts in a cell, as '20/30' in line 2"),
+        ("", "product,score\nA,20 of 30\nB,9 of 30", "two counts in a cell"),
+        ("--wide judge", "product,J1,J2\nA,2/3,3/3\nB,1/3,0/3", "'J1' has two counts"),
+        ("", "product,wrong\nA,1\nA,0\nA,0", "seems to mark the wrong answers"),
+        ("", "product,Error\nA,yes\nA,no\nA,no", "seems to mark the wrong answers"),
         ("--protocol triangel", COUNTS, "Did you mean 'triangle'?"),
         ("--by prodct", COUNTS, "Did you mean 'product'?"),
         ("--by prodct", "product,J1,J2\nA,1,0\nB,0,1", "Did you mean 'product'?"),

@@ -1,5 +1,6 @@
 """Which of a sheet's columns hold the responses, and in what layout."""
 
+import re
 from argparse import Namespace
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -8,9 +9,14 @@ from difflib import get_close_matches
 import numpy as np
 
 from thurstone_glm._checks import listing
-from thurstone_glm.files import layouts
+from thurstone_glm.files import cells, layouts
 from thurstone_glm.files.names import is_usual_name, named_as
 from thurstone_glm.files.sheet import Sheet
+
+_FRACTION = re.compile(r"\d+ ?(/|of|out of) ?\d+", re.IGNORECASE)
+_MARKS_MISTAKES = re.compile(
+    r"(is)?(wrong|incorrect|errors?|mistakes?|miss(ed)?|fail(ed|ures?)?)\??"
+)
 
 
 @dataclass
@@ -52,7 +58,11 @@ def find_layout(
 ) -> Layout:
     """The layout that the options and a formula's `response` state, or else that the names show."""
     if options.count is None:
-        return _find_responses(options, sheet, predictors, response)
+        _refuse_transposed(sheet, predictors)
+        layout = _find_responses(options, sheet, predictors, response)
+        if not (options.success or layout.choice):
+            _refuse_fractions(sheet, layout.wide_columns or layout.response)
+        return layout
     layout = _find_responses(options, sheet, [*predictors, options.count], response)
     if layout.total is not None or len(layout.response) > 1 or layout.wide:
         raise ValueError("--count goes with one answer a row; for counts, see --total and --wrong.")
@@ -106,6 +116,36 @@ def _find_responses(
     if layout.total is None and len(layout.response) == 1 and not layout.wide:
         _refuse_tallies(sheet, free, "--chosen and --odd" if layout.choice else "--response")
     return layout
+
+
+def _refuse_transposed(sheet: Sheet, predictors: Sequence[str]) -> None:
+    """With a row of correct answers and a row of wrong ones, a table would pass for two trials."""
+    first, *others = sheet.names
+    if not 1 < len(sheet.lines) < 6 or not others or len(set(sheet.names)) < len(sheet.names):
+        return
+    rows, taken = sheet[first].texts, {sheet.find(name) for name in predictors}
+    named = named_as("correct", rows) and (named_as("wrong", rows) or named_as("total", rows))
+    answers = all(cells.is_answer(text) and not _is_count(text) for text in rows)
+    counts = all(
+        name not in taken and not is_usual_name(name) and sheet[name].share(_is_count) == 1
+        for name in others
+    )
+    if len(rows) == len(sheet.lines) and (named or answers) and counts:
+        raise ValueError(
+            f"The table is on its side: {listing(rows)} are rows. Transpose it, so that "
+            f"{listing(others, 3)} each have a row, with the counts in columns."
+        )
+
+
+def _refuse_fractions(sheet: Sheet, names: Sequence[str]) -> None:
+    for column in (sheet[name] for name in names if sheet.find(name)):
+        if column.share(lambda text: bool(_FRACTION.fullmatch(text))) > 0.5:
+            text = next(filter(_FRACTION.fullmatch, column.texts))
+            raise ValueError(
+                f"Column {column.name!r} has two counts in a cell, as {text!r} in line "
+                f"{column.line_of(text)}. Keep the correct answers there, and give the trials "
+                "with --total, as another column or a number."
+            )
 
 
 def _refuse_tallies(sheet: Sheet, free: Sequence[str], option: str) -> None:
@@ -195,6 +235,11 @@ def _guess_wide(options: Namespace, sheet: Sheet, free: list[str], made: list[st
     varied = [name for name in answers if _has_both_answers(sheet, name)]
     numbered = layouts.numbered_columns(free)
     if len(varied) == 1 and varied[0] not in numbered:
+        if _MARKS_MISTAKES.fullmatch(cells.name_key(varied[0])) and not options.success:
+            raise ValueError(
+                f"{varied[0]!r} seems to mark the wrong answers, so 1 or yes cannot count as "
+                "correct. Say what it holds for a correct answer with --success, such as 0 or no."
+            )
         return Layout(varied)
     columns = numbered if set(answers) <= set(numbered) else answers
     others = [name for name in free if name not in columns]
@@ -209,6 +254,7 @@ def _guess_wide(options: Namespace, sheet: Sheet, free: list[str], made: list[st
     ]
     if len(answers) > 1 and (columns == numbered or (not others and (lacking or len(free) > 2))):
         return Layout(made, wide=next(iter(lacking), "replicate"), wide_columns=columns)
+    _refuse_fractions(sheet, free)
     raise ValueError(
         f"Cannot tell which of the columns {listing(sheet.names, 12)} hold the responses. Give "
         "--response; --correct with --wrong or --total; --chosen and --odd; or --wide."
