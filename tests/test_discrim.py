@@ -170,3 +170,21 @@ def test_the_summary_is_text_that_a_notebook_shows_as_printed():
     assert isinstance(result.summary(), str)
     assert repr(result.summary()) == str(result) == repr(result)
     assert isinstance(result.link, tg.Triangle)
+
+
+def test_labels_that_contradict_the_positions_are_refused():
+    ab, ba = pd.Series([10, 4], ["a", "b"]), pd.Series([0.1, 0.5], ["b", "a"])
+    table = pd.DataFrame({"x": ab, "y": [3, 9]})
+    for call in (
+        lambda: tg.discrim(ab, 30, "triangle", pd0=ba),
+        lambda: tg.discrim(table, ab + 20, "triangle"),
+        lambda: tg.power("triangle", ab, pd=ba),
+        lambda: tg.critical_count("triangle", ab, pd0=ba),
+        lambda: tg.detectable_dprime("triangle", ab, pd0=ba),
+        lambda: tg.sample_size("triangle", dprime=ab, pd0=ba),
+        lambda: tg.rescale("triangle", dprime=ab, se=ba),
+    ):
+        with pytest.raises(ValueError, match="paired by position"):
+            call()
+    found = tg.discrim(table, (ab + 20).to_frame(), "triangle").to_frame()
+    assert found.loc[("b", "y"), ["correct", "total"]].tolist() == [9, 24]

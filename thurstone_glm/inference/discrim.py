@@ -15,6 +15,7 @@ from thurstone_glm._checks import check_choice, check_counts, check_probability
 from thurstone_glm._types import Array
 from thurstone_glm.inference import binomial
 from thurstone_glm.links import Protocol, Task
+from thurstone_glm.links.scales import check_aligned
 
 if TYPE_CHECKING:
     import pandas
@@ -228,6 +229,7 @@ def discrim(
             f"correct is more than total{place}: {k.flat[first]:g} of {n.flat[first]:g}."
         )
     index = _labels(k.shape, correct, total) if k.ndim else None
+    check_aligned(correct, total, dprime0, pd0, pc0)
     floor = 0.0 if curve.signed else curve.chance
 
     # The incomplete beta functions are the cost, and a batch repeats its counts and its plans.
@@ -270,12 +272,15 @@ def _distinct(first: Array, second: Array) -> tuple[tuple[Array, Array], Array]:
 
 
 def _labels(shape: tuple[int, ...], *counts: Any) -> "pandas.Index | None":
-    """The index of the counts that are Series, or the positions in an array of several axes."""
+    """The labels of the counts, or the positions in an array of several axes."""
     import pandas
 
     indexes = [values.index for values in counts if isinstance(values, pandas.Series)]
     if len(indexes) == 2 and not indexes[0].equals(indexes[1]):
         raise ValueError("correct and total are Series with different indexes. Align them first.")
+    for table in counts:
+        if isinstance(table, pandas.DataFrame) and table.shape == shape:
+            return pandas.MultiIndex.from_product([axis.to_flat_index() for axis in table.axes])
     if len(shape) > 1:
         return pandas.MultiIndex.from_product([range(size) for size in shape])
     return indexes[0] if indexes and indexes[0].shape == shape else None

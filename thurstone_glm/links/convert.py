@@ -8,7 +8,7 @@ import pandas
 from thurstone_glm._types import Array
 from thurstone_glm.links.base import Task
 from thurstone_glm.links.lookup import Protocol, task
-from thurstone_glm.links.scales import check_effect, one_scale, to_pc
+from thurstone_glm.links.scales import check_aligned, check_effect, one_scale, to_pc
 
 
 def rescale(
@@ -51,6 +51,7 @@ def rescale(
     """
     curve = task(protocol, signed=signed)
     name, given = one_scale(pc=pc, pd=pd, dprime=dprime)
+    check_aligned(given, se)
     values = np.atleast_1d(check_effect(curve, name, given, missing=True))
     if values.ndim > 1:
         raise ValueError(f"{name} must be a number or a vector, not of shape {values.shape}.")

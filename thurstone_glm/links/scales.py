@@ -1,5 +1,6 @@
 """The three scales of an effect: pc, pd and d′."""
 
+from itertools import permutations
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,23 @@ def one_scale(**given: Any) -> tuple[str, Any]:
     if len(named) != 1:
         raise ValueError(f"Give exactly one of {', '.join(f'{name}=' for name in given)}.")
     return named[0]
+
+
+def check_aligned(*arguments: Any) -> None:
+    """Refuse Series and DataFrames whose labels would pair them otherwise than their positions."""
+    labelled = [values for values in arguments if hasattr(type(values), "iloc")]
+    for first, second in permutations(labelled, 2):
+        # Arrays broadcast from their last axes, so a Series meets a DataFrame's columns.
+        pairs = list(zip(first.axes[::-1], second.axes[::-1], strict=False))
+        if first.ndim > second.ndim and first.index.equals(second.index):
+            misplaced = not first.columns.equals(second.index)
+        else:
+            misplaced = any(not a.equals(b) and set(a) == set(b) for a, b in pairs)
+        if misplaced:
+            raise ValueError(
+                "The arguments are paired by position, and their labels say otherwise. Put the "
+                "Series in the same order, or beside a DataFrame, use series.to_frame()."
+            )
 
 
 def check_effect(curve: Task, name: str, value: Any, missing: bool = False) -> Array:

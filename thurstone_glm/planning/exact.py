@@ -10,7 +10,7 @@ from thurstone_glm._checks import check_choice, check_probability
 from thurstone_glm._types import Array
 from thurstone_glm.inference import binomial
 from thurstone_glm.links import Protocol
-from thurstone_glm.links.scales import effect_pc
+from thurstone_glm.links.scales import check_aligned, effect_pc
 
 # The normal approximations, and the part of an answer that each gives up.
 CORRECTIONS = {"normal": 0.0, "continuity": 0.5}
@@ -86,6 +86,7 @@ def power(
     curve = binomial.check_task(protocol)
     method = check_choice("method", method, METHODS)
     test, null = binomial.check_hypothesis(curve, test, dprime0=dprime0, pd0=pd0, pc0=pc0)
+    check_aligned(n, dprime, pd, pc, dprime0, pd0, pc0, alpha)
     true = effect_pc(curve, dprime=dprime, pd=pd, pc=pc)
     trials, level = binomial.check_trials("n", n), check_probabilities("alpha", alpha)
     binomial.broadcast(n=trials, effect=true, limit=null, alpha=level)
@@ -129,6 +130,7 @@ def critical_count(
     """
     curve = binomial.check_task(protocol)
     test, null = binomial.check_hypothesis(curve, test, dprime0=dprime0, pd0=pd0, pc0=pc0)
+    check_aligned(n, dprime0, pd0, pc0, alpha)
     trials, null, level = binomial.broadcast(
         n=binomial.check_trials("n", n), limit=null, alpha=check_probabilities("alpha", alpha)
     )
@@ -169,6 +171,7 @@ def detectable_dprime(
     """
     curve = binomial.check_task(protocol)
     test, null = binomial.check_hypothesis(curve, test, dprime0=dprime0, pd0=pd0, pc0=pc0)
+    check_aligned(n, power, dprime0, pd0, pc0, alpha)
     trials, target, null, level = binomial.broadcast(
         n=binomial.check_trials("n", n),
         power=check_probabilities("power", power),

@@ -9,7 +9,7 @@ from thurstone_glm._types import Array
 from thurstone_glm.design.response import FAILURE_WORDS, SUCCESS_WORDS, answer_word
 from thurstone_glm.inference import binomial
 from thurstone_glm.links import Protocol
-from thurstone_glm.links.scales import effect_pc, limit_pc
+from thurstone_glm.links.scales import check_aligned, effect_pc, limit_pc
 from thurstone_glm.planning.exact import check_target
 
 ROUNDING = 1e-9  # a count on a line has reached it
@@ -105,6 +105,7 @@ class SequentialTest:
         -------
         {"continue", "different", "not different"}
         """
+        check_aligned(correct, total)
         hits, trials = binomial.broadcast(
             correct=check_counts("correct", _read_words(correct) if total is None else correct),
             total=check_counts("total", 1 if total is None else total),

@@ -11,7 +11,7 @@ from thurstone_glm._checks import check_choice
 from thurstone_glm._types import Array
 from thurstone_glm.inference import binomial
 from thurstone_glm.links import PROTOCOLS, Protocol, Task
-from thurstone_glm.links.scales import effect_pc
+from thurstone_glm.links.scales import check_aligned, effect_pc
 from thurstone_glm.planning.exact import (
     CORRECTIONS,
     METHODS,
@@ -73,6 +73,7 @@ def sample_size(
     curve = binomial.check_task(protocol)
     method = check_choice("method", method, METHODS)
     test, null = binomial.check_hypothesis(curve, test, dprime0=dprime0, pd0=pd0, pc0=pc0)
+    check_aligned(dprime, pd, pc, dprime0, pd0, pc0, power, alpha)
     plan = _check_plan(effect_pc(curve, dprime=dprime, pd=pd, pc=pc), null, power, alpha, test)
     if method == "exact":
         return plain(_exact_sizes(plan, test)[1 if stable else 0])
@@ -120,6 +121,7 @@ def sample_size_table(
         protocols = [name for name in PROTOCOLS if name != "anota"]
     elif isinstance(protocols, str | Task | type):
         protocols = [protocols]
+    check_aligned(dprime, pd, pc, dprime0, pd0, pc0)
     names, blocks = [], []
     for curve in map(binomial.check_task, protocols):
         test, null = binomial.check_hypothesis(curve, test, dprime0=dprime0, pd0=pd0, pc0=pc0)
