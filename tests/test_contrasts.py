@@ -346,3 +346,22 @@ def test_periods_are_their_own_scores():
 def test_a_degree_typed_for_the_scores_is_explained():
     with pytest.raises(ValueError, match="write degree=2"):
         tg.Polynomial(2)
+
+
+def test_text_that_reads_as_uneven_amounts_is_not_spaced_evenly():
+    for levels in ["1", "2", "10"], ["0,5 mg", "2 mg", "10 mg"]:
+        with pytest.raises(ValueError, match="would space them evenly"):
+            tg.Polynomial().matrix(pd.Categorical(levels, levels))
+    ranks = pd.Categorical(["1", "2", "10"], ["1", "2", "10"], ordered=True)
+    for levels in ["5%", "10%", "15%"], ranks:
+        assert tg.Polynomial().matrix(levels, integer=True).loc["linear"].tolist() == [-1, 0, 1]
+
+
+def test_log_doses_have_integer_trends():
+    matrix = tg.Polynomial().matrix(np.log([1, 2, 4, 8]), integer=True)
+    assert matrix.loc["linear"].tolist() == [-3, -1, 1, 3]
+
+
+def test_sizes_may_list_unused_levels():
+    sizes = pd.Series(pd.Categorical(list("AAAC"), list("ABC"))).value_counts()
+    assert tg.Helmert().centered(sizes).matrix(["A", "C"]).iloc[0].tolist() == [0.75, 0.25]

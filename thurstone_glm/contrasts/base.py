@@ -11,7 +11,7 @@ import patsy.builtins
 
 from thurstone_glm._checks import listing
 from thurstone_glm._types import Array
-from thurstone_glm.contrasts.levels import Levels
+from thurstone_glm.contrasts.levels import Levels, is_named
 from thurstone_glm.contrasts.rows import (
     ROUNDING,
     Rows,
@@ -206,7 +206,12 @@ class Centered(WholeMatrix):
         return self.contrast._named_levels()
 
     def _rows(self, levels: Levels, integer: bool) -> Rows:
-        sizes = levels.align("sizes", self.sizes)
+        sizes = self.sizes
+        if is_named(sizes):  # value_counts() lists a Categorical's unused levels too
+            sizes = {
+                name: size for name, size in sizes.items() if name in levels.names or size != 0
+            }
+        sizes = levels.align("sizes", sizes)
         if (sizes <= 0).any():
             raise ValueError(f"sizes must all be above 0, not {listing(sizes)}.")
         effects = self.contrast._effects(levels, integer)

@@ -1,6 +1,7 @@
 """Orthogonal polynomial trends."""
 
 import copy
+import re
 from collections.abc import Iterator
 from datetime import date, timedelta
 from decimal import Decimal
@@ -24,6 +25,7 @@ from thurstone_glm.contrasts.rows import (
 )
 
 TRENDS = {1: "linear", 2: "quadratic", 3: "cubic", 4: "quartic", 5: "quintic"}
+_AMOUNT = re.compile(r"([-+]?\d*[.,]?\d+)(\D*)")
 
 
 class Polynomial(Contrast):
@@ -74,7 +76,7 @@ class Polynomial(Contrast):
                 f"{listing(levels.names)}. Lower the degree."
             )
         labels = [TRENDS.get(power, f"degree {power}") for power in range(1, degree + 1)]
-        trends = _trends(np.array(as_fractions(scores)) if integer else scores, degree)
+        trends = _trends(_exact_scores(scores) if integer else scores, degree)
         rows = [*map(lowest_terms, labels, trends)] if integer else [*trends]
         weights = np.array(rows).reshape(degree, len(levels))
         return Rows(labels, weights if integer else normalized(without_rounding(weights)))
@@ -96,7 +98,26 @@ def _own_scores(levels: Levels) -> Array:
             "alphabetical order, as unordered text would be. Give each its place, as in "
             "Polynomial(scores={'low': 1, 'mid': 2, 'high': 3}), or use a numeric column."
         )
+    if not levels.stated and _are_uneven_amounts(names):
+        raise ValueError(
+            f"The levels {listing(names)} are text, so a trend would space them evenly. Give "
+            "their amounts, as in Polynomial(scores=[1, 2, 10]), or use a numeric column."
+        )
     return np.arange(len(names), dtype=float)
+
+
+def _are_uneven_amounts(names: tuple[Any, ...]) -> bool:
+    """Whether the levels read as 1 mg, 2 mg and 10 mg do, which a file gives in that order."""
+    found = [_AMOUNT.fullmatch(str(name)) for name in names]
+    steps = np.diff([float(match[1].replace(",", ".")) for match in found if match])
+    return all(found) and not np.allclose(steps, steps[:1], rtol=1e-6, atol=0)
+
+
+def _exact_scores(scores: Array) -> Array:
+    """Fractions in the scores' spacing, which may be simpler than they are, as for log doses."""
+    spacing = (scores - scores[0]) / (np.ptp(scores) or 1)
+    choices = as_fractions(scores), as_fractions(spacing)
+    return np.array(min(choices, key=lambda choice: max(one.denominator for one in choice)))
 
 
 def _trends(scores: Array, degree: int) -> Iterator[Array]:
