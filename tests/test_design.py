@@ -234,3 +234,34 @@ def test_intervals_and_dates_are_levels(levels, term):
     table = tg.dprimes(fit, "batch")
     assert table.index.tolist() == levels.tolist()
     np.testing.assert_allclose(table["pc"], DOSED["k"] / DOSED["m"])
+
+
+@pytest.mark.parametrize(
+    ("dtype", "unit"), [("uint8", 1), ("Int8", 1), ("int16", 100), ("uint64", 1), ("int64", 10**9)]
+)
+def test_integers_do_not_overflow_in_an_expression(dtype, unit):
+    table = pd.DataFrame({"x": unit * np.array([10, 20, 30, 40]), "correct": [15, 19, 26, 33]})
+    whole, real = (
+        tg.glm(
+            "correct ~ I(x - 25) + I(x * x)", table.astype({"x": kind}), "triangle", total=40
+        ).fit()
+        for kind in (dtype, float)
+    )
+    assert whole.llf == pytest.approx(real.llf)
+    np.testing.assert_allclose(whole.predict(table.astype(dtype)), real.fittedvalues)
+
+
+def test_a_duration_needs_a_unit():
+    table = pd.DataFrame({"age": pd.to_timedelta([1, 2, 4], "D"), "correct": [15, 19, 26]})
+    with pytest.raises(ValueError, match=r"age\.dt\.days"):
+        tg.glm("correct ~ age", table, "triangle", total=40)
+    model = tg.glm("correct ~ age.dt.days", table, "triangle", total=40)
+    assert model.exog[:, 1].tolist() == [1, 2, 4]
+
+
+def test_names_and_settings_may_come_as_pandas_objects():
+    table = pd.DataFrame({"g": list("aabb"), "x": [1, 2, 1, 3], "correct": [15, 19, 26, 33]})
+    fit = tg.glm("correct ~ g + x", table, "triangle", total=40).fit()
+    for call in (tg.dprimes, tg.pairwise):
+        given = call(fit, table.columns[:1], at=pd.Series({"X": 2.5}))
+        pd.testing.assert_frame_equal(given, call(fit, ["g"], at={"x": 2.5}))

@@ -155,3 +155,13 @@ def test_many_judges_fit_alike_in_a_sparse_coding_and_a_dense_one(terms):
     assert_allclose(sparse.fittedvalues, dense.fittedvalues, atol=1e-7)
     assert_allclose(*(tg.anova(fit)["statistic"].sum() for fit in (sparse, dense)), rtol=1e-6)
     assert_allclose(*(fit.get_prediction().se_mean for fit in (sparse, dense)), rtol=1e-5)
+
+
+@pytest.mark.parametrize("day", [33.1, 34, 36])
+def test_a_held_dprime_may_sit_on_a_step(day):
+    days, correct = np.array([33, 38, 40, 41, 46]), [20, 13, 14, 12, 12]
+    fit = tg.glm("correct ~ days", {"days": days, "correct": correct}, "duotrio", total=20).fit()
+    slopes = np.outer([-1, 1], np.geomspace(1e-3, 1e3, 5000)).reshape(-1, 1)
+    best = binom.logpmf(correct, 20, tg.DuoTrio().inverse(1 + slopes * (days - day))).sum(axis=1)
+    root = tg.estimable(fit, [1, day], beta0=1, conf_int=None)["statistic"].item()
+    assert root**2 == pytest.approx(2 * (fit.llf - best.max()), abs=1e-4)

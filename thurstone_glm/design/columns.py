@@ -1,5 +1,6 @@
 """Columns of a table in the plain types that patsy reads quickly and rightly."""
 
+import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -9,6 +10,7 @@ from pandas.api import types
 
 from thurstone_glm._types import Array
 
+_SAFE_BASE = 2**10  # its sixth power fits 64 bits
 _LABELS = pd.StringDtype, pd.ArrowDtype, pd.IntervalDtype, pd.PeriodDtype, pd.DatetimeTZDtype
 
 
@@ -69,9 +71,13 @@ def plain(column: pd.Series) -> pd.Series:
     return column.astype(column.dtype.numpy_dtype) if nullable else column
 
 
-def as_text(column: pd.Series) -> pd.Series:
-    """A column that `encode` made categorical as text again, which expressions can work on."""
+def workable(column: pd.Series, code: str) -> pd.Series:
+    """A column as an expression needs it: text as text, and integers that cannot overflow."""
     dtype = column.dtype
     if isinstance(dtype, pd.CategoricalDtype) and not dtype.ordered:
         return column.astype(object) if dtype.categories.is_monotonic_increasing else column
-    return column
+    if dtype.kind not in "iu":
+        return column
+    # Otherwise they stay integers, which name a factor's levels as the user wrote them.
+    multiplied = re.search(r"\*|power|square|multiply", code) and column.abs().max() > _SAFE_BASE
+    return column.astype(float if multiplied else np.int64)

@@ -18,7 +18,7 @@ Names = str | Sequence[str] | None
 def variable_names(design: Design, names: Names) -> list[str]:
     """The model's variables that `names` stand for, by column or as the formula writes them."""
     found = []
-    for name in [names] if isinstance(names, str) else names or []:
+    for name in [names] if isinstance(names, str) else [] if names is None else names:
         used = [name] if name in design.variables else design.uses.get(name, [])
         used = used or [v for v in design.variables if v.casefold() == str(name).casefold()]
         if len(used) != 1:
@@ -27,6 +27,12 @@ def variable_names(design: Design, names: Names) -> list[str]:
     if len(set(found)) < len(found):
         raise ValueError(f"A variable is named twice in {found}; name each once.")
     return found
+
+
+def settings(design: Design, at: Mapping[str, Any] | None) -> dict[str, Any]:
+    """The values in `at`, by the model's variables."""
+    at = {} if at is None else dict(at)
+    return dict(zip(variable_names(design, list(at)), at.values(), strict=True))
 
 
 def match_level(level: Any, levels: Sequence[Any], factor: str) -> int:
@@ -41,7 +47,7 @@ def match_level(level: Any, levels: Sequence[Any], factor: str) -> int:
 
 def grid(design: Design, by: list[str], at: Mapping[str, Any] | None = None) -> pd.DataFrame:
     """The combinations of the `by` variables that occur, crossed with the values in `at`."""
-    at = dict(zip(variable_names(design, list(at or {})), (at or {}).values(), strict=True))
+    at = settings(design, at)
     seen = {name: design.series[name] for name in by if name not in at}
     first = group_rows(seen.values(), len(design.table)).first
     found = {name: column.array[first] for name, column in seen.items()}
@@ -74,12 +80,12 @@ def crossed_grid(
 ) -> pd.DataFrame:
     """Every combination of the `by` variables, whether or not it occurs."""
     values = {name: grid(design, [name])[name].tolist() for name in by}
-    return grid(design, by, values | dict(at or {}))
+    return grid(design, by, values | settings(design, at))
 
 
 def varied(design: Design, at: Mapping[str, Any] | None) -> list[str]:
     """The variables for which `at` lists values, rather than fixing one."""
-    return variable_names(design, [name for name, value in (at or {}).items() if np.ndim(value)])
+    return [name for name, value in settings(design, at).items() if np.ndim(value)]
 
 
 def labels(cells: pd.DataFrame, names: list[str]) -> pd.Index:
@@ -111,13 +117,13 @@ def marginal_rows(design: Design, cells: pd.DataFrame) -> Array:
         [defaults | dict(zip(names, levels, strict=True)) for levels in _crossed(design, names)]
         for names in columns
     ]
-    settings = [setting for block in blocks for setting in block]
+    chosen = [setting for block in blocks for setting in block]
     count = len(cells)
-    stacked = {name: np.tile(cells[name].to_numpy(), len(settings)) for name in cells}
+    stacked = {name: np.tile(cells[name].to_numpy(), len(chosen)) for name in cells}
     for name in others:
-        stacked[name] = pd.Series([setting[name] for setting in settings]).to_numpy().repeat(count)
-    matrix = design.transform(pd.DataFrame(stacked, pd.RangeIndex(count * len(settings))))
-    parts = np.split(matrix.reshape(len(settings), count, -1), np.cumsum(list(map(len, blocks))))
+        stacked[name] = pd.Series([setting[name] for setting in chosen]).to_numpy().repeat(count)
+    matrix = design.transform(pd.DataFrame(stacked, pd.RangeIndex(count * len(chosen))))
+    parts = np.split(matrix.reshape(len(chosen), count, -1), np.cumsum(list(map(len, blocks))))
     rows = np.empty((count, len(design.columns)))
     for indices, part in zip(columns.values(), parts, strict=False):
         rows[:, indices] = part[:, :, indices].mean(axis=0)

@@ -3,6 +3,7 @@
 import importlib
 from collections.abc import Callable, Mapping
 from functools import cached_property
+from itertools import filterfalse
 from types import ModuleType
 from typing import Any, NamedTuple, TypeVar
 
@@ -14,7 +15,7 @@ from thurstone_glm import contrasts
 from thurstone_glm._checks import unknown
 from thurstone_glm._types import Array
 from thurstone_glm.design import terms
-from thurstone_glm.design.columns import as_frame, as_text, encode, plain, with_spellings
+from thurstone_glm.design.columns import as_frame, encode, plain, with_spellings, workable
 from thurstone_glm.design.groups import Groups, group_matrix, group_rows
 
 _Built = TypeVar("_Built")
@@ -60,6 +61,12 @@ class Design:
         self.variables = list(dict.fromkeys(name for used in self.uses.values() for name in used))
         self.table = frame
         self._names = terms.other_names(codes, self.variables, names)
+        for code in codes:
+            if (name := terms.column_of(code)) and self.series[name].dtype.kind == "m":
+                raise ValueError(
+                    f"Column {name!r} holds durations, which have no unit. Write {code}.dt.days "
+                    f"for a covariate in whole days, or C({code}) for a factor."
+                )
 
         # patsy is slow on categories, so where it can it sees each distinct row once.
         count = len(frame)
@@ -198,10 +205,11 @@ class Design:
         for code, used in self.uses.items():
             if terms.column_of(code) is None:
                 given |= {name: columns[name] for name in used}
-        worked = (
-            name for code in self.uses if not terms.is_plain(code) for name in self.uses[code]
-        )
-        return given | {name: as_text(columns[name]) for name in worked}
+        worked: dict[str, str] = {}
+        for code in filterfalse(terms.is_plain, self.uses):
+            sums = "" if code.startswith("C(") else code
+            worked |= {name: worked.get(name, "") + sums for name in self.uses[code]}
+        return given | {name: workable(columns[name], codes) for name, codes in worked.items()}
 
     def _build(self, columns: Mapping[str, pd.Series], rows: pd.Index) -> Array:
         if not self.variables:

@@ -14,7 +14,7 @@ from patsy.parse_formula import parse_formula
 
 from thurstone_glm import contrasts
 from thurstone_glm._checks import unknown
-from thurstone_glm.design.columns import as_text
+from thurstone_glm.design.columns import workable
 
 # These work in any formula, whatever the caller has imported.
 _STANDARD_NAMES = {"np": np, "tg": contrasts, "thurstone_glm": contrasts}
@@ -167,7 +167,7 @@ def evaluate(code: str, variables: Mapping[str, Any], names: Mapping[str, Any]) 
     if (column := column_of(code)) is not None:
         return variables[column]
     try:
-        columns = {name: as_text(variables[name]) for name in columns_in(code, variables)}
+        columns = {name: workable(variables[name], code) for name in columns_in(code, variables)}
         return patsy.EvalEnvironment([columns, names, vars(patsy.builtins)]).eval(code)
     except Exception as error:
         raise ValueError(f"Cannot evaluate {code!r} in the formula: {error}.") from error

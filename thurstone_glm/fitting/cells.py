@@ -22,9 +22,17 @@ from thurstone_glm.fitting.maximise import (
 from thurstone_glm.fitting.predictor import Predictor
 from thurstone_glm.fitting.ramps import Ramps
 from thurstone_glm.fitting.restriction import Linear, Restriction
-from thurstone_glm.fitting.rivals import FEW_CELLS, CellGuesses, cliffs, floor_rivals, within_reach
+from thurstone_glm.fitting.rivals import (
+    FEW_CELLS,
+    CellGuesses,
+    cliffs,
+    floor_rivals,
+    steep_ramps,
+    within_reach,
+)
 
 _NEARLY_FLOORED = 0.05
+_STEEP_CELLS = 256  # with more, no step fits well enough to matter
 _WORTH_LOOKING_PAST = 1.0  # how much lower a rival may be, in log-likelihood
 
 
@@ -160,6 +168,16 @@ class CellLikelihood(Likelihood):
         if self.predictor.saturated:
             return super().near_rivals(point, margin)
         return self._rivals(point, True, margin)
+
+    def steep_starts(self, point: Array, value: float) -> Array:
+        predictor = self.predictor
+        searched = (
+            self.floored and not predictor.saturated and predictor.offset.size <= _STEEP_CELLS
+        )
+        if not (searched and predictor.size > 1 and self.might_give_up(value).any()):
+            return super().steep_starts(point, value)
+        starts = steep_ramps(predictor, point[: predictor.size])
+        return np.hstack([starts, np.tile(point[predictor.size :], (len(starts), 1))])
 
     def _rivals(self, point: Array, thorough: bool, margin: float) -> Array:
         predictor, size = self.predictor, self.predictor.size

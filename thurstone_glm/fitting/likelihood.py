@@ -68,6 +68,10 @@ class Likelihood(ABC):
         """
         return np.empty((0, point.size))
 
+    def steep_starts(self, point: Array, value: float) -> Array:
+        """Far points which, moved onto a restriction, might beat its maximum `value` at `point`."""
+        return np.empty((0, point.size))
+
     def footprint(self) -> int:
         """Roughly how many numbers one point needs, which sets the size of a batch."""
         return self.lower.size**2

@@ -119,23 +119,17 @@ def search(
 
     maxima = Maxima(*(field.copy() for field in maxima))
     members = np.arange(len(maxima.points))
-    for _ in range(_MOST_SEARCH_ROUNDS):
-        rivals = [
-            likelihood.take(member).rivals(maxima.points[member[0]], thorough)
-            for member in members[:, None]
-        ]
-        if also is not None and len(also):
-            rivals, also = [np.vstack([starts, also]) for starts in rivals], None
-        owners = np.repeat(members, [len(starts) for starts in rivals])
+    for attempt in range(_MOST_SEARCH_ROUNDS if members.size else 0):
+        owners, starts = _rivals(likelihood, maxima, members, thorough, None if attempt else also)
+        if restriction is not None and not _free(likelihood, starts).all():
+            # Or the penalty would at once pull a start off the bound that makes it a rival.
+            starts = _moved(likelihood, restriction.take(owners), starts)
+        if restriction is not None and not attempt:
+            more, steep = _steep(likelihood, maxima, restriction)
+            owners, starts = np.append(owners, more), np.vstack([starts, steep])
         if not owners.size:
             break
-        starts, to_beat = np.concatenate(rivals), maxima.values[owners]
-        inside = (starts > likelihood.lower) & (starts < likelihood.upper)
-        if restriction is not None and not inside.all():
-            # Or the penalty would at once pull a start off the bound that makes it a rival.
-            starts = restriction.take(owners).approach(
-                starts.clip(likelihood.lower, likelihood.upper), inside
-            )
+        to_beat = maxima.values[owners]
         found = climb(owners, starts, tolerance=_ROUGH_TOLERANCE, to_beat=to_beat)
         best = _best_of_each(found, owners)
         best = best[found.values[best] > to_beat[best] + _WORTHWHILE_GAIN]
@@ -148,6 +142,36 @@ def search(
         for field, better in zip(maxima, winners, strict=True):
             field[members] = better
     return maxima
+
+
+def _rivals(
+    likelihood: Likelihood, maxima: Maxima, members: Array, thorough: bool, also: Array | None
+) -> tuple[Array, Array]:
+    """The owner of each rival start of these members, and the starts."""
+    found = [likelihood.take(m).rivals(maxima.points[m[0]], thorough) for m in members[:, None]]
+    if also is not None and len(also):
+        found = [np.vstack([starts, also]) for starts in found]
+    return np.repeat(members, list(map(len, found))), np.concatenate(found)
+
+
+def _steep(likelihood: Likelihood, maxima: Maxima, held: Restriction) -> tuple[Array, Array]:
+    """The owner of each steep start, and the starts, moved onto the restriction."""
+    members = np.arange(len(maxima.points))
+    found = [
+        likelihood.take(member).steep_starts(point, value)
+        for member, point, value in zip(members[:, None], maxima.points, maxima.values, strict=True)
+    ]
+    owners, starts = np.repeat(members, list(map(len, found))), np.concatenate(found)
+    return owners, _moved(likelihood, held.take(owners), starts) if owners.size else starts
+
+
+def _moved(likelihood: Likelihood, held: Restriction, starts: Array) -> Array:
+    """The starts moved onto the restriction, by those parameters that are on no bound."""
+    return held.approach(starts.clip(likelihood.lower, likelihood.upper), _free(likelihood, starts))
+
+
+def _free(likelihood: Likelihood, points: Array) -> Array:
+    return (points > likelihood.lower) & (points < likelihood.upper)
 
 
 def _best_of_each(maxima: Maxima, owners: Array) -> Array:

@@ -17,6 +17,7 @@ from thurstone_glm.fitting.predictor import Predictor
 FEW_CELLS = 64
 _CELLS_A_SEARCH = 40_000  # starts × cells
 _STARTS_ALONG_PROFILE = 6
+_STEEP = 40.0  # the sd of η over the cells
 _MOST_CLIFF_PARAMETERS = 16  # the search for cliffs grows as their fourth power
 
 
@@ -149,6 +150,18 @@ def _hinges(
     best = np.arange(count), np.argmax(slopes * cross * rng.random(slopes.shape), axis=1)
     ramps = slopes[best][:, None] * (heights - feet[best][:, None])
     return predictor.nearest(ramps, np.ones_like(ramps))
+
+
+def steep_ramps(predictor: Predictor, point: Array) -> Array:
+    """Near steps, up and down: along the point's own ramp, and along a few others.
+
+    Holding one d′ leaves the rest free to pivot about it, and a climb may tip them the wrong way.
+    """
+    others = np.random.default_rng(0).standard_normal((min(point.size - 2, 3), point.size))
+    eta = np.vstack([point, others]) @ predictor.matrix.T
+    ramps = predictor.gradient(eta - eta.mean(axis=1, keepdims=True))
+    ramps *= _STEEP / (np.linalg.norm(ramps, axis=1, keepdims=True) + 1e-12)
+    return np.vstack([ramps, -ramps])
 
 
 def cliffs(basis: Array, perfect: Array) -> Array:

@@ -215,7 +215,9 @@ class Solution:
     def _scales(self, working: Array) -> Array:
         """Rough standard errors that exist everywhere, to size the profiler's steps."""
         vague = 0.5 * np.linalg.norm(working @ self.undetermined, axis=1)
-        scales = np.minimum(np.hypot(self._spread(working), vague), np.linalg.norm(working, axis=1))
+        lengths = np.linalg.norm(working, axis=1)
+        # A smaller scale would make the penalty so stiff that rounding hid the other parameters.
+        scales = np.clip(np.hypot(self._spread(working), vague), 1e-4 * lengths, lengths)
         return np.where(scales > 0, scales, 1)
 
     def _units_and_df(self, rows: Array) -> tuple[Array, Array]:

@@ -23,7 +23,7 @@ class Sampling:
         priors: Mapping[str, Any] | None = None,
         *,
         tune: int = 100,
-        target_accept: float = 0.8,
+        target_accept: float | None = None,
         n_jobs: int = 1,
         progress: bool = True,
     ) -> "PosteriorResults":
@@ -42,8 +42,9 @@ class Sampling:
             the summary prints, such as ``{"sd(Intercept | judge)": stats.halfnorm(0, 1)}``.
         tune : int
             The length of each chain's warm-up, which follows two short shared ones.
-        target_accept : float
-            Raise it towards 1 for smaller steps and fewer divergences.
+        target_accept : float, optional
+            Raise it towards 1 for smaller steps and fewer divergences. By default it is 0.8, or
+            0.62 for a small posterior that is nearly normal.
         n_jobs : int
             How many processes run the chains; -1 uses all cores. The draws do not depend on it.
         progress : bool
