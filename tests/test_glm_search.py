@@ -165,3 +165,14 @@ def test_a_held_dprime_may_sit_on_a_step(day):
     best = binom.logpmf(correct, 20, tg.DuoTrio().inverse(1 + slopes * (days - day))).sum(axis=1)
     root = tg.estimable(fit, [1, day], beta0=1, conf_int=None)["statistic"].item()
     assert root**2 == pytest.approx(2 * (fit.llf - best.max()), abs=1e-4)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_parabola_through_the_origin_reaches_the_best_of_a_grid(seed):
+    rng, link = np.random.default_rng(seed), tg.DuoTrio()
+    x = rng.normal(size=200)
+    correct = rng.binomial(1, link.inverse(rng.uniform(1, 3) + rng.normal(0, 0.6) * x))
+    fit = tg.glm("correct ~ 0 + x + I(x**2)", {"x": x, "correct": correct}, link).fit()
+    angles = np.linspace(0, 2 * np.pi, 90)[:, None]
+    eta = np.geomspace(0.3, 30, 15)[:, None, None] * (np.cos(angles) * x + np.sin(angles) * x**2)
+    assert fit.llf > np.where(correct, *link.log_probabilities(eta, 0)[0]).sum(axis=2).max()

@@ -176,7 +176,8 @@ class CellLikelihood(Likelihood):
         )
         if not (searched and predictor.size > 1 and self.might_give_up(value).any()):
             return super().steep_starts(point, value)
-        starts = steep_ramps(predictor, point[: predictor.size])
+        # The cells can pivot about a held d′, and a climb may tip them the wrong way.
+        starts = steep_ramps(predictor, point[: predictor.size], min(predictor.size - 2, 3))
         return np.hstack([starts, np.tile(point[predictor.size :], (len(starts), 1))])
 
     def _rivals(self, point: Array, thorough: bool, margin: float) -> Array:
@@ -196,6 +197,8 @@ class CellLikelihood(Likelihood):
             if thorough and predictor.basis is not None:
                 ones = np.ones((1, predictor.offset.size))
                 more += [cliffs(predictor.basis, self.rising), predictor.nearest(-ones, ones)]
+                if np.ptp(predictor.offset) or not self.ramps:  # no scan sees such a design whole
+                    more += [steep := steep_ramps(predictor, own, 4), steep / 10]
             elif predictor.basis is not None:
                 # A limit at the design's edge may cost least with only that cell off the floor.
                 eta = predictor.eta(own)

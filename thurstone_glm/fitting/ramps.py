@@ -25,9 +25,9 @@ class Ramps(NamedTuple):
 
     @classmethod
     def of(cls, predictor: Predictor) -> list["Ramps"]:
-        """One for each of the largest factors; none without a constant, or with an offset."""
+        """One for each of the largest factors; none without a constant. Any offset is left out."""
         basis, columns = predictor.basis, predictor.columns
-        if basis is None or columns is None or np.ptp(predictor.offset):
+        if basis is None or columns is None:
             return []
 
         def spanned(values: Array) -> Array:

@@ -152,12 +152,9 @@ def _hinges(
     return predictor.nearest(ramps, np.ones_like(ramps))
 
 
-def steep_ramps(predictor: Predictor, point: Array) -> Array:
-    """Near steps, up and down: along the point's own ramp, and along a few others.
-
-    Holding one d′ leaves the rest free to pivot about it, and a climb may tip them the wrong way.
-    """
-    others = np.random.default_rng(0).standard_normal((min(point.size - 2, 3), point.size))
+def steep_ramps(predictor: Predictor, point: Array, count: int) -> Array:
+    """Near steps, up and down: along the point's own ramp, and along `count` others."""
+    others = np.random.default_rng(0).standard_normal((count, point.size))
     eta = np.vstack([point, others]) @ predictor.matrix.T
     ramps = predictor.gradient(eta - eta.mean(axis=1, keepdims=True))
     ramps *= _STEEP / (np.linalg.norm(ramps, axis=1, keepdims=True) + 1e-12)

@@ -110,7 +110,8 @@ class BinomialLikelihood(CellLikelihood):
         )
         whole = scans[0].exhaustive and few_trials
         whole |= scans[0].mostly_levels and self.correct.size > FEW_CELLS
-        return predictor.gradient(etas - predictor.offset) / etas.shape[1], whole
+        starts = predictor.gradient(etas - predictor.offset) / etas.shape[1]
+        return starts, whole and not np.ptp(predictor.offset)
 
     def fit(
         self, start: Array | None = None, *, maxiter: int = MAX_ITERATIONS
