@@ -135,3 +135,11 @@ def test_a_pairs_interval_does_not_depend_on_a_third_study():
         one.pairwise(control=1, adjust=None).iloc[0][["lower", "upper"]] for one in (three, two)
     ]
     assert limits[0].tolist() == pytest.approx(limits[1].tolist(), abs=1e-5)
+
+
+def test_a_limit_may_floor_the_higher_of_two_studies():
+    result = tg.compare([0, 132], [30, 300], ["specified-tetrad", "twofivef"])
+    lower = result.pairwise(control=1)["lower"].item()
+    pcs = [tg.SpecifiedTetrad().inverse(-lower), tg.link("twofivef").chance]
+    held, best = (stats.binom.logpmf([0, 132], [30, 300], p).sum() for p in (pcs, [0, 0.44]))
+    assert 2 * (best - held) == pytest.approx(stats.chi2.ppf(0.95, 1), abs=1e-4)

@@ -589,3 +589,19 @@ def test_a_limit_may_suit_another_spread():
 
     best = min(optimize.minimize(loss, [0.3, 0, 0.2, -1, scale]).fun for scale in (-1, 1))
     assert fit.llf + best == pytest.approx(HALF_CHI, abs=1e-4)
+
+
+@pytest.mark.parametrize(("few", "many"), [(3, 10**6), (30, 10**8)])
+def test_a_tiny_threshold_keeps_its_distant_limit(few, many):
+    # Any τ suits the different pairs at some d′, so only the same pairs limit it.
+    upper = 2**0.5 * special.ndtri(1 - np.exp(-HALF_CHI / few) / 2)
+    assert tg.samediff(0, few, 1, many).thresholds()["upper"].item() == pytest.approx(upper, 1e-3)
+
+
+def test_the_reference_is_found_in_arrow_text(ratings):
+    pytest.importorskip("pyarrow")
+    tables = ratings, ratings.convert_dtypes(dtype_backend="pyarrow")
+    for formula in ("rating ~ product + x", "rating ~ 1"):
+        assert_allclose(*(tg.dod(formula, table).fit().llf for table in tables))
+    fits = (tg.anota("rating ~ product + day + x", t, reference="A").fit() for t in tables)
+    assert_allclose(*(fit.params for fit in fits), atol=1e-8)

@@ -53,9 +53,9 @@ class Studies(Likelihood):
         return point[None]
 
     def rivals(self, point: Array, thorough: bool) -> Array:
-        # Held a distance apart, two studies may do best with the lower one on or off the floor.
-        floored = self.floored.any()
-        return point + np.array([[-point.min()], [1.0]]) if floored else np.empty((0, point.size))
+        # Held a distance apart, two studies may do best with a floored one on or off its floor.
+        floored = point[self.lower == 0]
+        return point + np.array([[-floored.min()], [1.0]]) if floored.size else point[None][:0]
 
     def take(self, members: Array) -> Likelihood:
         if self.kinds.ndim == 1:

@@ -153,7 +153,7 @@ def find_reference(
         found = []
         for name in variables if in_formula else table.columns.difference(response, sort=False):
             column = table[name]
-            if column.ndim == 1 and (column.dtype.kind == "O" or (numeric and in_formula)):
+            if column.ndim == 1 and (column.dtype.kind in "OU" or (numeric and in_formula)):
                 levels = [level for level in column.unique() if answer_word(level) in words]
                 found += [(name, levels)] * bool(levels)
         if len(found) == 1:
