@@ -356,6 +356,34 @@ def test_crossing_on_a_log_scale_with_a_weak_trend():
     assert found.tolist() == [pytest.approx(expected), 0, INF, False]
 
 
+@pytest.mark.parametrize(
+    ("levels", "text", "weights", "constant"),
+    [
+        ([0, 10, 20], "20 - 10 = 0", [0, -1, 1], 0),
+        ([0, 10, 20], "20 = 0", [-1, 0, 1], 0),
+        ([0, 10, 20], "0.5*20 + 10 * 0.5 - 0", [-1, 0.5, 0.5], 0),
+        ([0, 10, 20], "0 - 10 = -0.5", [1, -1, 0], -0.5),
+        ([1, 2, 3], "3 - 2 = 1", [0, -1, 1], 1),
+        ([1, 2, 3], "1 - (2 + 3)/2", [1, -0.5, -0.5], 0),
+        ([1, 2, 3], "2*1 = 2 + 3", [2, -1, -1], 0),
+        ([-1.0, 1.0, 2.0], "2 - 1", [0, -1, 1], 0),
+        ([-1, 0, 1], "1 - -1", [-1, 0, 1], 0),
+        (["007", "7", "A-7"], "A-7 - 007", [-1, 0, 1], 0),
+    ],
+)
+def test_constraints_over_levels_that_are_numbers(levels, text, weights, constant):
+    fit = tg.glm("k ~ C(dose)", {"dose": levels, "k": [15, 20, 25]}, "triangle", total=30).fit()
+    found = tg.estimable(fit, text, factor="dose", method="wald")
+    expected = tg.estimable(fit, weights, factor="dose", beta0=constant, method="wald")
+    pd.testing.assert_frame_equal(found, expected)
+
+
+def test_a_mistyped_number_is_not_a_constant():
+    fit = tg.glm("k ~ C(dose)", {"dose": [10, 20], "k": [15, 20]}, "triangle", total=30).fit()
+    with pytest.raises(ValueError, match="Unknown level of 'dose' '15'"):
+        tg.estimable(fit, "20 - 15", factor="dose")
+
+
 def shelf_life(days, correct, total, protocol="triangle", terms="days"):
     study = {"days": days, "correct": correct}
     return tg.glm(f"correct ~ {terms}", study, protocol, total=total).fit()

@@ -71,11 +71,10 @@ def _weights(text: str, levels: list[Any], factor: str) -> pd.DataFrame:
         named = [find_level(name, levels, factor) for name, *_ in pairs]
         written = pd.Series([float(top) / float(bottom or 1) for _, top, bottom in pairs], named)
     labels, rows, nulls = read_weights(written, levels, f"level of {factor!r}")
-    # A mistyped numeric code reads as a constant or as a multiplier.
     if nulls.any() or (np.abs(rows.sum(axis=1)) > 0.02 * np.abs(rows).max(axis=1)).any():
         raise ValueError(
             f"The contrast {text!r} must weigh only the levels {listing(levels)}, with weights "
-            "that sum to 0. Write it as 'A - (B + C)/2', or for numeric codes as '1=2,2=-1,3=-1'."
+            "that sum to 0. Write it as 'A - (B + C)/2', or by weights as 'A=2,B=-1,C=-1'."
         )
     return pd.DataFrame(rows, labels, levels)
 

@@ -1,5 +1,6 @@
 """Every way of writing contrasts, read into labelled rows of weights."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -10,6 +11,8 @@ from patsy import DesignInfo, PatsyError
 from thurstone_glm._checks import listing, unknown
 from thurstone_glm._types import Array
 from thurstone_glm.contrasts import as_contrast
+
+_NUMBER = r"(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 
 
 class Weights(NamedTuple):
@@ -75,8 +78,12 @@ def _read(label: Any, item: Any, names: Sequence[Any], kind: str) -> Weights:
 
 
 def _from_text(text: str, names: Sequence[Any], kind: str) -> tuple[Array, Array]:
+    texts = [level_text(name) for name in names]
     try:
-        constraint = DesignInfo([level_text(name) for name in names]).linear_constraint(text)
+        if any(re.fullmatch(_NUMBER, name) for name in texts):
+            constraint = _among_numbers(text, names, kind)
+        else:
+            constraint = DesignInfo(texts).linear_constraint(text)
     except PatsyError as error:
         hint = "; for levels, pass factor=" if kind == "coefficient" else ""
         raise ValueError(
@@ -84,6 +91,47 @@ def _from_text(text: str, names: Sequence[Any], kind: str) -> tuple[Array, Array
             f"It may use {listing(names)}{hint}."
         ) from None
     return constraint.coefs, constraint.constants[:, 0]
+
+
+def _among_numbers(text: str, names: Sequence[Any], kind: str) -> Any:
+    """Read a constraint over levels that are numbers, as its weights and constants are too.
+
+    A number is a weight before ``*`` or after ``/``. Alone after ``=`` it is a constant, if the
+    left side is a comparison already. Elsewhere on the left it must be a level.
+    """
+    places = {level_text(name): place for place, name in enumerate(names)}
+    numerals = {name: place for name, place in places.items() if re.fullmatch(_NUMBER, name)}
+    values = {float(name): place for name, place in numerals.items()}
+    words = sorted(places.keys() - numerals, key=len, reverse=True)
+    token = "|".join([*(rf"{re.escape(word)}(?![\w.])" for word in words), _NUMBER])
+    info = DesignInfo([f"<{place}>" for place in range(len(names))])
+
+    def place_of(typed: str) -> int | None:
+        return places[typed] if typed in places else values.get(float(typed))
+
+    def mark(match: re.Match[str]) -> str:
+        typed, before, after = match[0], text[: match.start()].rstrip(), text[match.end() :]
+        place = place_of(typed)
+        if typed not in words:
+            factor = re.match(rf"\s*\*\s*({token})?", after)
+            weighs = factor and (not factor[1] or place_of(factor[1]) is not None)
+            if weighs or before.endswith("/"):
+                return typed
+            if place is None:
+                if before.endswith("*") or "=" in before.rpartition(",")[2]:
+                    return typed
+                raise unknown(kind, typed, names)
+        return f"<{place}>"
+
+    constraints = []
+    for constraint in re.sub(rf"(?<![\w.])(?:{token})", mark, text).split(","):
+        lone = re.fullmatch(r"([^=]+)=([-+\s]*)<(\d+)>\s*", constraint)
+        if lone and (number := level_text(names[int(lone[3])])) in numerals:
+            weights = info.linear_constraint(lone[1]).coefs
+            if abs(weights.sum()) < 0.02 * np.abs(weights).max():
+                constraint = f"{lone[1]}={lone[2]}{number}"
+        constraints.append(constraint)
+    return info.linear_constraint(constraints)
 
 
 def _by_name(weights: Any, names: Sequence[Any], kind: str) -> Array:
