@@ -1,6 +1,8 @@
 import numpy as np
 import pandas as pd
 import pytest
+import statsmodels.api as sm
+import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
 
 import thurstone_glm as tg
@@ -205,16 +207,16 @@ def test_an_offset_given_as_values_is_never_silently_left_out():
     fit = tg.glm("k ~ x", DOSED, "triangle", total="m", offset=[0, 0.3, 0.5]).fit()
     with pytest.raises(ValueError, match="pass offset="):
         fit.predict(DOSED)
-    np.testing.assert_allclose(fit.predict(DOSED, offset="shift"), fit.fittedvalues)
+    assert_allclose(fit.predict(DOSED, offset="shift"), fit.fittedvalues)
     level = tg.glm("k ~ x", DOSED, "triangle", total="m", offset=0.5).fit()
-    np.testing.assert_allclose(level.predict(DOSED), level.fittedvalues)
+    assert_allclose(level.predict(DOSED), level.fittedvalues)
 
 
 def test_a_model_matrix_is_matched_by_its_columns_names():
     exog = DOSED.assign(one=1.0)
     fit = tg.ThurstoneGLM(DOSED["k"], exog[["one", "x"]], "triangle", total=DOSED["m"]).fit()
     for new in (exog[["x", "one"]], exog, exog[["one", "x"]].to_numpy()):
-        np.testing.assert_allclose(fit.predict(new), fit.fittedvalues)
+        assert_allclose(fit.predict(new), fit.fittedvalues)
     with pytest.raises(ValueError, match="needs the columns of the fit"):
         fit.predict(exog[["x", "shift"]])
 
@@ -233,7 +235,7 @@ def test_intervals_and_dates_are_levels(levels, term):
     fit = tg.glm(f"k ~ {term}", DOSED.assign(batch=levels), "triangle", total="m").fit()
     table = tg.dprimes(fit, "batch")
     assert table.index.tolist() == levels.tolist()
-    np.testing.assert_allclose(table["pc"], DOSED["k"] / DOSED["m"])
+    assert_allclose(table["pc"], DOSED["k"] / DOSED["m"])
 
 
 @pytest.mark.parametrize(
@@ -248,7 +250,7 @@ def test_integers_do_not_overflow_in_an_expression(dtype, unit):
         for kind in (dtype, float)
     )
     assert whole.llf == pytest.approx(real.llf)
-    np.testing.assert_allclose(whole.predict(table.astype(dtype)), real.fittedvalues)
+    assert_allclose(whole.predict(table.astype(dtype)), real.fittedvalues)
 
 
 def test_a_duration_needs_a_unit():
@@ -265,3 +267,15 @@ def test_names_and_settings_may_come_as_pandas_objects():
     for call in (tg.dprimes, tg.pairwise):
         given = call(fit, table.columns[:1], at=pd.Series({"X": 2.5}))
         pd.testing.assert_frame_equal(given, call(fit, ["g"], at={"x": 2.5}))
+
+
+def test_covariates_are_averaged_over_trials_however_those_are_given():
+    table = pd.DataFrame({"g": list("aabb"), "x": [1, 2, 1, 3], "n": [20, 80, 40, 50]})
+    table["share"] = [0.5, 0.6, 0.65, 0.8]
+    counts = tg.glm("I(share * n) ~ g + x", table, "triangle", total="n").fit()
+    family = sm.families.Binomial(tg.Triangle())
+    for fit in (
+        tg.glm("share ~ g + x", table, "triangle", var_weights="n").fit(),
+        smf.glm("share ~ g + x", table, family=family, var_weights=table["n"]).fit(),
+    ):
+        pd.testing.assert_frame_equal(tg.dprimes(fit, "g"), tg.dprimes(counts, "g"))

@@ -1,6 +1,7 @@
 """The rows of a study of right and wrong answers, from a formula or from arrays."""
 
 from collections.abc import Mapping
+from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ from thurstone_glm._types import Array
 from thurstone_glm.design.columns import encode, plain
 from thurstone_glm.design.groups import Groups, group_matrix
 from thurstone_glm.design.matrix import Design
-from thurstone_glm.design.response import Column, no_trials, response_counts
+from thurstone_glm.design.response import Column, no_trials, response_counts, row_weights
 from thurstone_glm.design.study import Study, binomial_study, sift
 
 
@@ -44,7 +45,7 @@ class Rows(NamedTuple):
     @classmethod
     def of(cls, study: Study, correct: Array, wrong: Array, formula: str, offset: Any) -> "Rows":
         """The rows of a study; `offset` is as the user gave it."""
-        trials = (correct + wrong) * study.extras.get("freq_weights", 1)
+        trials = reduce(np.multiply, row_weights(study.extras, study.frame.index), correct + wrong)
         design = study.design(formula, trials)
         matrix = design.cells, design.groups, design.columns
         record = study.frame.index, study.extras, study.dropped, study.kept

@@ -195,8 +195,8 @@ class Walk:
     def _climb(self, members: Array, maxiter: int) -> tuple[Maxima, _Reading]:
         """The maxima at the aims."""
         likelihood, restriction = self.peak.likelihood.take(members), self.restriction(members)
-        parts = likelihood, self.points[members], restriction
-        maxima = maximise(*parts, maxiter=maxiter, tolerance=RESTRICTED_TOLERANCE)
+        climb = likelihood, self.points[members], restriction
+        maxima = maximise(*climb, maxiter=maxiter, tolerance=RESTRICTED_TOLERANCE)
         at = self._read(members, maxima, restriction)
         # An outside point whose branch could not lead back to the inside one may be too low.
         leads_back = (at.newton > self.known(members)) & (at.slope > 0)

@@ -81,6 +81,7 @@ def _link_of(fit: Any) -> ThurstoneLink | None:
 def _refit(fit: Any) -> Any:
     """IRLS may have stopped short of the maximum without a word, so it is never trusted."""
     stock = fit.model
+    weights = stock.weights if isinstance(stock, GEE) else stock.var_weights
     model = ThurstoneGLM(
         1 - stock.endog if _models_failure(stock) else stock.endog,
         pd.DataFrame(stock.exog, columns=stock.exog_names),
@@ -88,9 +89,10 @@ def _refit(fit: Any) -> Any:
         n_trials=stock.n_trials,
         offset=getattr(stock, "offset", None),
         freq_weights=stock.freq_weights,
-        var_weights=stock.weights if isinstance(stock, GEE) else stock.var_weights,
+        var_weights=weights,
     )
-    model.design = _design_of(stock, stock.n_trials * stock.freq_weights)
+    trials = stock.n_trials * stock.freq_weights * (1 if weights is None else weights)
+    model.design = _design_of(stock, trials)
     if isinstance(stock, GEE):
         clusters = {"groups": stock.groups, "use_correction": False}
         return model.fit(cov_type="cluster", cov_kwds=clusters)
