@@ -29,18 +29,22 @@ class Groups(NamedTuple):
 
 def group_rows(columns: Iterable[Array | pd.Series], count: int) -> Groups:
     """Group `count` rows by their values in all of these columns."""
-    codes, span = np.zeros(count, dtype=np.int64), 1
+    codes, span, in_order = np.zeros(count, dtype=np.int64), min(count, 1), True
     for column in columns:
         if isinstance(column, pd.Series):
             column = column.array.codes if column.dtype == "category" else column.to_numpy()
+        if column.dtype.kind in "biuf" and (column == column[:1]).all():
+            continue
         if _all_differ(column):
             return Groups(np.arange(count), np.arange(count))
         numbered, values = pd.factorize(column, use_na_sentinel=False)
         if span * len(values) >= 2**62:
             codes, span = pd.factorize(codes)[0], count
-        codes, span = codes * len(values) + numbered, span * len(values)
-    codes, values = pd.factorize(codes)
-    first = np.empty(len(values), dtype=np.intp)
+        codes, span, in_order = codes * len(values) + numbered, span * len(values), span == 1
+    if not in_order:
+        codes, values = pd.factorize(codes)
+        span = len(values)
+    first = np.empty(span, dtype=np.intp)
     first[codes[::-1]] = np.arange(count - 1, -1, -1)
     return Groups(codes, first)
 
