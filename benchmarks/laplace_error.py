@@ -9,12 +9,15 @@ from itertools import cycle
 
 import numpy as np
 import pandas as pd
+from scipy import stats
+from scipy.interpolate import CubicSpline
+from scipy.optimize import brentq
 from scipy.special import log_softmax, logsumexp, ndtri, softmax
 from scipy.stats import qmc
 
 import thurstone_glm as tg
 from thurstone_glm.fitting.maximise import maximise
-from thurstone_glm.models.glmm.laplace import Laplace, MatchedMoments
+from thurstone_glm.models.glmm.laplace import Laplace
 
 # The random terms, and the numbers of products and sessions.
 DESIGNS = {
@@ -24,8 +27,10 @@ DESIGNS = {
     "crossed": ("(1 | judge) + (1 | session)", 2, 4),
     "four effects": ("(product | judge)", 4, 1),
     "crossed and nested": ("(1 | judge) + (1 | session) + (1 | judge:product)", 2, 3),
+    "crossed, near chance": ("(1 | judge) + (1 | session)", 2, 4),
 }
-INFLATION = 1.4  # of the proposals' standard deviations
+INFLATION = 1.12  # of the draws' standard deviations
+DRAWS = 1024  # of the sessions' differences
 
 
 def simulate(rng, design, protocol):
@@ -35,10 +40,12 @@ def simulate(rng, design, protocol):
     other = {
         "nested": judge * sessions + session,
         "crossed": session,
+        "crossed, near chance": session,
         "crossed and nested": judge * products + product,
     }.get(design, range(judge.size))
     eta = (
         rng.uniform(0.8, 2.2)
+        - 1.3 * ("chance" in design)
         + 0.3 * product
         + rng.uniform(0.4, 1.3) * rng.normal(size=judges)[judge]
     )
@@ -49,47 +56,75 @@ def simulate(rng, design, protocol):
     return tg.glmm(f"correct ~ 0 + product + {random}", panel, protocol, total=trials)
 
 
-def draws(rng, count, mean, sd):
-    """Quasi-random normal draws, and the log of the prior over their density."""
-    standard = ndtri(qmc.Sobol(mean.size, seed=rng).random(count))
-    values = mean + INFLATION * sd * standard
-    logs = ((standard**2 - values**2) / 2 + np.log(INFLATION * sd)).sum(axis=1)
-    return values, logs - np.log(count)
-
-
-def sampled(rng, panel, point, crossed):
-    """The log-likelihood and its gradient: judge by judge, given any crossed effects."""
+def sampled(rng, panel, point):
+    """The log-likelihood and its gradient, by quasi-random draws of each judge's effects."""
     judge, effects = panel.codes[0], panel.owner.size
-    # Each row's effects, numbered within its judge. The crossed one, the second, comes last.
     within = [codes - codes[np.searchsorted(judge, judge)] for codes in panel.codes]
-    keys = [
-        within[g] * effects + e + 1000 * (crossed and e == 1) for e, g in enumerate(panel.owner)
-    ]
+    keys = [within[grouping] * effects + effect for effect, grouping in enumerate(panel.owner)]
     places = np.unique(keys, return_inverse=True)[1].reshape(effects, -1).T
-    own = places[:, 1].min() if crossed else places.max() + 1
-    inner, inner_logs = draws(rng, 2**10 if crossed else 2**15, np.zeros(own), np.full(own, 0.8))
-    if own == 1:
-        inner = np.linspace(-5, 5, 101)[:, None]
-        inner_logs = log_softmax(-(inner[:, 0] ** 2) / 2)
-    outer, outer_logs = np.empty((1, 0)), np.zeros(1)
-    if crossed:
-        mean, covariance = MatchedMoments(panel).moments(point)
-        rows = np.unique(places[:, 1], return_index=True)[1]
-        count = 1024 if own == 1 else 256
-        outer, outer_logs = draws(rng, count, mean[rows, 1], np.sqrt(covariance[rows, 1, 1]))
+    standard = ndtri(qmc.Sobol(places.max() + 1, rng=rng).random(2**15))
+    priors = ((1 - INFLATION**2) * standard**2 / 2 + np.log(INFLATION)).sum(axis=1, keepdims=True)
+    u = INFLATION * standard[:, places]
+    eta = panel.predictor.eta(point)[panel.cell] + (u * panel.loadings(point)).sum(axis=2)
+    logs = panel.link.log_probabilities(eta, 1)
+    heights, slopes = logs[:, 0] * panel.correct + logs[:, 1] * panel.wrong
+    heights = np.add.reduceat(heights, np.unique(judge, return_index=True)[1], axis=1) + priors
+    slopes *= softmax(heights, axis=0)[:, judge]
+    by_root = panel.effects.T @ np.einsum("dr,drk->rk", slopes, u)
+    gradient = np.append(panel.by_cell(slopes.sum(axis=0)), by_root[panel.free])
+    return logsumexp(heights - np.log(len(u)), axis=0).sum(), gradient
 
-    fixed, loadings = panel.predictor.eta(point)[panel.cell], panel.loadings(point)
-    firsts, gradients = np.unique(judge, return_index=True)[1], []
-    for number, shared in enumerate(outer):
-        u = np.hstack([inner, np.tile(shared, (len(inner), 1))])[:, places]
-        logs = panel.link.log_probabilities(fixed + (u * loadings).sum(axis=2), 1)
-        heights, slopes = logs[:, 0] * panel.correct + logs[:, 1] * panel.wrong
-        heights = np.add.reduceat(heights, firsts, axis=1) + inner_logs[:, None]
-        outer_logs[number] += logsumexp(heights, axis=0).sum()
-        slopes *= softmax(heights, axis=0)[:, judge]
-        by_root = panel.effects.T @ np.einsum("dr,drk->rk", slopes, u)
-        gradients.append(np.append(panel.by_cell(slopes.sum(axis=0)), by_root[panel.free]))
-    return logsumexp(outer_logs), softmax(outer_logs) @ gradients
+
+def blurred(heights, grid, sd):
+    """The logs of functions on an even grid, after a normal effect with this sd is added."""
+    gaps = (grid[:, None] - grid) / (grid[1] - grid[0])
+    variance, steps = (sd / (grid[1] - grid[0])) ** 2 + 1e-12, np.arange(-9, 10) ** 2
+    if variance < 2:  # a narrow curve needs another width to have the right variance on the grid
+        variance = brentq(lambda v: softmax(-steps / v / 2) @ steps - variance, 1e-3, 3)
+    peaks = heights.max(axis=-1, keepdims=True)
+    kernel = softmax(-(gaps**2) / variance / 2, axis=0)
+    return np.log(np.exp(np.maximum(heights - peaks, -200)) @ kernel) + peaks
+
+
+def convolved(rng, panel, point, errors):
+    """The same for crossed intercepts.
+
+    Only the differences between the sessions are drawn, from a t distribution that is fitted to
+    its own weights. Their mean and the judges' effects are convolutions on a fine grid.
+    """
+    size, (judge, session), leaf = panel.predictor.size, panel.codes[:2], panel.codes[-1]
+    nested, sessions = len(panel.codes) == 3, session.max() + 1
+    leaf = leaf if nested else judge
+    counts = np.zeros((leaf.max() + 1, 2, size, sessions))
+    counts[leaf, :, panel.cell, session] = np.column_stack([panel.correct, panel.wrong])
+    by_judge = np.eye(judge.max() + 1)[judge[np.unique(leaf, return_index=True)[1]]].T
+    reach = 5.5 * np.linalg.norm(point[size:]) + 1
+    grid = np.linspace(-reach, reach, int(np.clip(reach / 0.075, 50, 400)))
+    differences, t = np.linalg.svd(np.ones((1, sessions)))[2][1:], np.linspace(-5, 5, 101)
+    standard = stats.t.ppf(qmc.Sobol(sessions - 1, rng=rng).random(DRAWS), 5)
+
+    def log_weights(point, mean, root):
+        u, sds = mean + standard @ root.T, np.abs(point[size:])
+        eta = point[:size, None] + sds[1] * (u @ differences)[:, None]
+        logs = panel.link.log_probabilities(eta[..., None] + grid, 0)[0]
+        heights = np.tensordot(counts, logs, ((1, 2, 3), (0, 2, 3)))
+        if nested:
+            heights = np.tensordot(by_judge, blurred(heights, grid, sds[2]), 1)
+        curves = CubicSpline(grid, blurred(heights, grid, sds[0]).sum(axis=0), axis=1)
+        values = logsumexp(curves(sds[1] * t / np.sqrt(sessions)) + log_softmax(-t * t / 2), axis=1)
+        ratios = (stats.norm.logpdf(u) - stats.t.logpdf(standard, 5)).sum(axis=1)
+        return values + ratios + np.linalg.slogdet(root)[1] - np.log(DRAWS), u
+
+    mean, root = np.zeros(sessions - 1), np.eye(sessions - 1)
+    for _ in range(4):
+        logs, u = log_weights(point, mean, root)
+        mean = (weights := softmax(logs)) @ u
+        spread = (u - mean).T * weights @ (u - mean) + weights @ weights * root @ root.T
+        root = 0.9 * np.linalg.cholesky(spread)
+    steps = np.clip(errors / 20, 1e-3, 0.1)
+    points = point + np.vstack([np.diag(steps), -np.diag(steps), 0 * steps])
+    *values, value = (logsumexp(log_weights(each, mean, root)[0]) for each in points)
+    return value, np.subtract(*np.reshape(values, (2, -1))) / (2 * steps)
 
 
 def estimates(panel, point):
@@ -107,14 +142,13 @@ def errors(rng, design, protocol):
         return []
     point = default.maximum.point
     covariance = np.linalg.inv(default.likelihood.information(point))
-    value, gradient = sampled(rng, panel, point, "crossed" in design)
+    se = np.sqrt(np.diag(covariance))
+    crossed = "crossed" in design
+    value, gradient = convolved(rng, panel, point, se) if crossed else sampled(rng, panel, point)
     step = covariance @ gradient
     truth, top = estimates(panel, point + step), value + gradient @ step / 2
-    found = {"default": default.maximum[:2], "corrected": model.fit("laplace").solution.maximum[:2]}
-    for name, rough in ("matched moments", MatchedMoments), ("plain Laplace", Laplace):
-        maxima = maximise(rough(panel), point[None] + 0.05, maxiter=40)
-        found[name] = maxima.points[0], maxima.values[0]
-    se = np.sqrt(np.diag(covariance))
+    found = {"default": default.maximum[:2], "laplace": model.fit("laplace").solution.maximum[:2]}
+    found["plain Laplace"] = maximise(Laplace(panel), point[None] + 0.05, maxiter=40).first()[:2]
     return [
         (design, name, np.abs((estimates(panel, at) - truth) / se).max(), abs(reached - top))
         for name, (at, reached) in found.items()

@@ -498,3 +498,133 @@ def test_a_steep_trend_in_age_does_not_hide_the_judges_differences():
     link = tg.link("3afc", signed=False)
     fit = tg.glmm("correct ~ product + age + (1 | judge)", panel, link, total=30).fit()
     assert fit.llf == pytest.approx(-68.6746, abs=1e-3)  # scipy's maximum of a dense-grid integral
+
+
+@pytest.mark.parametrize(
+    ("protocol", "trials", "products", "ages", "rival"),
+    [
+        ("tetrad", 2, "01102 02002 00002", [46, 30, 38, 29, 21], (1096, 177.6, -0.9, -43.78, 100)),
+        ("twofive", 2, "00220 01100 00120", [37, 55, 68, 36, 64], (6.2, -50, -2.2, -0.116, 6.95)),
+        ("twofive", 4, "30-12 00011 00-24", [43, 43, 56, 42, 48], (-13.55, -9, -0.08, 0.346, 0.41)),
+    ],
+)
+def test_any_trend_in_a_covariate_is_found_near_chance(protocol, trials, products, ages, rival):
+    panel = from_digits(trials, products)
+    panel["age"] = np.take(ages, panel["judge"])
+    fit = tg.glmm("correct + wrong ~ C(product) + age + (1 | judge)", panel, protocol).fit()
+    eta = fit.model.rows.exog @ rival[:-1]
+    assert fit.llf > grid_llf(panel, protocol, eta, rival[-1], 40_001) - 1e-3
+
+
+def test_a_second_maximum_of_several_effects_is_found():
+    panel = from_digits(6, "00101-10 0111121- 00003-01")
+    formula = "correct + wrong ~ C(product) + (C(product) | judge)"
+    fit = tg.glmm(formula, panel, "double-triangle").fit()
+    exog, panel["whole"] = fit.model.rows.exog, 0
+    loadings = exog @ [[0, 0.7875], [0, -0.7424], [0, 1.1197]]
+    rival = plane_llf(panel, "double-triangle", exog @ [-0.868, 1.803, -0.632], loadings, "whole")
+    assert fit.llf > rival - 1e-3
+
+
+def two_sessions_llf(panel, protocol, means, sds):
+    """A dense grid for judges crossed with two sessions, and their effects for each product."""
+    shifts, (judge_sd, session_sd, own_sd) = np.linspace(-12, 12, 97), sds
+    sessions = softmax(-((shifts / session_sd) ** 2) / 2)
+    kept = np.flatnonzero(sessions > 1e-7)
+    effects = np.linspace(-16, 16, 129)
+    blur = softmax(-(((effects[:, None] - effects) / own_sd) ** 2) / 2, axis=0)
+    eta = means[panel["dose"], None, None] + shifts[kept, None] + effects
+    counts = panel[["correct"]].to_numpy()[..., None]
+    pc = tg.link(protocol).inverse(eta)
+    trials = (panel["correct"] + panel["wrong"]).iloc[0]
+    rows = pc**counts * (1 - pc) ** (trials - counts)
+    total = np.log(np.outer(sessions[kept], sessions[kept]))
+    for products in rows.reshape(-1, means.size, 2, *rows.shape[1:]):
+        both = (products[:, 0, :, None] * products[:, 1, None]) @ blur
+        total += np.log(both.prod(axis=0) @ softmax(-((effects / judge_sd) ** 2) / 2))
+    return logsumexp(total) + (binom.logpmf(counts, trials, 0.5) + trials * np.log(2)).sum()
+
+
+@pytest.mark.parametrize("nested", [False, True])
+def test_crossed_sessions_that_differ_widely_near_chance_are_integrated_exactly(nested):
+    panel = simulate(0, judges=10, products=2, sessions=2)
+    rng, link = np.random.default_rng(0), tg.Triangle()
+    eta = 1.5 * rng.normal(size=10)[panel["judge"]] + 2 * panel["session"] - 0.7
+    panel["correct"] = rng.binomial(20, link.inverse(eta + np.repeat(rng.normal(size=20), 2)))
+    panel["wrong"] = 20 - panel["correct"]
+    random = "(1 | judge) + (1 | session)" + nested * " + (1 | judge:product)"
+    fit = tg.glmm(f"correct + wrong ~ 0 + product + {random}", panel, link).fit()
+
+    def llf(point):
+        return two_sessions_llf(panel, link, point[:2], np.append(point[2:], 1e-3)[:3])
+
+    point, covariance = np.append(fit.fe_params, sds(fit)), fit.solution.covariance
+    assert (point[2:] > 0.3).all()
+    assert fit.llf == pytest.approx(llf(point), abs=0.01)
+    gradient = (
+        np.array([llf(point + step) for step in np.eye(point.size) / 1e4]) - llf(point)
+    ) * 1e4
+    assert gradient @ covariance @ gradient < 0.05**2
+
+
+def test_the_labels_of_crossed_levels_do_not_matter():
+    panel = simulate(1, judges=12, sessions=5, trials=4, mean=0.8, extra=0.5)
+    panel["correct"] = np.minimum(panel["correct"] + (panel["session"] > 2), 4)
+    formula = "correct ~ product + (1 | judge) + (1 | session)"
+    fit, other = (
+        tg.glmm(formula, panel.assign(session=panel["session"] * k % 5), "triangle", total=4).fit()
+        for k in (1, 3)
+    )
+    assert sds(fit).all()
+    assert other.fe_params.to_numpy() == pytest.approx(fit.fe_params.to_numpy(), abs=1e-8)
+
+
+@pytest.mark.parametrize("protocol", ["triangle", "4afc"])
+def test_judges_with_a_million_trials_are_a_normal_sample(protocol):
+    panel = simulate(0, protocol, judges=10, products=1, trials=10**6, mean=2.5)
+    dprimes = tg.link(protocol).dprime(panel["correct"], 10**6)
+    fit = tg.glmm("correct + wrong ~ 1 + (1 | judge)", panel, protocol).fit()
+    mean, sd, table = dprimes.mean(), dprimes.std(), tg.dprimes(fit).iloc[0]
+    assert [table["dprime"], *sds(fit), table["se"]] == pytest.approx(
+        [mean, sd, sd / np.sqrt(10)], rel=1e-4
+    )
+    assert table["upper"] == pytest.approx(mean + 2.262157 * sd / 3, abs=1e-3)  # t on 9 df
+
+
+def test_slopes_too_sharp_for_quadrature_are_those_of_the_judges_own_dprimes():
+    panel = simulate(2, judges=8, trials=10**6, mean=2.5, sd=0.6, extra=0.4)
+    own = tg.Triangle().dprime(panel["correct"], 10**6).reshape(8, 3)
+    formula = "correct + wrong ~ 0 + product + (0 + product | judge)"
+    fit = tg.glmm(formula, panel, "triangle").fit("quadrature")
+    assert "too many nodes" in str(fit)
+    assert fit.fe_params.to_numpy() == pytest.approx(own.mean(axis=0), abs=5e-3)
+    assert sds(fit) == pytest.approx(own.std(axis=0), abs=5e-3)
+
+
+@pytest.mark.parametrize("random", ["(1 | judge)", "(dose | judge)", "(1 | judge/product)"])
+def test_a_panel_in_several_parts_has_the_sum_of_their_likelihoods(random):
+    table = simulate(0, judges=300, products=2, sessions=2, trials=3)
+
+    def figures(rows):
+        panel = tg.glmm(f"correct + wrong ~ product + {random}", rows, "triangle").structure.panel
+        point = np.append([1.0, 1.5], np.linspace(0.8, 0.4, panel.free[0].size))
+        return likelihood_of(panel, "quadrature", point).at(point)
+
+    parts = [figures(rows) for _, rows in table.groupby(table["judge"] % 5)]
+    (value, gradient, curvature), sums = figures(table), list(map(sum, zip(*parts, strict=True)))
+    scales = np.sqrt(np.abs(np.diag(curvature)))  # so that 1 is about a standard error
+    assert value == pytest.approx(sums[0], abs=0.02)
+    assert (gradient - sums[1]) / scales == pytest.approx(0, abs=0.02)
+    assert (curvature - sums[2]) / np.outer(scales, scales) == pytest.approx(0, abs=0.05)
+
+
+def test_an_estimate_on_a_level_ridge_has_no_standard_error():
+    trials = {
+        "product": list("AAAABBB"),
+        "judge": [1, 2, 3, 4, 1, 2, 3],
+        "y": [1, 0, 1, 1, 0, 0, 1],
+    }
+    fit = tg.glmm("y ~ product + (1 | judge)", trials, "triangle").fit()
+    table = tg.dprimes(fit, "product")
+    assert table["se"].isna().all()
+    assert table.loc["A", ["lower", "upper"]].tolist() == [0, np.inf]

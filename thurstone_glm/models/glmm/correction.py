@@ -70,7 +70,8 @@ class _Error:
         )
         self._matched = MatchedMoments(alone, rough.curves)
         point = self._move_to(near, normal)
-        self.exact = Grid(alone, self._matched.layout) if owner.size > 1 else Quadrature(alone)
+        layout = self._matched.layout
+        self.exact = Grid(alone, layout, order=1) if owner.size > 1 else Quadrature(alone)
         self.affordable = not isinstance(self.exact, Grid) or self.exact.strain(point) <= 1
 
     @property

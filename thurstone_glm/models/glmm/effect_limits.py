@@ -11,6 +11,7 @@ import numpy as np
 from scipy.special import ndtr, ndtri, softmax
 
 from thurstone_glm._types import Array
+from thurstone_glm.fitting.likelihood import Likelihood
 from thurstone_glm.fitting.maximise import maximise
 from thurstone_glm.fitting.restriction import Linear, Restriction
 from thurstone_glm.fitting.solution import Solution
@@ -55,9 +56,13 @@ def effect_limits(panel: Panel, solution: Solution, targets: Targets, conf_int: 
     fitted = _spread(effects, point, targets, conf_int)
     doubt = np.maximum(dots(fitted.slopes @ given, fitted.slopes), 0)
     variance, squares = fitted.variance + doubt, fitted.sides**2 + z * z * doubt
-    more_variance, more_squares = 0.0, 0.0
+    more_variance, more_squares, likelihood = 0.0, 0.0, solution.likelihood
+    if getattr(likelihood, "method", None) != "quadrature":
+        single = panel.owner.size == 1
+        likelihood = one_effect(panel) if single else normal_approximation(panel, ROUGH_TOLERANCE)
+    assert likelihood
     for place, error in zip(places, errors[loose], strict=True):
-        points, weights = _along_sd(panel, point, place, error)
+        points, weights = _along_sd(likelihood, point, place, error)
         spreads = [_spread(effects, each, targets, conf_int) for each in points]
         medians, variances, sides, _ = map(np.array, zip(*spreads, strict=True))
         gaps, scales = medians - fitted.median, np.sqrt((sides / z) ** 2 + doubt + 1e-18)
@@ -83,10 +88,10 @@ def _spread(effects: Effects, point: Array, targets: Targets, conf_int: float) -
     return _Spread(mean + targets.offset + gaps[0], variance, sides, slopes)
 
 
-def _along_sd(panel: Panel, point: Array, place: int, error: float) -> tuple[Array, Array]:
+def _along_sd(
+    likelihood: Likelihood, point: Array, place: int, error: float
+) -> tuple[Array, Array]:
     """Even steps along the profile likelihood of one sd, and their shares of it."""
-    single = panel.owner.size == 1
-    likelihood = one_effect(panel) if single else normal_approximation(panel, ROUGH_TOLERANCE)
     sd, starts = abs(point[place]), np.tile(point, (_NODES, 1))
     width = 5 * error if sd > SMALL_SD else np.inf
     low, high = max(sd - width, 0), sd + min(width, sd + _ROOM)

@@ -24,7 +24,7 @@ GRID_ERROR = 5e-4  # in log-likelihood; several times more where the floor has a
 _FEW_NUMBERS, _NUMBERS_AT_ONCE, _MOST_NUMBERS = 200_000, 300_000, 20_000_000
 _LEAVES_A_PART, _ROWS_A_PART = 128, 2048
 _LEFT_OUT = 1e-2  # the most posterior weight on the outermost nodes
-_MOST_WIDENINGS = 3
+_MOST_WIDENINGS, _MOST_SETS = 3, 21
 _KINK_WIDTH = 0.4  # as a share of the spacing, since the lines of nodes are offset
 
 
@@ -53,7 +53,8 @@ class Grid(MarginalLikelihood):
     spacing = 1.3  # of the nodes, in standard deviations of the sharpest possible peak
     margin = 2.5  # how far they reach beyond the likely extreme of the levels
 
-    def __init__(self, panel: Panel, layout: Layout, draws: int = 1) -> None:
+    def __init__(self, panel: Panel, layout: Layout, draws: int = 1, order: int = 2) -> None:
+        """The nodes are budgeted for this many draws, and derivatives up to this order."""
         super().__init__(panel)
         self.layout = layout
         self.kinds = group_rows([panel.cell, *panel.effects.T, *layout.dense.T], panel.cell.size)
@@ -62,7 +63,8 @@ class Grid(MarginalLikelihood):
         self._parts = _divide(panel, layout, self.kinds.codes)
         # The numbers for each node. Parts take turns, so without draws there may be any number.
         sizes = [sum(part.counts.shape) + part.counts.size / 50 for part in self._parts]
-        self._size = (sum if draws > 1 else max)(sizes) * (self.lower.size + 3)
+        self._size = (sum if draws > 1 else max)(sizes) * (3 + self.lower.size * (order - 1))
+        self._spare = _FEW_NUMBERS / self._size
         self._affordable = _MOST_NUMBERS / self._size / draws
 
     def at(self, point: Array) -> tuple[float, Array, Array]:
@@ -81,6 +83,10 @@ class Grid(MarginalLikelihood):
         """The nodes that an accurate rule has at this point, as a share of those affordable."""
         return count_nodes(self._spacings(point), self._reach) / self._affordable
 
+    def ration(self, share: float) -> None:
+        """Never take more than this share of the affordable nodes, and no spare ones."""
+        self._affordable, self._spare = share * self._affordable, 0.0
+
     def _spacings(self, point: Array) -> list[Array]:
         pivots = Precision(self.layout, self.panel.loadings(point), self._concavities).pivots
         return [self.spacing / np.sqrt(np.einsum("gii->gi", each).max(axis=0)) for each in pivots]
@@ -98,17 +104,20 @@ class Grid(MarginalLikelihood):
         for reach in self._reach * 1.5 ** np.arange(_MOST_WIDENINGS):
             # Kinks call for closer nodes than peaks do, and a small rule has them for nothing.
             needed = count_nodes(spacings, reach)
-            count = min(max(needed, _FEW_NUMBERS / self._size / draws), self._affordable)
+            count = min(max(needed, self._spare / draws), self._affordable)
             scale = (needed / count) ** (1 / chained.size)
-            nodes = even_nodes([scale * each for each in spacings], reach, draws)
+            # Without draws it is the parts whose nodes are offset, lest their errors add up.
+            sets = draws if draws > 1 else min(len(self._parts), _MOST_SETS)
+            nodes = even_nodes([scale * each for each in spacings], reach, sets)
             shapes = (), (point.size,), (point.size, point.size), (first.size,), ()
             found = Integrals(*(np.zeros((draws, *shape)) for shape in shapes))
             step = max(1, int(_NUMBERS_AT_ONCE / self._size / count))
             for some in (slice(start, start + step) for start in range(0, draws, step)):
                 sums = Integrals(*(field[some] for field in found))
-                for part in self._parts:
-                    own = eta[some, part.kinds], moves[some, :, part.kinds]
-                    self._add(sums, part, *own, loadings[part.kinds], nodes.take(some), order)
+                for number, part in enumerate(self._parts):
+                    own = eta[some, part.kinds], moves[some, :, part.kinds], loadings[part.kinds]
+                    turn = some if draws > 1 else slice(number % sets, number % sets + 1)
+                    self._add(sums, part, *own, nodes.take(turn), order)
             if found.left_out[found.values.argmax()] < _LEFT_OUT:
                 break
         self.noise = (

@@ -17,7 +17,7 @@ from thurstone_glm.models.glmm.lattice import one_effect
 from thurstone_glm.models.glmm.marginal import MarginalLikelihood
 from thurstone_glm.models.glmm.methods import Reducible, grid_of
 from thurstone_glm.models.glmm.nodes import MOST_EFFECTS
-from thurstone_glm.models.glmm.panel import FIRST_SD, SMALL_SD, Panel, parents
+from thurstone_glm.models.glmm.panel import FIRST_SD, SMALL_SD, Panel
 from thurstone_glm.models.glmm.rivals import MANY_GROUPS
 from thurstone_glm.models.glmm.settle import TIE, settle
 
@@ -26,9 +26,10 @@ _MOST_RENEWALS = 4
 _ROUGH_GAIN = 1e-3  # a fit that is only a start ends when a step promises less
 _GAIN = 1e-4
 _WIDEST_START = 5.0
+_FEW_TRIALS = 300
 _NEAR_CHANCE = 1.0  # a median d′
 _PROMISING = 1.0  # how far a single effect may lie below the maximum, and yet lead to a higher one
-_MOST_RIVALS = 2
+_MOST_RIVALS, _MOST_SCATTERED = 2, 8
 _CHEAP, _MOST_STRAIN = 0.06, 2.0  # as shares of the nodes that quadrature can afford
 
 
@@ -49,9 +50,8 @@ def fit_panel(
             f"Quadrature integrates up to {MOST_EFFECTS} effects of nested groups, and "
             f'{MOST_DRAWN} levels crossed with them. Use method="auto" or "laplace".'
         )
-    likelihood, maximum = (_fit_signed if panel.link.signed else _fit_floored)(
-        panel, method, maxiter
-    )
+    fit = _fit_signed if panel.link.signed else _fit_floored
+    likelihood, maximum = fit(panel, method, maxiter)
     if not isinstance(likelihood, Laplace):
         likelihood = Reducible(likelihood)
     return likelihood, *settle(likelihood, maximum)
@@ -84,8 +84,36 @@ def _fit_floored(panel: Panel, method: str, maxiter: int) -> _Fit:
         rival = _refine(panel, method, _off_zero(panel, single.point), maxiter)
         best = max(best, rival, key=_height)
     if singles[0].value > best.maximum.value:
-        return _Fit(best.likelihood, singles[0]._replace(converged=best.maximum.converged))
+        best = _Fit(best.likelihood, singles[0]._replace(converged=best.maximum.converged))
+    few = max(codes.max() for codes in panel.codes) < MANY_GROUPS
+    tiny = panel.correct.sum() + panel.wrong.sum() < _FEW_TRIALS
+    if isinstance(best.likelihood, Grid) and few and (tiny or _is_near_chance(panel, best.maximum)):
+        best = _look_around(best, maxiter)
     return best
+
+
+def _is_near_chance(panel: Panel, maximum: Maximum) -> bool:
+    """Whether so many groups may be on the floor that the likelihood has many maxima."""
+    sd = np.median(np.linalg.norm(panel.loadings(maximum.point), axis=1))
+    return bool(np.median(panel.predictor.eta(maximum.point)) < max(_NEAR_CHANCE, sd))
+
+
+def _look_around(best: _Fit, maxiter: int) -> _Fit:
+    """Climb from scattered starts on a coarse grid, as many as are cheap, and follow the best."""
+    panel, (point, value, *_) = best.likelihood.panel, best.maximum
+    coarse, fine = grid_of(panel), grid_of(panel)
+    assert coarse and fine
+    point = point / max(1, np.abs(point).max() / _WIDEST_START)
+    count = int(min(_CHEAP / coarse.strain(point), _MOST_SCATTERED))
+    rng = np.random.default_rng(0)  # fixed, so that the same data give the same fit
+    starts = point + np.resize([0.4, 0.4, 1.2], (count, 1)) * rng.normal(size=(count, point.size))
+    coarse.ration(_CHEAP)
+    found = maximise(
+        coarse, starts, maxiter=20, tolerance=_ROUGH_GAIN, to_beat=np.full(count, value)
+    )
+    if not count or found.values.max() < value + GRID_ERROR:
+        return best
+    return max(best, _climb_grid(fine, found.points[found.values.argmax()], maxiter), key=_height)
 
 
 def _is_rival(single: Maximum, best: _Fit) -> bool:
@@ -112,8 +140,8 @@ def _single_effects(panel: Panel) -> Iterator[Maximum]:
     units, firsts = np.eye(panel.owner.size), np.unique(panel.owner, return_index=True)[1]
     maxima = [alone(units[first], first) for first in firsts]
     yield from maxima
-    weak = np.median(panel.predictor.eta(maxima[0].point)) < _NEAR_CHANCE
-    if not (weak or (np.mean(panel.wrong == 0) > 0.1 and panel.codes[0].max() < MANY_GROUPS)):
+    lucky = np.mean(panel.wrong == 0) > 0.1 and panel.codes[0].max() < MANY_GROUPS
+    if not (lucky or _is_near_chance(panel, maxima[0])):
         return
     # A slope, or the effect in one condition, may then explain a few groups' successes.
     lines, columns = panel.free
@@ -135,11 +163,6 @@ def _blend(panel: Panel, singles: list[Maximum]) -> Array:
     sds = np.abs(np.einsum("sii->si", roots)).max(axis=0)
     leading = start[panel.diagonal] != 0
     sds = np.where(leading, np.abs(start[panel.diagonal]), np.minimum(sds, FIRST_SD))
-    if len(panel.codes) == panel.owner.size == 2:
-        inner = int(panel.codes[1].max() > panel.codes[0].max())
-        if parents(panel.codes[inner], panel.codes[1 - inner]) is not None:
-            # Alone, a nested effect takes on the outer one's variance too.
-            sds[inner] = np.sqrt(max(sds[inner] ** 2 - sds[1 - inner] ** 2, 0))
     start[panel.diagonal] = np.copysign(
         np.where(sds < 0.15, FIRST_SD / 2, sds), start[panel.diagonal]
     )
@@ -157,6 +180,14 @@ def _refine(panel: Panel, method: str, start: Array, maxiter: int) -> _Fit:
     corrected = Corrected(rough, near)
     if not corrected.slight and (grid := _grid_for(panel, method, start, at_any_cost=True)):
         return _climb_grid(grid, near, maxiter)
+    return _climb_corrected(rough, corrected, near, maxiter)
+
+
+def _climb_corrected(
+    rough: MatchedMoments, corrected: Corrected, near: Array, maxiter: int
+) -> _Fit:
+    """Climb, and renew the correction until it is made close to the maximum."""
+    panel = rough.panel
     maximum = _climb(corrected, _off_zero(panel, near), maxiter)
     for _ in range(_MOST_RENEWALS):
         if corrected.reaches(maximum):

@@ -44,11 +44,8 @@ class Reducible(MarginalLikelihood):
     def __init__(self, full: MarginalLikelihood) -> None:
         super().__init__(full.panel)
         self._full, self._alone = full, dict[int, Quadrature]()
-        self.method, self.exact_curvature, self.noise = (
-            full.method,
-            full.exact_curvature,
-            full.noise,
-        )
+        self.method, self.exact_curvature = full.method, full.exact_curvature
+        self.noise, self.resolution = full.noise, full.resolution
 
     def _lone_effect(self, point: Array) -> int | None:
         """The only effect that varies, if no other may be correlated with it."""

@@ -143,9 +143,9 @@ class ThurstoneGLMM(Sampling):
         Parameters
         ----------
         method : {"auto", "quadrature", "laplace", "pql"}
-            How the random effects are integrated out. "quadrature" serves up to three effects
-            of one group, or two nested groups. "laplace" serves any model, and is corrected
-            for the floor unless the link is signed. "auto" chooses between them. "pql" is
+            How the random effects are integrated out. "quadrature" serves up to four effects
+            of nested groups, and 32 levels crossed with them. "laplace" serves any model, and is
+            corrected for the floor unless the link is signed. "auto" chooses. "pql" is
             penalised quasi-likelihood as in R's MASS, for comparison with older work: it is
             biased, has no likelihood, and gives way to "auto" at chance or at 100%.
         maxiter : int

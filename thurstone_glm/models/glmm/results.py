@@ -271,6 +271,8 @@ class ThurstoneGLMMResults(Results):
                 "PQL has no estimate here, as happens with results at chance or at 100%, so this "
                 "is the maximum-likelihood fit."
             )
+        if self._asked == "quadrature" != self.method:
+            notes.append('Quadrature would need too many nodes here, so this fit is by "laplace".')
         if (components["sd"] == 0).any():
             notes.append("An sd of 0 means that those groups differ no more than chance explains.")
         if np.isinf(components["sd"]).any():
@@ -284,8 +286,8 @@ class ThurstoneGLMMResults(Results):
         if self.bse.notna().all():
             return ""
         return (
-            "Results at chance or at 100% in every group have no standard error; tg.dprimes "
-            "gives their likelihood intervals."
+            "Results at chance or at 100% in every group, and any that the data leave open, have "
+            "no standard error; tg.dprimes gives their likelihood intervals."
         )
 
     def summary(self, conf_int: float | None = None) -> Summary:

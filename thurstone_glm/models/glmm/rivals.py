@@ -108,7 +108,7 @@ def _scan(panel: Panel, point: Array, value: float) -> list[Array]:
 
 
 def _patterns(panel: Panel, eta: Array, faint: bool) -> Array:
-    """The cells as fitted, pooled, level, flatter and steeper; with the best ones raised; and more."""
+    """The cells as fitted, pooled, level, flatter and steeper; and with the best ones raised."""
     predictor = panel.predictor
     if eta.size == 1:
         return eta[None]

@@ -16,6 +16,7 @@ from thurstone_glm.models.glmm.panel import SMALL_SD
 
 TIE = 1e-6  # in log-likelihood; the quadrature's own error is smaller
 _MOST_FLOOR_TRIALS = 6
+_NO_INFORMATION = 1e-7  # a standard error above 3,000
 
 
 def settle(likelihood: MarginalLikelihood, maximum: Maximum) -> tuple[Maximum, Boundary]:
@@ -31,9 +32,20 @@ def settle(likelihood: MarginalLikelihood, maximum: Maximum) -> tuple[Maximum, B
         maximum, boundary = _settle_cells(likelihood, _snap_variances(likelihood, maximum))
     absent = np.abs(panel.root(maximum.point)).max(axis=0)[panel.free[1]] == 0
     directions = block_diag(boundary.directions, np.eye(absent.size)[:, absent])
+    if likelihood.exact_curvature and not absent.all():
+        directions = np.hstack([directions, _ridges(likelihood, maximum.point, directions)])
     cone = np.zeros((len(boundary.cone), directions.shape[1]))
     cone[:, : boundary.cone.shape[1]] = boundary.cone
     return maximum, Boundary(directions, cone, boundary.diverging)
+
+
+def _ridges(likelihood: MarginalLikelihood, point: Array, known: Array) -> Array:
+    """Further directions that the data leave open, as when a mean and the sd grow together."""
+    held = known @ known.T + np.diag(np.abs(point) >= likelihood.upper)
+    free = np.eye(point.size) - held
+    values, vectors = np.linalg.eigh(free @ likelihood.information(point) @ free + held)
+    ridges = vectors[:, values < _NO_INFORMATION]
+    return np.linalg.qr(ridges * (np.abs(ridges) > 1e-3))[0] if ridges.size else ridges
 
 
 def _snap_variances(likelihood: MarginalLikelihood, maximum: Maximum) -> Maximum:
