@@ -6,10 +6,11 @@ from scipy import optimize, special, stats
 from support import reference
 
 import thurstone_glm as tg
+from thurstone_glm.models.psychometric.by_width import ByWidth
 from thurstone_glm.models.psychometric.limits import focus
 from thurstone_glm.models.psychometric.limits.among import Among
 from thurstone_glm.models.psychometric.limits.by_threshold import ByThreshold
-from thurstone_glm.models.psychometric.limits.recoded import ByWidth, on_axis
+from thurstone_glm.models.psychometric.limits.recoded import on_axis
 from thurstone_glm.models.psychometric.quantities import Crossing
 
 CASES = {case["name"]: case for case in reference("psychometric")}

@@ -183,14 +183,9 @@ class Steps:
         padded[:, 1:] = np.where(np.arange(count + 1) < levels, padded[:, 1:], padded[:, -1:])
         self._padded = padded
 
-    @property
-    def neighbours(self) -> tuple[Array, Array]:
-        """The positions of the levels before and after each step."""
-        return self._padded[:, self.start], self._padded[:, self.stop + 1]
-
-    def best(self, count: int, among: Array | bool = True) -> Array:
+    def best(self, count: int) -> Array:
         """The numbers (members, count) of the steps that fit best."""
-        return np.argsort(np.where(among, -self.fit, np.inf), axis=1, kind="stable")[:, :count]
+        return np.argsort(-self.fit, axis=1, kind="stable")[:, :count]
 
     def curves(self, chosen: Array) -> tuple[Array, Array]:
         """These steps (members, count, 4), and steep curves near them."""

@@ -7,8 +7,8 @@ import pandas as pd
 from scipy.special import ndtri
 
 from thurstone_glm._types import Array
-from thurstone_glm.models.psychometric.limits.indirect import anchored_limits, ratio_width_limits
-from thurstone_glm.models.psychometric.limits.thresholds import threshold_limits
+from thurstone_glm.models.psychometric.limits.indirect import ratio_width_limits, turning_limits
+from thurstone_glm.models.psychometric.limits.thresholds import can_shift, threshold_limits
 from thurstone_glm.models.psychometric.quantities import Crossing, Width
 from thurstone_glm.models.psychometric.rows import LOCATION, SLOPE
 from thurstone_glm.models.psychometric.solution import CurveSolution
@@ -53,8 +53,9 @@ def likelihood_limits(
         elif layout.free[LOCATION] or layout.free[SLOPE]:
             limits = ratio_width_limits(linked, point, slopes, roots)
     else:
+        direct &= can_shift(layout, quantity)
         if (curves := np.flatnonzero(~direct)).size:
-            limits[curves] = anchored_limits(linked, point, quantity, curves, roots[curves])
+            limits[curves] = turning_limits(linked, point, quantity, curves, roots[curves])
         if (curves := np.flatnonzero(direct)).size:
             figures = errors[curves], roots[curves]
             limits[curves] = threshold_limits(linked, point, quantity, curves, *figures)

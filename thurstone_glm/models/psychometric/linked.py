@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
-from thurstone_glm._types import Array, Seed
-from thurstone_glm.fitting.likelihood import Evaluation, Likelihood
-from thurstone_glm.models.psychometric import scatter, search
+from thurstone_glm._types import Array
+from thurstone_glm.fitting.likelihood import Evaluation
+from thurstone_glm.models.psychometric.form import Form, Frame
 from thurstone_glm.models.psychometric.layout import Layout
 from thurstone_glm.models.psychometric.levels import Levels
 from thurstone_glm.models.psychometric.rows import (
@@ -16,31 +17,19 @@ from thurstone_glm.models.psychometric.rows import (
     LOCATION,
     MOST_RATES,
     SLOPE,
-    binomial,
-    chances,
     curve_terms,
+    curve_values,
     screened,
 )
+from thurstone_glm.models.psychometric.solo import Solo
 from thurstone_glm.sigmoids import Sigmoid
 
 # For rates below 0 that no box can rule out; per trial, in ever stiffer stages.
 _PENALTIES = (1e1, 1e4, 1e8)
-MANY_PARAMETERS = 32
-_PASSABLE_LOSS = 8.0
-
-
-def worth_climbing(likelihood: Likelihood, point: Array, starts: Array) -> Array:
-    """All the starts; or if climbs are costly, those that already fit passably beside `point`."""
-    if point.size < MANY_PARAMETERS:
-        return starts
-    points = np.vstack([point, starts])
-    with np.errstate(all="ignore"):
-        values = likelihood.take(np.zeros(len(points), dtype=int)).evaluate(points).value
-    return starts[values[1:] > values[0] - _PASSABLE_LOSS]
 
 
 @dataclass
-class Linked(Likelihood):
+class Linked(Form):
     """All the curves of a study.
 
     `success` is (members, levels): one row for the data, or a row for each resample.
@@ -74,15 +63,19 @@ class Linked(Likelihood):
         return at[..., SLOPE] * distance, distance, at[..., GUESS], at[..., LAPSE]
 
     def value(self, points: Array) -> Array:
-        """The log-likelihood alone, which is far cheaper; rates out of range are clipped."""
-        with np.errstate(all="ignore"):
-            z, _, guess, lapse = self.arguments(self.layout.values(points))
-            p, q = chances(*self.sigmoid.tails(z), np.maximum(guess, 0), np.maximum(lapse, 0))
-            fit = binomial(self.success, self.failure, p, q).sum(axis=1)
-        return np.where(np.isnan(fit) | ((guess + lapse).max(axis=1) > 1), -np.inf, fit)
+        values = self.layout.values(points)
+        deficits = np.minimum(values[..., GUESS:], 0)
+        values[..., GUESS:] -= deficits
+        z, _, guess, lapse = self.arguments(values)
+        fit = curve_values(self.sigmoid, z, self.success, self.failure, guess, lapse)
+        return fit - self.penalty * (deficits**2).sum(axis=2) @ self.layout.weights / 2
 
     def evaluate(self, points: Array) -> Evaluation:
-        values = self.layout.values(points)
+        value, gradient, curvature = self.terms(self.layout.values(points))
+        return screened(np.isfinite(value), value, *self.layout.chain(gradient, curvature))
+
+    def terms(self, values: Array) -> tuple[Array, Array, Array]:
+        """The log-likelihood, and its gradient and curvature in each curve's four values."""
         z, distance, guess, lapse = self.arguments(values)
         value, gradient, curvature = curve_terms(
             self.sigmoid,
@@ -103,7 +96,7 @@ class Linked(Likelihood):
             gradient[..., kind] -= stiffness * deficit
             curvature[..., kind, kind] += stiffness * (deficit < 0)
         possible = (values[..., GUESS] + values[..., LAPSE]).max(axis=1) <= MOST_RATES
-        return screened(possible, value.sum(axis=1), *self.layout.chain(gradient, curvature))
+        return np.where(possible, value.sum(axis=1), -np.inf), gradient, curvature
 
     def _from_intercept(self, values: Array, gradient: Array, curvature: Array) -> None:
         """Turn derivatives in the intercept of z into those in the location, in place."""
@@ -117,61 +110,58 @@ class Linked(Likelihood):
         if self.sigmoid.logarithmic:
             curvature[..., LOCATION, LOCATION] += twist * factor
 
-    def starts(self) -> Array:
-        return search.starts(self)[0]
+    @cached_property
+    def frame(self) -> Frame:
+        layout, levels = self.layout, self.levels
+        uses, places = np.abs(layout.design).sum(axis=1) > 0, levels.position[levels.padded[0]]
+        return Frame(layout.free, uses, places[None], levels.standard[1])
 
-    def rivals(self, point: Array, thorough: bool) -> Array:
-        pull = self.pull(point)
-        starts = worth_climbing(self, point, self._kicks(point, self.strained(pull)))
-        if SLOPE in self.layout.blocks:
-            # A location that is held far from the levels leaves all but a flat line.
-            flat = point.copy()
-            flat[self.layout.blocks[SLOPE]] *= 1e-8
-            here, there = self.value(np.array([point, flat]))
-            starts = np.vstack([starts, flat]) if there > here else starts
-        if not scatter.is_sparse(self.layout, point):
-            return starts
-        if SLOPE in self.layout.blocks:
-            # A nearly flat curve can do with any guess and lapse.
-            values = self.layout.values(point)
-            values[:, SLOPE] = np.copysign(0.1 / self.levels.standard[1], values[:, SLOPE])
-            starts = np.vstack([starts, self.layout.nearest(values)])
-        # A profile pulls at right angles to the points at which its quantity is the same.
-        strays, normal = self.strays(point), pull / (np.linalg.norm(pull) or 1)
-        strays -= np.outer((strays - point) @ normal, normal)
-        return np.vstack([starts, scatter.most_likely(self, strays)])
+    def to_curves(self, points: Array) -> Array:
+        return self.on_axis(self.layout.values(points))
 
-    def strays(self, point: Array, packs: int = 1, rng: Seed = 0) -> Array:
-        """Many points around this one."""
-        locations = self.sigmoid.to_axis(self.layout.values(point)[:, LOCATION])
-        values = scatter.strays(self, point, locations, packs, rng)
+    def from_curves(self, curves: Array) -> Array:
+        values = curves.copy()
         values[..., LOCATION] = self.sigmoid.from_axis(values[..., LOCATION])
         return self.layout.through(values)
 
-    def with_slope(self, points: Array, column: int, slope: float) -> Array:
-        """The points with this working slope, and the same locations."""
-        return np.where(np.arange(points.shape[1]) == column, slope, points)
+    def alone(self, points: Array) -> tuple[Solo, Array]:
+        curves = self.to_curves(points)
+        solo = self.as_solo(curves, (True, *self.layout.free[SLOPE:]))[0]
+        return solo, solo.from_curves(self.standardised(curves))
 
-    def near_rivals(self, point: Array, margin: float) -> Array:
-        curves = len(self.layout.design)
-        each = np.eye(curves, dtype=bool)[: curves * (1 < curves <= scatter.MOST_GROUPS)]
-        return self._kicks(point, np.vstack([np.ones(curves, dtype=bool), each]))
+    def as_solo(
+        self, curves: Array, free: tuple[bool, ...], pooled: tuple[Levels, Array] | None = None
+    ) -> tuple[Solo, Array, Array]:
+        """Every member's curves as a batch of single ones, and the centre and unit of each axis.
 
-    def _kicks(self, point: Array, masks: Array) -> Array:
-        return search.kicks(self, point[None], masks)[0]
+        What is not `free` stays as in `curves` (members, curves, 4). `pooled` replaces the data.
+        """
+        (levels, success), count = pooled or (self.levels, self.success), len(curves)
+        curves = curves.reshape(-1, 4)
+        centre, unit = (np.tile(figure, count) for figure in levels.standard)
+        centre = centre if free[LOCATION] else curves[:, LOCATION].copy()
+        places, real = levels.padded
+        position = (np.tile(levels.position[places], (count, 1)) - centre[:, None]) / unit[:, None]
+        success = np.broadcast_to(success[:, places] * real, (count, *places.shape))
+        success = success.reshape(position.shape)
+        failure = np.tile(levels.trials[places] * real, (count, 1)) - success
+        standard = curves.copy()
+        standard[:, LOCATION], standard[:, SLOPE] = 0, curves[:, SLOPE] * unit
+        solo = Solo.of(self.sigmoid, position, success, failure, standard, free, self.layout.tied)
+        return solo, centre, unit
 
-    def pull(self, point: Array) -> Array:
-        """The gradient that a profile holds in check, and not a bound."""
-        with np.errstate(all="ignore"):
-            pull = self.evaluate(point[None]).gradient[0]
-        return pull * ((np.abs(pull) > 1e-3) & (point > self.lower) & (point < self.upper))
+    def standardised(self, curves: Array) -> Array:
+        """The curves on the axes of `as_solo` with free locations, (members × curves, 1, 4)."""
+        (centre, unit), curves = self.levels.standard, curves.copy()
+        curves[..., LOCATION] = (curves[..., LOCATION] - centre) / unit
+        curves[..., SLOPE] *= unit
+        return curves.reshape(-1, 1, 4)
 
-    def strained(self, pull: Array) -> Array:
-        """Masks of the curves that this pull has taken away from their maximum."""
-        curves = np.count_nonzero(self.layout.design[:, :, pull != 0], axis=(1, 2)) > 0
-        if 1 < curves.sum() <= 4:
-            return np.vstack([curves, np.arange(curves.size) == np.flatnonzero(curves)[:, None]])
-        return curves[None]
+    def on_axis(self, values: Array) -> Array:
+        """The layout's values as curves, with their locations on the sigmoid's axis."""
+        curves = values.copy()
+        curves[..., LOCATION] = self.sigmoid.to_axis(values[..., LOCATION])
+        return curves
 
     def stages(self) -> Sequence["Linked"]:
         return [replace(self, penalty=p) for p in _PENALTIES] if self._unboxed else [self]

@@ -26,10 +26,9 @@ from thurstone_glm.models.psychometric.identify import check_design, diagnose
 from thurstone_glm.models.psychometric.layout import Layout, Matrix
 from thurstone_glm.models.psychometric.levels import Levels
 from thurstone_glm.models.psychometric.linked import Linked
-from thurstone_glm.models.psychometric.remote import highest_maximum
 from thurstone_glm.models.psychometric.results import PsychometricResults
 from thurstone_glm.models.psychometric.rows import PARAMETERS, positions
-from thurstone_glm.models.psychometric.search import highest_maxima
+from thurstone_glm.models.psychometric.search import highest_maxima, highest_maximum
 from thurstone_glm.models.psychometric.small_sample import SmallSample
 from thurstone_glm.models.psychometric.solution import CurveSolution
 from thurstone_glm.models.sampling import Sampling

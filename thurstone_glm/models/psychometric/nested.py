@@ -12,7 +12,7 @@ from thurstone_glm.design.groups import group_rows
 from thurstone_glm.fitting.maximise import warn_unless
 from thurstone_glm.models.psychometric.layout import Layout, Matrix
 from thurstone_glm.models.psychometric.linked import Linked
-from thurstone_glm.models.psychometric.remote import highest_maximum
+from thurstone_glm.models.psychometric.search import highest_maximum
 
 
 def maximum_without(linked: Linked, working: Array) -> float | None:

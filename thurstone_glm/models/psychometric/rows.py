@@ -41,6 +41,15 @@ def binomial(success: Array, failure: Array, p: Array, q: Array) -> Array:
     return success * np.log(p) + failure * np.log(q)
 
 
+def curve_values(
+    sigmoid: Sigmoid, z: Array, success: Array, failure: Array, guess: Array, lapse: Array
+) -> Array:
+    """The sum of the last axis's log-likelihoods; −inf where guess and lapse overlap."""
+    p, q = chances(*sigmoid.tails(_within_reach(sigmoid, z)), guess, lapse)
+    fit = binomial(success, failure, p, q).sum(axis=-1)
+    return np.where(np.isnan(fit) | ((guess + lapse).max(axis=-1) > 1), -np.inf, fit)
+
+
 def row_log_likelihood(
     sigmoid: Sigmoid,
     position: Array,

@@ -7,7 +7,8 @@ from typing import Self
 import numpy as np
 
 from thurstone_glm._types import Array
-from thurstone_glm.fitting.likelihood import Evaluation, Likelihood
+from thurstone_glm.fitting.likelihood import Evaluation
+from thurstone_glm.models.psychometric.form import Form, Frame
 from thurstone_glm.models.psychometric.rows import (
     GUESS,
     LAPSE,
@@ -15,13 +16,13 @@ from thurstone_glm.models.psychometric.rows import (
     MOST_RATES,
     SLOPE,
     curve_terms,
+    curve_values,
     screened,
 )
 from thurstone_glm.sigmoids import Sigmoid
 
 RATE_UNIT = 0.25  # of guess and lapse, in working parameters
 STEEPEST = 1e8  # in working units
-SHIFTS = np.array([-4, -1.5, 1.5, 4])  # of z, which may reach other maxima at a given slope
 
 
 def rate_ceiling(other: float, tied: bool) -> float:
@@ -29,33 +30,8 @@ def rate_ceiling(other: float, tied: bool) -> float:
     return 0.5 if tied else 1 - other
 
 
-def kicked(values: Array, unit: Array | float, free: tuple[bool, ...], tied: bool) -> Array:
-    """Curves (..., 4) made steeper with more lapses, or shallower with none: (kicks, ..., 4).
-
-    `unit` is the spread of each curve's levels.
-    """
-    slope, guess, lapse = (values[..., kind] for kind in (SLOPE, GUESS, LAPSE))
-    gentle = np.sign(slope) * np.minimum(0.4 * np.abs(slope), 1.5 / unit)
-    moderate = np.sign(slope) * np.minimum(0.4 * np.abs(slope), 6 / unit)
-    span = 1 - guess - lapse
-    more_guess, more_lapse = guess + 0.1 * span, lapse + 0.1 * span
-    options = [(gentle, 1e-3, 1e-3), (moderate, guess, lapse), (3 * slope, more_guess, more_lapse)]
-    options.append((20 * slope, guess + 0.02 * span, lapse + 0.02 * span))
-    if free[GUESS] or free[LAPSE]:
-        # A rate of 0 can be a maximum of its own, beside one that owns up to a single slip.
-        options.append((1.5 * slope, guess + 0.01 * span, lapse + 0.01 * span))
-    if free[GUESS] and free[LAPSE]:
-        options += [(slope, 1e-3, more_lapse), (slope, more_guess, 1e-3)]
-    changed = np.repeat(values[None], len(options), axis=0)
-    for curves, option in zip(changed, options, strict=True):
-        for kind, value in enumerate(option, SLOPE):
-            if free[kind] or (kind == GUESS and tied and free[LAPSE]):
-                curves[..., kind] = value
-    return changed
-
-
 @dataclass
-class Solo(Likelihood):
+class Solo(Form):
     """One curve a member, with z = intercept + slope × position.
 
     Unlike the location, the intercept passes smoothly through flat curves, and runs to a step
@@ -134,28 +110,34 @@ class Solo(Likelihood):
             self.mapping @ curvature @ self.mapping.T,
         )
 
-    def starts(self) -> Array:
-        """A flat line, which is enough if `concave`. Otherwise see `candidates`."""
-        return np.zeros((1, len(self.mapping)))
+    def value(self, points: Array) -> Array:
+        intercept, slope, guess, lapse = self.values(points).T[..., None]
+        z = intercept + slope * self.position
+        return curve_values(self.sigmoid, z, self.success, self.failure, guess, lapse)
+
+    @property
+    def frame(self) -> Frame:
+        uses = np.ones((1, len(self.mapping)), dtype=bool)
+        return Frame(self.free, uses, self.position[:, None], np.ones(1))
+
+    def to_curves(self, points: Array) -> Array:
+        values = self.values(points)
+        values[:, LOCATION] /= -np.where(values[:, SLOPE] == 0, 1, values[:, SLOPE])
+        return values[:, None]
+
+    def from_curves(self, curves: Array) -> Array:
+        values = curves[:, 0].copy()
+        values[:, LOCATION] *= -values[:, SLOPE]
+        return self.points(values)
+
+    def alone(self, points: Array) -> tuple["Solo", Array]:
+        return self, points
 
     @property
     def concave(self) -> bool:
-        """Whether there is one maximum, as for a GLM, since every sigmoid is log-concave."""
+        # Every sigmoid is log-concave.
         plain = self.free == (True, True, False, False) and not self.fixed.any()
         return plain and self.position.min() > -1e6  # log 0 has no place on a flat line
-
-    def is_only_maximum(self, values: Array) -> bool:
-        """Whether no search is needed. Even if `concave`, a climb can be stranded on a step."""
-        return abs(values[SLOPE]) < 5 and self.concave
-
-    def rivals(self, point: Array, thorough: bool) -> Array:
-        values = self.values(point[None])[0]
-        if self.is_only_maximum(values):
-            return super().rivals(point, thorough)
-        changed = kicked(values, 1.0, self.free, self.tied)
-        changed[:, LOCATION] *= changed[:, SLOPE] / (values[SLOPE] or 1)
-        shifted = values + np.outer(SHIFTS, np.arange(4) == LOCATION)
-        return self.points(np.vstack([changed, shifted]))
 
     def take(self, members: Array) -> Self:
         return replace(

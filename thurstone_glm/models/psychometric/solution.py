@@ -8,17 +8,21 @@ import numpy as np
 from scipy.special import ndtri
 
 from thurstone_glm._types import Array
-from thurstone_glm.fitting.maximise import Maxima
+from thurstone_glm.fitting import profile
+from thurstone_glm.fitting.restriction import Linear, Smooth
 from thurstone_glm.fitting.solution import Solution
-from thurstone_glm.models.psychometric.limits.recoded import ByIntercept, ByWidth, on_axis
+from thurstone_glm.models.psychometric.by_width import ByWidth
+from thurstone_glm.models.psychometric.form import Form
+from thurstone_glm.models.psychometric.limits.outermost import outermost
+from thurstone_glm.models.psychometric.limits.recoded import ByIntercept, on_axis
 from thurstone_glm.models.psychometric.limits.slopes import slope_limits
 from thurstone_glm.models.psychometric.limits.thresholds import threshold_limits
 from thurstone_glm.models.psychometric.linked import Linked
 from thurstone_glm.models.psychometric.nested import maximum_without
 from thurstone_glm.models.psychometric.quantities import Crossing
-from thurstone_glm.models.psychometric.remote import lesser_maxima
 from thurstone_glm.models.psychometric.rows import LOCATION, SLOPE
-from thurstone_glm.models.psychometric.scatter import is_sparse
+from thurstone_glm.models.psychometric.survey import MANY_PARAMETERS, is_rugged, survey
+from thurstone_glm.models.psychometric.task import Task
 
 
 class CurveSolution(Solution):
@@ -53,11 +57,11 @@ class CurveSolution(Solution):
     def signed_roots(self, rows: Array, nulls: Array) -> tuple[Array, Array]:
         linked, working = self.likelihood, self.working(rows)
         roots = np.full(len(rows), np.nan)
-        if is_sparse(linked.layout, self.maximum.point):
+        if self.size < MANY_PARAMETERS and is_rugged(linked, self.maximum.point[None])[0]:
+            # Under a mere penalty, steps that are to be equal could lie either side of a level.
             lost = np.array([self._lost(*test) for test in zip(rows[:, None], nulls, strict=True)])
-            roots = np.sign(self.estimates(rows) - nulls) * np.sqrt(
-                lost / self._inflation(working[:, None])
-            )
+            lost /= self._inflation(working[:, None])
+            roots = np.sign(self.estimates(rows) - nulls) * np.sqrt(lost)
         left = np.isnan(roots)
         if linked.sigmoid.logarithmic and LOCATION in linked.layout.blocks:
             # No curve has a location of 0, so there is nothing to test.
@@ -134,7 +138,7 @@ class CurveSolution(Solution):
         by_width, stretch = ByWidth.of(linked, linked), np.ones(point.size)
         if not slope:
             point = by_width.encode(point)
-            stretch[by_width.columns] = by_width.decode(point)[1]
+            stretch[by_width.columns] = by_width.derivatives(point)[1]
         # It only sizes the profiler's steps, for which a variance beside a step is far too small.
         least = np.eye(point.size) / (1e4 + linked.levels.trials.sum())
         self._versions[key] = solution = replace(
@@ -147,8 +151,26 @@ class CurveSolution(Solution):
 
 
 class _Recoded(Solution):
-    likelihood: Linked | ByWidth
+    """A solution whose limits and tests are checked by a survey."""
 
-    @cached_property
-    def _runners_up(self) -> Maxima:
-        return lesser_maxima(self.likelihood, self.maximum)
+    likelihood: Form
+
+    def _limits(self, quantity: Linear | Smooth, scales: Array, roots: Array) -> Array:
+        both, signed = np.repeat(np.arange(len(roots)), 2), np.outer(roots, [-1, 1]).ravel()
+        points = np.tile(self.maximum.point, (both.size, 1))
+        found = outermost(
+            self.likelihood,
+            points,
+            np.full(both.size, self.maximum.value),
+            quantity.take(both),
+            signed,
+            scales[both],
+        )
+        return found.reshape(-1, 2)
+
+    def _deviances(self, working: Array, targets: Array, scales: Array) -> Array:
+        quantity, zeros = Linear(working), np.zeros(len(working))
+        seeds = np.tile(self.maximum.point, (len(working), 1, 1))
+        best = survey(Task.holding(self.likelihood, quantity, targets, scales), seeds)[0][:, 0]
+        peak = profile.Peak(self.likelihood, best, self.maximum.value + zeros)
+        return profile.deviances(peak, quantity, targets, scales)

@@ -17,9 +17,10 @@ from thurstone_glm.fitting.likelihood import Evaluation
 from thurstone_glm.fitting.maximise import maximise
 from thurstone_glm.fitting.restriction import Linear
 from thurstone_glm.models.psychometric.layout import Layout
-from thurstone_glm.models.psychometric.linked import MANY_PARAMETERS, Linked
+from thurstone_glm.models.psychometric.linked import Linked
 from thurstone_glm.models.psychometric.rows import LOCATION, SLOPE
 from thurstone_glm.models.psychometric.solo import Solo
+from thurstone_glm.models.psychometric.survey import MANY_PARAMETERS
 
 _NODES = {1: 32, 2: 14, 3: 9}  # along each side of the table, by its dimensions
 _TOLERANCE = 1e-3  # of the log-likelihood
@@ -88,6 +89,18 @@ class Among(Solo):
         parts = (getattr(solo, field.name) for field in fields(solo))
         return cls(*parts, series, columns, gain, shift)  # type: ignore[call-arg]
 
+    def value(self, points: Array) -> Array:
+        variables = self.gain * points[:, self.columns] + self.shift
+        terms = self.series
+        for variable in variables.T:
+            terms = np.einsum(
+                "mk...,mk->m...", terms, chebyshev.chebvander(variable, terms.shape[1] - 1)
+            )
+        # Outside the table, the others' likelihood alone is below any limit's.
+        return np.where(
+            np.abs(variables).max(axis=1) < 1 + 1e-9, super().value(points) + terms, -np.inf
+        )
+
     def evaluate(self, points: Array) -> Evaluation:
         value, gradient, curvature = super().evaluate(points)
         variables = self.gain * points[:, self.columns] + self.shift
@@ -122,7 +135,7 @@ class Among(Solo):
         return replace(super().take(members), **mine)
 
     def footprint(self) -> int:
-        return super().footprint() + self.series[0].size
+        return super().footprint() + self.series.shape[1] ** len(self.columns)
 
 
 def _limits_of_shared(linked: Linked, point: Array, root: float) -> Array:

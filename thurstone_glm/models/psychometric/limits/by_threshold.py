@@ -2,25 +2,24 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import cast
 
 import numpy as np
 
 from thurstone_glm._types import Array
-from thurstone_glm.fitting.likelihood import Evaluation, Likelihood
+from thurstone_glm.fitting.likelihood import Evaluation
+from thurstone_glm.models.psychometric.form import Form, Recoded
 from thurstone_glm.models.psychometric.limits.focus import Focus
-from thurstone_glm.models.psychometric.linked import MANY_PARAMETERS, Linked, worth_climbing
+from thurstone_glm.models.psychometric.linked import Linked
 from thurstone_glm.models.psychometric.quantities import Crossing
-from thurstone_glm.models.psychometric.rows import GUESS, LOCATION, SLOPE
-from thurstone_glm.models.psychometric.scatter import is_sparse, most_likely
-from thurstone_glm.models.psychometric.search import kicks
-from thurstone_glm.models.psychometric.solo import Solo, kicked
+from thurstone_glm.models.psychometric.rows import GUESS, LOCATION
+from thurstone_glm.models.psychometric.solo import Solo
 
-_LADDER = np.array([2, 6, 18, 60, 3000])  # slopes, per spread of the levels
 _SHORT_PENALTY = 1e7
 
 
 @dataclass
-class ByThreshold(Likelihood):
+class ByThreshold(Recoded):
     """A likelihood in which the first value of each member's curve is its threshold.
 
     The base's point is reached by the least move that gives the curve its location. Locations
@@ -32,16 +31,15 @@ class ByThreshold(Likelihood):
 
     def __post_init__(self) -> None:
         base, first = self.focus.base, self.focus.rows[:, LOCATION]
-        self.lower, self.upper = base.lower, base.upper
+        self.base, self.lower, self.upper = base, base.lower, base.upper
         self._direction = first / (first * first).sum(axis=1, keepdims=True)
         self._ratios = np.zeros(base.lower.size, dtype=bool)
         if isinstance(base, Linked) and base.sigmoid.logarithmic:
             self._ratios[base.layout.blocks[LOCATION]] = True
 
     def encode(self, points: Array) -> Array:
-        """The base's points, a member each, in these coordinates."""
         values, axis = self.focus.values(points), self.focus.base.sigmoid
-        if isinstance(self.focus.base, Solo):
+        if isinstance(self.base, Solo):
             position = self.crossing.given_intercept(values)
         else:
             position = axis.to_axis(values[:, LOCATION]) + self.crossing.step(values)[0]
@@ -57,7 +55,7 @@ class ByThreshold(Likelihood):
     def _to_base(self, points: Array) -> tuple[Array, Array, Array, Array]:
         """The direction of the move and its length, with two derivatives in the curve's values."""
         values = self.focus.values(points)
-        if isinstance(self.focus.base, Solo):
+        if isinstance(self.base, Solo):
             length, gradient, hessian = self.crossing.intercept(values)
             gradient[:, LOCATION] -= 1
             return self._direction, length - values[:, LOCATION], gradient, hessian
@@ -69,13 +67,13 @@ class ByThreshold(Likelihood):
         gradient, hessian = factor[:, None] * gradient, factor[:, None, None] * hessian
         return points * self._ratios, factor - 1, gradient, hessian
 
+    def decode(self, points: Array) -> Array:
+        direction, length, _, _ = self._to_base(points)
+        return points + direction * length[:, None]
+
     def value(self, points: Array) -> Array:
-        """The log-likelihood alone, at many points of one member among linked curves."""
-        assert isinstance(self.focus.base, Linked)
-        with np.errstate(all="ignore"):
-            direction, length, _, _ = self._to_base(points)
-            value = self.focus.base.value(points + direction * length[:, None])
-        return value - _SHORT_PENALTY * (self._shortfalls(points) ** 2).sum(axis=1) / 2
+        penalty = _SHORT_PENALTY * (self._shortfalls(points) ** 2).sum(axis=1) / 2
+        return super().value(points) - penalty
 
     def _shortfalls(self, points: Array) -> Array:
         """By how much each asymptote misses the level: such a curve has no threshold."""
@@ -86,7 +84,7 @@ class ByThreshold(Likelihood):
     def evaluate(self, points: Array) -> Evaluation:
         direction, length, change, bend = self._to_base(points)
         rows = self.focus.rows
-        value, gradient, curvature = self.focus.base.evaluate(points + direction * length[:, None])
+        value, gradient, curvature = self.base.evaluate(points + direction * length[:, None])
         change = (change[:, None] @ rows)[:, 0]
         pull = (gradient * direction).sum(axis=1, keepdims=True)
         column = (curvature @ direction[..., None])[..., 0]
@@ -111,50 +109,9 @@ class ByThreshold(Likelihood):
             curvature += _SHORT_PENALTY * rates.swapaxes(1, 2) * (excess > 0)[:, None] @ rates
         return Evaluation(value, gradient, curvature)
 
-    def starts(self) -> Array:
-        return self.focus.base.starts()
-
-    def rivals(self, point: Array, thorough: bool) -> Array:
-        base = self.focus.base
-        if isinstance(base, Solo):
-            values = self.focus.values(point[None])[0]
-            if base.is_only_maximum(values):
-                return super().rivals(point, thorough)
-            return base.points(kicked(values, 1.0, base.free, base.tied))
-        direction, length, _, _ = self._to_base(point[None])
-        strained = base.strained(base.pull(point + direction[0] * length))
-        starts = np.vstack([kicks(base, point[None], strained)[0], self._turned(base, point)])
-        if not is_sparse(base.layout, point):
-            return worth_climbing(self, point, starts)
-        strays = self.with_threshold(
-            base.strays(point), self.focus.values(point[None])[:, LOCATION]
-        )
-        return np.vstack([starts, most_likely(self, strays)])
-
-    def _turned(self, base: Linked, point: Array) -> Array:
-        """Starts in which the member's curve has the threshold of `point`, but other slopes.
-
-        The first is the fitted curve turned about its location, which spares any that share it.
-        """
-        focus, to_axis = self.focus, base.sigmoid.to_axis
-        now, fitted = focus.values(np.stack([point, focus.points[0]]))
-        row = focus.rows[0, SLOPE]
-        shifted = self.with_threshold(focus.points, now[:1])[0]
-        ladder = np.sign(fitted[SLOPE]) * _LADDER / base.levels.standard[1].mean()
-        with np.errstate(all="ignore"):
-            pivot = self.crossing.z(fitted) / (to_axis(now[LOCATION]) - to_axis(fitted[LOCATION]))
-            changes = np.outer(np.append(pivot, ladder) - fitted[SLOPE], row / (row @ row))
-        starts = shifted + changes
-        if point.size < MANY_PARAMETERS:
-            every = np.ones((1, len(base.layout.design)), dtype=bool)
-            starts = np.vstack([starts, *kicks(base, np.array([starts[0], shifted]), every)])
-        return starts[np.isfinite(starts).all(axis=1)]
-
-    def stages(self) -> Sequence[Likelihood]:
-        base = self.focus.base
-        if isinstance(base, Solo):
-            return [self]
-        return [replace(self, focus=replace(self.focus, base=stage)) for stage in base.stages()]
+    def stages(self) -> Sequence[Form]:
+        stages = cast(Sequence[Solo | Linked], self.base.stages())
+        return [replace(self, focus=replace(self.focus, base=stage)) for stage in stages]
 
     def take(self, members: Array) -> "ByThreshold":
         return ByThreshold(self.focus.take(members), self.crossing)
@@ -163,6 +120,3 @@ class ByThreshold(Likelihood):
     def noise(self) -> float:
         # Too little to move a limit, and it ends the creep along ridges towards steps.
         return 1e-5
-
-    def footprint(self) -> int:
-        return self.focus.base.footprint()

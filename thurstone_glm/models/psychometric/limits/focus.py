@@ -5,18 +5,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from thurstone_glm._types import Array
-from thurstone_glm.fitting.likelihood import Likelihood
-from thurstone_glm.fitting.maximise import Maxima, Maximum, maximise, search
-from thurstone_glm.fitting.restriction import Linear, Restriction
+from thurstone_glm.fitting.restriction import Linear
+from thurstone_glm.models.psychometric.by_width import KNEE, ByWidth
+from thurstone_glm.models.psychometric.form import Form
 from thurstone_glm.models.psychometric.limits.among import Among, can_tabulate
-from thurstone_glm.models.psychometric.limits.recoded import ByWidth, on_axis
+from thurstone_glm.models.psychometric.limits.recoded import on_axis
 from thurstone_glm.models.psychometric.linked import Linked
-from thurstone_glm.models.psychometric.remote import lesser_maxima
 from thurstone_glm.models.psychometric.rows import LOCATION, SLOPE
-from thurstone_glm.models.psychometric.search import as_solo
 from thurstone_glm.models.psychometric.solo import Solo
-
-_OUT_OF_REACH = 10.0  # a search gains less than this
+from thurstone_glm.models.psychometric.survey import survey
+from thurstone_glm.models.psychometric.task import Task
 
 
 @dataclass
@@ -60,12 +58,10 @@ class Focus:
     @classmethod
     def alone(cls, linked: Linked, point: Array) -> "Focus":
         """Every curve, as if it shared nothing."""
-        values = linked.layout.values(point)
-        solo, centre, unit = as_solo(
-            linked, linked.levels, linked.success, values[None], linked.layout.free
-        )
+        values = linked.to_curves(point)
+        solo, centre, unit = linked.as_solo(values[None], linked.layout.free)
         # About its own location a steep curve can turn without losing its place.
-        location = (linked.sigmoid.to_axis(values[:, LOCATION]) - centre) / unit
+        location = (values[:, LOCATION] - centre) / unit
         shift = np.clip(location, -3, 3)
         solo = replace(solo, position=solo.position - shift[:, None])
         values[:, SLOPE] *= unit
@@ -105,28 +101,23 @@ class Focus:
         values[:, LOCATION] += self.centre
         return values, rows * stretch[..., None]
 
-    def hold(
-        self, rows: Array, targets: Array, floor: Array, starts: Array | None = None
-    ) -> Maxima:
-        """The maxima with ``rows @ point == targets``; only rough where far below `floor`."""
-        base, held = self.base, Restriction(Linear(rows), targets, np.full(len(rows), 1e9))
-        starts = self.points if starts is None else starts
-        maxima = maximise(base, starts, held, tolerance=1e-6, to_beat=floor)
-        close = np.flatnonzero(maxima.values > floor - _OUT_OF_REACH)
-        if close.size:
-            found = search(base.take(close), maxima.take(close), held.take(close))
-            maxima.points[close], maxima.values[close] = found.points, found.values
-        return maxima
+    def may_have(self, rows: Array, targets: Array, floor: Array) -> Array:
+        """Whether the likelihood can be above `floor` with ``rows @ point == targets``."""
+        form = self.by_width(self.base)
+        task = Task.holding(form, Linear(rows), targets, np.full(len(rows), 0.1))
+        return survey(task, form.encode(self.points)[:, None], floor)[1][:, 0] > floor
 
-    def runners_up(self) -> Maxima | None:
-        """The lesser maxima that all the members share, if they share their likelihood."""
+    def signs(self) -> Array:
+        """The sign of each member's curve's slope, and of those that share it; 0 for the rest."""
         if isinstance(self.base, Solo):
-            return None
-        return lesser_maxima(self.base, Maximum(self.points[0], self.top[0]))
+            return np.sign(self.values(self.points)[:, SLOPE, None])
+        layout = self.base.layout
+        same = (layout.design[:, SLOPE] == self.rows[:, None, SLOPE]).all(axis=2)
+        return np.sign(layout.values(self.points)[..., SLOPE]) * same
 
-    def by_width(self, likelihood: Likelihood) -> ByWidth:
+    def by_width(self, likelihood: Form, knee: float = KNEE) -> ByWidth:
         """A likelihood over the base's parameters, with widths in place of steep slopes."""
         if isinstance(self.base, Linked):
-            return ByWidth.of(likelihood, self.base)
+            return ByWidth.of(likelihood, self.base, knee)
         columns = np.flatnonzero(self.base.mapping[:, SLOPE])
-        return ByWidth(likelihood, columns, np.ones(columns.size))
+        return ByWidth(likelihood, columns, np.ones(columns.size), knee)

@@ -6,9 +6,9 @@ import numpy as np
 from scipy.special import expit
 
 from thurstone_glm._types import Array
-from thurstone_glm.fitting import profile
 from thurstone_glm.fitting.restriction import Smooth
 from thurstone_glm.models.psychometric.limits.focus import Focus
+from thurstone_glm.models.psychometric.limits.outermost import outermost
 from thurstone_glm.models.psychometric.limits.thresholds import asymptote_may_reach
 from thurstone_glm.models.psychometric.linked import Linked
 from thurstone_glm.models.psychometric.quantities import Crossing
@@ -45,12 +45,12 @@ def ratio_width_limits(linked: Linked, point: Array, slopes: Array, roots: Array
         return np.exp(reference)[:, None] * np.expm1(np.maximum(found, 0))
 
 
-def anchored_limits(
+def turning_limits(
     linked: Linked, point: Array, crossing: Crossing, curves: Array, roots: Array
 ) -> Array:
-    """Limits (curves, 2) of the thresholds of curves whose location is fixed."""
+    """Limits (curves, 2) of thresholds whose curves have a fixed or a pinned location."""
     values = linked.layout.values(point)[curves]
-    crossing = crossing.extended(values)
+    crossing, location = crossing.extended(values), linked.sigmoid.to_axis(values[:, LOCATION])
     # Thresholds lie within a few widths of the location, however steep the curves are.
     width = np.clip(
         1 / np.abs(values[:, SLOPE]), *np.outer([0.03, 1], linked.levels.standard[1][curves])
@@ -58,18 +58,24 @@ def anchored_limits(
 
     def measure(values: Array, places: Array) -> tuple[Array, Array]:
         step, gradient, _ = crossing.step(values)
-        return step / width[places], gradient / width[places, None]
+        gradient[:, LOCATION] = 1
+        return (values[:, LOCATION] - location[places] + step) / width[places], gradient / width[
+            places, None
+        ]
 
     focus, both = Focus.of(linked, point, curves, roots.max()), np.repeat(np.arange(len(curves)), 2)
     floor, upper = (focus.top - roots**2 / 2)[both], np.outer(values[:, SLOPE], [-1, 1]).ravel() > 0
     known = asymptote_may_reach(focus.take(both), crossing, floor, upper).reshape(-1, 2)
     if linked.layout.free[SLOPE] and not crossing.relative:
         known[_may_lie_along(focus, crossing, floor[::2])] = True
-    reach = np.clip(np.abs(crossing.z(values)), 0.2, 1)
-    scales = 2 * reach / np.sqrt(30 + linked.layout.weights[curves])
-    found = _limits(focus, measure, roots, scales, known)
-    location = linked.sigmoid.to_axis(values[:, LOCATION, None])
-    return linked.sigmoid.from_axis(location + width[:, None] * found)
+    trials, reach = linked.layout.weights[curves], np.clip(np.abs(crossing.z(values)), 0.2, 1)
+    scales = np.where(
+        linked.layout.varies(LOCATION)[curves],
+        3 * linked.levels.standard[1][curves] / width / np.sqrt(50 + trials),
+        2 * reach / np.sqrt(30 + trials),
+    )
+    found = _limits(focus, measure, roots, scales, known, focus.signs())
+    return linked.sigmoid.from_axis(location[:, None] + width[:, None] * found)
 
 
 def _may_lie_along(focus: Focus, crossing: Crossing, floor: Array) -> Array:
@@ -81,10 +87,17 @@ def _may_lie_along(focus: Focus, crossing: Crossing, floor: Array) -> Array:
     if not norms.all():
         return np.zeros(len(floor), dtype=bool)
     targets = np.array([0, crossing.level - share]) - offsets
-    return focus.hold(rows / norms[..., None], targets / norms, floor).values > floor
+    return focus.may_have(rows / norms[..., None], targets / norms, floor)
 
 
-def _limits(focus: Focus, measure: Measure, roots: Array, scales: Array, endless: Array) -> Array:
+def _limits(
+    focus: Focus,
+    measure: Measure,
+    roots: Array,
+    scales: Array,
+    endless: Array,
+    signs: Array | None = None,
+) -> Array:
     """The limits (curves, 2) of the measure, of which some are known to be `endless`."""
     found = np.tile([-np.inf, np.inf], (len(roots), 1))
     places, sides = np.nonzero(~endless)
@@ -93,7 +106,7 @@ def _limits(focus: Focus, measure: Measure, roots: Array, scales: Array, endless
     by_width = focus.by_width(focus.base)
 
     def function(points: Array, places: Array) -> tuple[Array, Array]:
-        points, stretch, _ = by_width.decode(points)
+        points, stretch, _ = by_width.derivatives(points)
         with np.errstate(all="ignore"):
             values, rows = focus.take(places).curves(points)
             value, gradient = measure(values, places)
@@ -102,7 +115,11 @@ def _limits(focus: Focus, measure: Measure, roots: Array, scales: Array, endless
             usable = np.abs(value) + np.abs(gradient).sum(axis=1) < 1e12
         return np.where(usable, value, 1e12), np.where(usable[:, None], gradient, 0)
 
-    peak = by_width.peak(places, focus.points, focus.top, focus.runners_up())
-    signed = roots[places] * (2 * sides - 1)
-    found[~endless] = profile.limits(peak, Smooth(function, places), signed, scales[places])
+    form, points = by_width.take(places), by_width.encode(focus.points[places])
+    figures = (
+        roots[places] * (2 * sides - 1),
+        scales[places],
+        None if signs is None else signs[places],
+    )
+    found[~endless] = outermost(form, points, focus.top[places], Smooth(function, places), *figures)
     return found

@@ -3,25 +3,14 @@
 Reported parameters must be linear in the working ones, but a profile's other parameters need not.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from thurstone_glm._types import Array, Seed
-from thurstone_glm.fitting.likelihood import Evaluation, Likelihood
-from thurstone_glm.fitting.maximise import Maxima
-from thurstone_glm.fitting.profile import Peak
+from thurstone_glm._types import Array
 from thurstone_glm.models.psychometric.layout import Layout
 from thurstone_glm.models.psychometric.linked import Linked
 from thurstone_glm.models.psychometric.rows import GUESS, LAPSE, LOCATION, SLOPE
-from thurstone_glm.models.psychometric.scatter import strays
-from thurstone_glm.models.psychometric.solo import SHIFTS
-
-# Slopes are per spread of the levels.
-_KNEE = 0.5
-_STEEPEST = 1e5
-_END = 8.0  # the coordinate of an infinite slope; that of the knee is half of it
 
 
 def on_axis(linked: Linked, point: Array) -> tuple[Linked, Array]:
@@ -91,115 +80,13 @@ class ByIntercept(Linked):
     def _from_intercept(self, values: Array, gradient: Array, curvature: Array) -> None:
         """The intercept is the parameter here."""
 
-    def strays(self, point: Array, packs: int = 1, rng: Seed = 0) -> Array:
-        intercepts, slopes = self.layout.values(point)[:, :GUESS].T
-        locations = self.centre - intercepts / np.where(slopes == 0, 1, slopes)
-        values = strays(self, point, locations, packs, rng)
-        values[..., LOCATION] = values[..., SLOPE] * (self.centre - values[..., LOCATION])
+    def to_curves(self, points: Array) -> Array:
+        values = self.layout.values(points)
+        slopes = np.where(values[..., SLOPE] == 0, 1, values[..., SLOPE])
+        values[..., LOCATION] = self.centre - values[..., LOCATION] / slopes
+        return values
+
+    def from_curves(self, curves: Array) -> Array:
+        values = self.layout.values(self.layout.through(curves))
+        values[..., LOCATION] = values[..., SLOPE] * (self.centre - curves[..., LOCATION])
         return self.layout.through(values)
-
-    def with_slope(self, points: Array, column: int, slope: float) -> Array:
-        old, new = map(self.layout.values, (points, super().with_slope(points, column, slope)))
-        return self.layout.through(_same_locations(old, new))
-
-    def _kicks(self, point: Array, masks: Array) -> Array:
-        old, new = map(self.layout.values, (point, super()._kicks(point, masks)))
-        shifted = np.repeat(old[None], len(masks) * len(SHIFTS), axis=0)
-        shifted[..., LOCATION] += np.kron(masks, SHIFTS[:, None])
-        return self.layout.nearest(np.concatenate([_same_locations(old, new), shifted]))
-
-
-def _same_locations(old: Array, new: Array) -> Array:
-    """The `new` curves, with intercepts that keep the locations of the `old` ones."""
-    new[..., LOCATION] *= new[..., SLOPE] / np.where(old[..., SLOPE] == 0, 1, old[..., SLOPE])
-    return new
-
-
-@dataclass
-class ByWidth(Likelihood):
-    """A likelihood whose slopes, in `columns`, give way to widths once steeper than a knee.
-
-    The ridge that leads to a step is a hyperbola in location and slope, but a line in location
-    and width. Gentle slopes stay as they are, so that a curve can pass through flat.
-    """
-
-    base: Likelihood
-    columns: Array
-    units: Array  # the slope that a working parameter of 1 stands for
-
-    @classmethod
-    def of(cls, base: Likelihood, linked: Linked) -> "ByWidth":
-        layout = linked.layout
-        block = layout.blocks[SLOPE] if SLOPE in layout.cells else slice(0)
-        units = layout.design[:, SLOPE, block] * linked.levels.standard[1][:, None]
-        return cls(base, np.arange(layout.lower.size)[block], units.max(axis=0))
-
-    def __post_init__(self) -> None:
-        self.lower, self.upper = self.base.lower.copy(), self.base.upper.copy()
-        for bounds in (self.lower, self.upper):
-            # In widths a step is near, so only bounds that keep a slope's sign remain.
-            slopes = bounds[self.columns]
-            bounds[self.columns] = np.where(np.abs(slopes) > 1, slopes * np.inf, slopes)
-        self.lower, self.upper = self.encode(self.lower), self.encode(self.upper)
-
-    def encode(self, points: Array) -> Array:
-        """The base's points in these coordinates."""
-        ratio = points[..., self.columns] * self.units / _KNEE
-        size = np.minimum(np.abs(ratio), _STEEPEST / _KNEE)
-        points = points.copy()
-        bent = np.minimum(size, 1) + 1 - 1 / np.maximum(size, 1)
-        points[..., self.columns] = np.sign(ratio) * bent * _END / 2
-        return points
-
-    def decode(self, points: Array) -> tuple[Array, Array, Array]:
-        """The base's points, and the first two derivatives of their slopes."""
-        bent, gain = points[..., self.columns] * 2 / _END, _KNEE / self.units
-        steep = np.abs(bent) > 1
-        size = 1 / (2 - np.maximum(np.abs(bent), 1))
-        points = points.copy()
-        points[..., self.columns] = gain * np.where(steep, np.sign(bent) * size, bent)
-        first = gain * size**2 * 2 / _END
-        return points, first, steep * np.sign(bent) * first * size * 4 / _END
-
-    def slopes(self, points: Array) -> Array:
-        """The base's values of the slopes, which are infinite at the steepest."""
-        ends = np.abs(points[..., self.columns]) > _END * (1 - _KNEE / _STEEPEST)
-        return self.decode(points)[0][..., self.columns] * np.where(ends, np.inf, 1)
-
-    def peak(self, members: Array, points: Array, values: Array, others: Maxima | None) -> Peak:
-        """These members' maxima, given in the base's coordinates."""
-        others = others and others._replace(points=self.encode(others.points))
-        return Peak(self.take(members), self.encode(points[members]), values[members], others)
-
-    def evaluate(self, points: Array) -> Evaluation:
-        decoded, first, second = self.decode(points)
-        value, gradient, curvature = self.base.evaluate(decoded)
-        stretch = np.ones_like(points)
-        stretch[:, self.columns] = first
-        curvature *= stretch[:, None]
-        curvature *= stretch[:, :, None]
-        curvature[:, self.columns, self.columns] -= gradient[:, self.columns] * second
-        return Evaluation(value, gradient * stretch, curvature)
-
-    def starts(self) -> Array:
-        return self.encode(self.base.starts())
-
-    def rivals(self, point: Array, thorough: bool) -> Array:
-        return self.encode(self.base.rivals(self.decode(point)[0], thorough))
-
-    def near_rivals(self, point: Array, margin: float) -> Array:
-        return self.encode(self.base.near_rivals(self.decode(point)[0], margin))
-
-    def stages(self) -> Sequence[Likelihood]:
-        return [replace(self, base=stage) for stage in self.base.stages()]
-
-    def take(self, members: Array) -> "ByWidth":
-        base = self.base.take(members)
-        return self if base is self.base else replace(self, base=base)
-
-    @property
-    def noise(self) -> float:
-        return self.base.noise
-
-    def footprint(self) -> int:
-        return self.base.footprint()

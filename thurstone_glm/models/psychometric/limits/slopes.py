@@ -3,18 +3,16 @@
 import numpy as np
 
 from thurstone_glm._types import Array
-from thurstone_glm.fitting import profile
-from thurstone_glm.fitting.maximise import Maxima
 from thurstone_glm.fitting.restriction import Linear
-from thurstone_glm.models.psychometric.candidates import Steps
 from thurstone_glm.models.psychometric.identify import SHEER
 from thurstone_glm.models.psychometric.layout import GENTLEST
 from thurstone_glm.models.psychometric.limits.focus import Focus
+from thurstone_glm.models.psychometric.limits.outermost import outermost
 from thurstone_glm.models.psychometric.limits.recoded import ByIntercept
 from thurstone_glm.models.psychometric.linked import Linked
-from thurstone_glm.models.psychometric.rows import LOCATION, SLOPE, ZERO_POSITION
-from thurstone_glm.models.psychometric.scatter import is_sparse, most_likely
-from thurstone_glm.models.psychometric.solo import Solo
+from thurstone_glm.models.psychometric.rows import SLOPE, ZERO_POSITION
+from thurstone_glm.models.psychometric.survey import survey
+from thurstone_glm.models.psychometric.task import Task
 
 
 def slope_limits(linked: Linked, point: Array, curves: Array, roots: Array) -> Array:
@@ -31,65 +29,31 @@ def slope_limits(linked: Linked, point: Array, curves: Array, roots: Array) -> A
     base, factors = focus.base, focus.rows[:, SLOPE].sum(axis=1) / focus.unit
     roots = np.copysign(roots, focus.values(focus.points)[:, SLOPE])
     trials = np.bincount(layout.cells[SLOPE], layout.weights)[layout.cells[SLOPE][curves]]
-    spread, others = 3 / np.sqrt(200 + trials), focus.runners_up()
-    sheer = np.sign(roots) * SHEER / factors / linked.levels.standard[1][curves]
-    steep = _steeper(focus, roots, spread, others, sheer)
-    gentle = _gentler(focus, roots, spread, others)
-
-    limits = np.sort(np.column_stack([gentle, steep]))
-    if layout.separable and isinstance(base, Solo) and base.free[LOCATION]:
-        steps, floor = Steps(base), focus.top - roots**2 / 2
-        for side, sign in enumerate((-1, 1)):
-            fits = steps.fit[:, steps.direction == sign].max(axis=1) > floor
-            limits[fits & (sign * limits[:, side] > 0), side] = sign * np.inf
-    return limits * factors[:, None]
-
-
-def _steeper(
-    focus: Focus, roots: Array, spread: Array, others: Maxima | None, sheer: Array
-) -> Array:
-    """The working limits away from 0. From `sheer` on, a curve is as good as a step."""
-    base, axes = focus.base, 1.0 * (focus.rows[:, SLOPE] != 0)
-    slopes, limits = (axes * focus.points).sum(axis=1), sheer * np.inf
-    some = np.flatnonzero(slopes / sheer < 1)
-    if some.size:
-        peak = profile.Peak(base.take(some), focus.points[some], focus.top[some], others)
-        scales = (spread * np.maximum(np.abs(slopes), 0.5))[some]
-        limits[some] = profile.limits(peak, Linear(axes[some, None]), roots[some], scales)
+    spread, axes = 3 / np.sqrt(200 + trials), 1.0 * (focus.rows[:, SLOPE] != 0)
+    quantity, floor = Linear(axes[:, None]), focus.top - roots**2 / 2
     bounds = np.maximum(base.upper, -base.lower)[axes.argmax(axis=1)]
-    limits[np.abs(limits) > 0.999 * bounds] *= np.inf
-    some = np.flatnonzero(np.isfinite(limits))
-    if some.size and isinstance(base, Linked) and is_sparse(base.layout, focus.points[0]):
-        floor = (focus.top - roots**2 / 2)[some]
-        limits[some[_step_fits(focus.take(some), sheer[some] / 30, floor)]] *= np.inf
-    return limits
+    sheer = 0.999 * np.minimum(bounds, SHEER / factors / linked.levels.standard[1][curves])
 
+    def steeper(some: Array, points: Array, roots: Array) -> Array:
+        """Some members' working limits away from 0. From `sheer` on, a curve is a step."""
+        slopes, limits = np.abs(axes * points).sum(axis=1), roots * np.inf
+        if (some := some & (slopes < sheer)).any():
+            figures = roots[some], (spread * np.maximum(slopes, 1))[some]
+            limits[some] = outermost(
+                base.take(some), points[some], focus.top[some], quantity.take(some), *figures
+            )
+        return np.where(np.abs(limits) < sheer, limits, roots * np.inf)
 
-def _gentler(focus: Focus, roots: Array, spread: Array, others: Maxima | None) -> Array:
-    """The working limits towards 0, and beyond it if a flat curve fits."""
-    base, axes = focus.base, 1.0 * (focus.rows[:, SLOPE] != 0)
-    rows, floor, limits = Linear(axes[:, None]), focus.top - roots**2 / 2, np.empty(len(roots))
-    flat = focus.hold(
-        rows.rows, GENTLEST * np.sign(roots)[:, None], floor, focus.points * (1 - axes)
-    )
-    turns, stays = np.flatnonzero(flat.values > floor), np.flatnonzero(flat.values <= floor)
-    if turns.size:
-        peak = profile.Peak(base.take(turns), flat.points[turns], focus.top[turns], others)
-        limits[turns] = profile.limits(peak, rows.take(turns), -roots[turns], spread[turns])
-    if stays.size:
-        by_width = focus.by_width(base)
-        peak = by_width.peak(stays, focus.points, focus.top, others)
-        scales = 3 * spread / np.clip(np.abs(axes * focus.points).sum(axis=1), 1, 4)
-        bent = profile.limits(peak, rows.take(stays), -roots[stays], scales[stays])
-        limits[stays] = by_width.slopes(bent[:, None] * axes[stays]).sum(axis=1)
-    return limits
-
-
-def _step_fits(focus: Focus, slopes: Array, floor: Array) -> Array:
-    """Whether sparse linked curves have a likelihood above `floor` with these working slopes."""
-    base, axes = focus.base, 1.0 * (focus.rows[:, SLOPE] != 0)
-    assert isinstance(base, Linked)
-    strays, starts = base.strays(focus.points[0], 5), []
-    for column, slope in zip(axes.argmax(axis=1), slopes, strict=True):
-        starts.append(most_likely(base, base.with_slope(strays, column, slope))[0])
-    return focus.hold(axes[:, None], slopes[:, None], floor, np.array(starts)).values > floor
+    # The gentle limit lies on the other side of 0 if a flat curve fits.
+    task = Task.holding(base, quantity, GENTLEST * np.sign(roots)[:, None], spread)
+    seeds = np.stack([focus.points, focus.points * (1 - axes)], axis=1)
+    flat, values = (best[:, 0] for best in survey(task, seeds, floor))
+    gentle = steeper(values > floor, flat, -roots)
+    if (some := np.flatnonzero(values <= floor)).size:
+        part = focus.take(some)
+        form, slopes = part.by_width(part.base), np.abs(axes * focus.points).sum(axis=1)
+        figures = -roots[some], (3 * spread / np.clip(slopes, 1, 4))[some], part.signs()
+        bent = outermost(form, form.encode(part.points), part.top, quantity.take(some), *figures)
+        gentle[some] = form.slopes(bent[:, None] * axes[some]).sum(axis=1)
+    steep = steeper(np.ones(len(roots), dtype=bool), focus.points, roots)
+    return np.sort(np.column_stack([gentle, steep])) * factors[:, None]
