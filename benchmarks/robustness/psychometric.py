@@ -204,6 +204,11 @@ class SlowModel:
         else:
             value = value + side * beyond / 10
             value[(value < 0) | (value > 0.99)] = np.nan
+            # The model has guess + lapse <= 1. Beyond that, a flat line would suit any lapse.
+            if name == "lapse" and "guess" in self.matrices:
+                values["guess"] = np.minimum(values["guess"], 1 - value)
+            elif name == "lapse":
+                value[value > 1 - self.options["guess"]] = np.nan
         values[name][:, cells] = value
 
 
