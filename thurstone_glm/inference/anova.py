@@ -13,7 +13,7 @@ from thurstone_glm.design.matrix import Design
 from thurstone_glm.design.rows import Rows
 from thurstone_glm.fitting.cells import CellLikelihood
 from thurstone_glm.fitting.maximise import warn_unless
-from thurstone_glm.fitting.predictor import orthonormalise
+from thurstone_glm.fitting.predictor import combine, orthonormalise
 from thurstone_glm.fitting.pvalues import ratio_pvalue
 from thurstone_glm.fitting.solution import Solution
 from thurstone_glm.inference.linear import choose_method, frame, joint, wald_test
@@ -33,7 +33,8 @@ def anova(fit: Any, *larger: Any, method: str | None = None) -> pd.DataFrame:
         Fits to the same rows. Each is tested against the next smaller one, and a variance
         or an overdispersion is tested on its boundary.
     method : {"likelihood", "wald"}, optional
-        For the terms of one fit. As for `estimable`.
+        For the terms of one fit. As for `estimable`. A comparison is by likelihood, unless its
+        larger fit has a robust covariance.
 
     Returns
     -------
@@ -59,7 +60,7 @@ def anova(fit: Any, *larger: Any, method: str | None = None) -> pd.DataFrame:
             "Fits are compared by likelihood; for Wald use estimable(joint_test=True)."
         )
     fits = sorted(map(own_results, (fit, *larger)), key=lambda one: solution_of(one).size)
-    tests = [_compare(*pair) for pair in pairwise(fits)]
+    tests = [_compare(*pair, method) for pair in pairwise(fits)]
     labels = [f"{_name(large)} against {_name(small)}" for small, large in pairwise(fits)]
     return frame({name: np.array([test[name] for test in tests]) for name in tests[0]}, labels)
 
@@ -87,11 +88,23 @@ def _by_term(solution: Solution, method: str) -> pd.DataFrame:
             outer, inner = (
                 part.embed(_absence(design, terms), width) for terms in (holding, [*holding, term])
             )
+            if not _can_vanish(solution, inner):
+                continue
             label = term.name() if len(solution.parts) == 1 else f"{parameter}: {term.name()}"
             tests[label] = _test_term(solution, outer, inner, method)
     tests = {label: test for label, test in tests.items() if test["df"]}
     columns = {name: np.array([test[name] for test in tests.values()]) for name in _COLUMNS}
     return frame(columns, list(tests))
+
+
+def _can_vanish(solution: Solution, rows: Array) -> bool:
+    """Whether the constraints of the fit, if any, let these rows all be 0."""
+    if solution.coordinates.shift.any():
+        try:
+            solution.independent(rows, np.zeros(len(rows)))
+        except ValueError:
+            return False
+    return True
 
 
 def _absence(design: Design, terms: list[Any]) -> Array:
@@ -109,7 +122,7 @@ def _absence(design: Design, terms: list[Any]) -> Array:
     if np.abs(basis @ (ones @ basis) - 1).max() < 1e-7:
         kept = np.column_stack([kept, ones])
     lost = null_space((kept @ orthonormalise(kept)[0]).T @ basis, 1e-8) if kept.any() else None
-    return (basis if lost is None else basis @ lost).T @ design.cells
+    return combine((basis if lost is None else basis @ lost).T, design.cells)
 
 
 def _test_term(solution: Solution, outer: Array, inner: Array, method: str) -> dict[str, Any]:
@@ -152,7 +165,7 @@ def _cost(solution: Solution, rows: Array, method: str) -> tuple[float, int]:
     return lost, likelihood.lower.size - smaller.lower.size
 
 
-def _compare(smaller_fit: Any, larger_fit: Any) -> dict[str, Any]:
+def _compare(smaller_fit: Any, larger_fit: Any, method: str | None) -> dict[str, Any]:
     _require_nested(solution_of(smaller_fit), solution_of(larger_fit))
     smaller_fit, larger_fit = (
         smaller_fit.comparable_with(larger_fit),
@@ -165,18 +178,22 @@ def _compare(smaller_fit: Any, larger_fit: Any) -> dict[str, Any]:
             "The fit with more parameters has the lower likelihood, so the two are not nested. "
             "Compare their AIC instead."
         )
-    rank, added = larger.size - smaller.size, _added_rows(smaller_fit, larger_fit)
+    rank, (added, nulls) = larger.size - smaller.size, _added_rows(smaller_fit, larger_fit)
     chi_square = 2 * gain / larger.dispersion if gain > 1e-9 else 0.0
+    robust = (method or larger.default_method) == "wald" and len(added) > 0
     if variances := int(np.clip(larger.variances - smaller.variances, 0, rank)):
-        pvalue = ratio_pvalue(chi_square, rank, bounded=variances)
+        test = {"pvalue": ratio_pvalue(chi_square, rank, bounded=variances)}
+    elif robust and np.isfinite(larger.standard_errors(added)).all():
+        test = joint(larger, added, nulls, "wald")
+        chi_square = test["statistic"]
     else:
-        pvalue = larger.ratio_pvalue(chi_square, rank, added)
-    criteria = {}
+        test = {"pvalue": larger.ratio_pvalue(chi_square, rank, added)}
+    criteria, nobs = {}, getattr(larger_fit.model, "wnobs", larger_fit.nobs)
     for suffix, size, llf in (("", larger.size, 0), ("_smaller", smaller.size, -gain)):
         deviance = -2 * (larger_fit.llf + llf)
         criteria[f"aic{suffix}"] = deviance + 2 * size
-        criteria[f"bic{suffix}"] = deviance + np.log(larger_fit.nobs) * size
-    return {"statistic": chi_square, "df": rank, "pvalue": pvalue, **criteria}
+        criteria[f"bic{suffix}"] = deviance + np.log(nobs) * size
+    return {"statistic": chi_square, "df": rank, "pvalue": test["pvalue"], **criteria}
 
 
 def _require_nested(smaller: Solution, larger: Solution) -> None:
@@ -210,25 +227,43 @@ def _matrices(fit: Any) -> dict[str, tuple[Design | Rows, slice | Array]]:
     return {"dprime": (rows, slice(len(rows.columns)))}
 
 
-def _added_rows(smaller_fit: Any, larger_fit: Any) -> Array:
-    """Rows of the larger model that the smaller one holds at 0, as far as the designs tell."""
+def _offset(fit: Any, count: int) -> Array:
+    rows = getattr(fit.model, "rows", None)
+    offset = rows.extras.get("offset") if isinstance(rows, Rows) else None
+    return np.zeros(count) if offset is None else offset
+
+
+def _reach(fit: Any, matrix: Array, offset: Array) -> tuple[Array, Array]:
+    """The linear predictors that a fit can take: orthonormal directions, and one of them."""
+    if getattr(fit, "constraints", None) is not None:
+        to_params, shift, _ = fit.solution.coordinates
+        matrix, offset = matrix @ to_params, matrix @ shift + offset
+    return matrix @ orthonormalise(matrix)[0], offset
+
+
+def _added_rows(smaller_fit: Any, larger_fit: Any) -> tuple[Array, Array]:
+    """Rows of the larger model that the smaller one holds, and where, if the designs tell."""
     larger, narrower, wider = larger_fit.solution, _matrices(smaller_fit), _matrices(larger_fit)
-    added = [np.empty((0, len(larger.names)))]
+    added, nulls = [np.empty((0, len(larger.names)))], [np.empty(0)]
     if not np.array_equal(smaller_fit.solution.responses, larger.responses):
-        return added[0]
+        return added[0], nulls[0]
     for parameter in wider.keys() & narrower.keys():
         (large, columns), small = wider[parameter], narrower[parameter][0]
-        codes = large.groups.codes, small.groups.codes
-        if len(codes[0]) != len(codes[1]):
+        codes, count = (large.groups.codes, small.groups.codes), len(large.groups.codes)
+        if len(codes[1]) != count:
             continue
-        rows = group_rows(codes, len(codes[0])).first
+        offsets = _offset(larger_fit, count), _offset(smaller_fit, count)
+        rows = group_rows([*codes, *filter(np.any, offsets)], count).first
         wide, narrow = large.cells[codes[0][rows]], small.cells[codes[1][rows]]
-        basis, inner = (matrix @ orthonormalise(matrix)[0] for matrix in (wide, narrow))
-        if np.abs(basis @ (basis.T @ inner) - inner).max(initial=0) > 1e-6:
+        basis, origin = _reach(larger_fit, wide, offsets[0][rows])
+        inner, held = _reach(smaller_fit, narrow, offsets[1][rows])
+        needed = np.column_stack([inner, held - origin])
+        if np.abs(basis @ (basis.T @ needed) - needed).max(initial=0) > 1e-6:
             raise ValueError(
-                f"The fits are not nested: {_name(smaller_fit)!r} has a term that "
+                f"The fits are not nested: {_name(smaller_fit)!r} has a term or an offset that "
                 f"{_name(larger_fit)!r} lacks. Compare their AIC instead."
             )
-        lost = (basis @ null_space(inner.T @ basis, 1e-8)).T @ wide
-        added.append(lost @ np.eye(len(larger.names))[columns])
-    return np.vstack(added)
+        lost = (basis @ null_space(inner.T @ basis, 1e-8)).T
+        added.append(combine(lost, wide) @ np.eye(len(larger.names))[columns])
+        nulls.append(lost @ (held - offsets[0][rows]))
+    return np.vstack(added), np.concatenate(nulls)

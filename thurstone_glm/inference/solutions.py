@@ -56,6 +56,11 @@ def simulator_of(fit: Any) -> Any:
         raise ValueError(
             "Only a maximum-likelihood fit of a model of this package can be refitted."
         )
+    if isinstance(fit.model, ThurstoneGLM) and (fit.scale != 1 or fit.cov_type != "nonrobust"):
+        raise ValueError(
+            "Simulated trials would be independent, and so lack the variation that scale= or "
+            "cov_type= allows for. Model it with tg.betabin or tg.glmm, or fit without them."
+        )
     return fit
 
 

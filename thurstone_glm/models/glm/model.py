@@ -88,7 +88,7 @@ class ThurstoneGLM(Sampling, GLM):
         ones = np.flatnonzero((rows.cells == 1).all(axis=0))
         self.data.const_idx = int(ones[0]) if ones.size else None
         self.data.xnames = rows.columns
-        self.data.ynames = "correct" if endog.ndim == 1 else ["correct", "wrong"]
+        self.data.ynames = "correct"
         self._init_keys.append("protocol")
         self._attach_design()
 
@@ -161,6 +161,7 @@ class ThurstoneGLM(Sampling, GLM):
             The dispersion: Pearson's, the deviance's or a given one. By default 1.
         cov_type, cov_kwds, use_t
             As in statsmodels, for example ``cov_type="cluster", cov_kwds={"groups": judges}``.
+            "HC1" to "HC3" have their small-sample factors, which statsmodels' GLM leaves out.
         small_sample : bool
             Whether to apply Williams's correction to likelihood comparisons that rest on fewer
             than eight wrong answers for each degree of freedom.
@@ -189,10 +190,16 @@ class ThurstoneGLM(Sampling, GLM):
         results._results.k_constr = self._predictor.size - predictor.size
         return results
 
-    def fit_regularized(self, *args: Any, start_params: Any = None, **kwargs: Any) -> Any:
+    def fit_regularized(
+        self, *args: Any, start_params: Any = None, refit: bool = False, **kwargs: Any
+    ) -> Any:
         """As in statsmodels, but from the maximum, since at 0 the likelihood may be flat."""
         start = self.fit().params if start_params is None else start_params
-        return super().fit_regularized(*args, start_params=np.array(start), **kwargs)
+        shrunk = super().fit_regularized(*args, start_params=np.array(start), **kwargs)
+        if not refit:
+            return shrunk
+        removed = np.eye(len(start))[np.asarray(shrunk.params) == 0]
+        return self.fit_constrained(removed) if len(removed) else self.fit()
 
     def _fit(
         self,

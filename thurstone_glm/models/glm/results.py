@@ -10,13 +10,15 @@ import pandas as pd
 from statsmodels.base.model import LikelihoodModelResults
 from statsmodels.genmod.generalized_linear_model import GLMResults, GLMResultsWrapper
 from statsmodels.iolib.summary import Summary, summary_params
+from statsmodels.stats.outliers_influence import GLMInfluence
 
 from thurstone_glm._checks import check_probability
 from thurstone_glm._types import Array
 from thurstone_glm.design.groups import group_rows
 from thurstone_glm.design.new_rows import NewRows
 from thurstone_glm.fitting.solution import Solution
-from thurstone_glm.models.glm.solve import adopt_covariance, pool, solve
+from thurstone_glm.models.glm.sandwich import adopt_sandwich, leverages
+from thurstone_glm.models.glm.solve import pool, solve
 from thurstone_glm.models.results import Fitted
 
 _WALD_NOTE = (
@@ -31,14 +33,20 @@ class _Summary(Summary):
         return f"<pre>{escape(self.as_text())}</pre>"
 
 
+class _Influence(GLMInfluence):
+    @property
+    def d_fittedvalues_scaled(self) -> Array:
+        """NaN for a row at chance, whose fitted value has no standard error."""
+        with np.errstate(invalid="ignore"):
+            return super().d_fittedvalues_scaled
+
+
 class ThurstoneGLMResults(Fitted, GLMResults):
     """The results of `glm`: a statsmodels ``GLMResults``.
 
     ``params`` stay finite where a d′ is infinite. ``bse`` is NaN for a coefficient that
     depends on a result at chance or at 100%, whose variance in ``cov_params()`` is huge.
     """
-
-    cov_params_default: Array
 
     def __init__(
         self,
@@ -61,22 +69,9 @@ class ThurstoneGLMResults(Fitted, GLMResults):
         self.fit_history = {"iteration": solution.maximum.iterations}
         self.mle_settings = {"optimizer": self.method}
         if cov_type != "nonrobust":
-            self._get_robustcov_results(cov_type, use_t=use_t, **self._for_fitted_rows(cov_kwds))
-            adopt_covariance(solution, self.cov_params_default)
-            self.cov_params_default = solution.cov_params()
+            self.__dict__.update(adopt_sandwich(model, solution, cov_type, cov_kwds, use_t))
         if self.use_t:
             solution.wald_df = getattr(self, "df_resid_inference", self.df_resid)
-
-    def _for_fitted_rows(self, cov_kwds: dict[str, Any] | None) -> dict[str, Any]:
-        """The covariance's options, with clusters of any type, less the dropped rows."""
-        options = dict(cov_kwds or {})
-        if np.ndim(groups := options.get("groups", 0)) == 1:
-            if len(groups) == len(self.model.rows.kept):
-                groups = np.asarray(groups)[self.model.rows.kept]
-            options["groups"] = pd.factorize(np.asarray(groups))[0]
-            if len(groups) != self.nobs or (options["groups"] < 0).any():
-                raise ValueError("cov_kwds['groups'] needs a cluster for every row of the data.")
-        return options
 
     @cached_property
     def bse(self) -> Array:
@@ -137,6 +132,13 @@ class ThurstoneGLMResults(Fitted, GLMResults):
         arguments = self._new_rows(exog, transform, kwargs)
         return GLMResults.get_prediction(self, transform=False, **arguments)
 
+    def get_distribution(
+        self, exog: Any = None, *, offset: Any = None, n_trials: Any = 1, **options: Any
+    ) -> Any:
+        """SciPy's distribution of the correct answers out of `n_trials`, for each row."""
+        chances = self.predict(exog, offset=offset)
+        return self.family.get_distribution(chances, n_trials=n_trials, **options)
+
     def remove_data(self) -> None:
         """Drop statsmodels' copies of the data. What tests and intervals need is kept."""
         # statsmodels 0.14 calls its own method for ever on a subclass.
@@ -145,26 +147,30 @@ class ThurstoneGLMResults(Fitted, GLMResults):
 
     def get_hat_matrix_diag(self, observed: bool = False) -> Array:
         """Leverages, by expected information: a row's observed one can be negative."""
-        return GLMResults.get_hat_matrix_diag(self, observed)
+        return leverages(self.model, self.solution, observed)
 
     def get_influence(self, observed: bool = False) -> Any:
         """Influence measures, by expected information: a row's observed one can be negative."""
-        return GLMResults.get_influence(self, observed)
+        stock = GLMResults.get_influence(self, observed)
+        parts = {name: getattr(stock, name) for name in ("endog", "exog", "resid")}
+        return _Influence(self, hat_matrix_diag=stock.hat_matrix_diag, **parts)
 
     def draw_response(self, rng: np.random.Generator) -> Array:
         return self._draw_responses(rng, 1)[:, 0]
 
     def _draw_responses(self, rng: np.random.Generator, count: int) -> Array:
-        if (self.model.iweights != 1).any():
+        weighted = self.model.n_trials * self.model.iweights
+        trials = np.rint(weighted).astype(int)[:, None]
+        if np.abs(weighted - trials[:, 0]).max() > 1e-8:
             raise ValueError(
-                "A weighted fit cannot be simulated. Give the counts as 'correct + wrong' instead."
+                "Weights that do not count whole trials cannot be simulated. Give the counts as "
+                "'correct + wrong' instead."
             )
         # numpy sets up its sampler once for a row's run of draws.
-        trials = self.model.n_trials.astype(int)[:, None]
         return rng.binomial(trials, self.mu[:, None], (len(trials), count))
 
     def refit(self, response: Array) -> Any:
-        model = self.model.with_response(response * 1.0)
+        model = self.model.with_response(response / self.model.iweights)
         if held := getattr(self, "constraints", None):
             return model.fit_constrained(held, **self._options)
         return model.fit(**self._options)

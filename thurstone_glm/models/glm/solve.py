@@ -56,17 +56,3 @@ def solve(
         responses=responses,
         bartlett=Williams(likelihood),
     )
-
-
-def adopt_covariance(solution: Solution, cov_params: Array) -> None:
-    """Use a sandwich covariance, and so Wald tests wherever they exist."""
-    to_working = np.linalg.pinv(solution.coordinates.to_params, rcond=0)
-    to_working -= solution.undetermined @ (solution.undetermined.T @ to_working)
-    robust = to_working @ cov_params @ to_working.T
-    # Cells at chance or at 100% still need the likelihood, which gets the mean design effect
-    # (Rao and Scott 1981).
-    determined = solution.size - solution.undetermined.shape[1]
-    effect = np.trace(np.linalg.pinv(solution.covariance, 1e-12, hermitian=True) @ robust)
-    solution.dispersion *= max(effect / max(determined, 1), 1)
-    solution.known_covariance = solution.covariance = robust
-    solution.default_method = "wald"
