@@ -165,6 +165,33 @@ def test_a_large_difference_the_other_way_is_not_called_similar():
     assert "not shown to be similar" in reversed_result.verdict
 
 
+@pytest.mark.parametrize(
+    "analyse",
+    [
+        lambda k, **test: tg.discrim(k, 100, "2afc", **test),
+        lambda k, **test: tg.discrim([50, k], 100, "2afc", **test),
+        lambda k, **test: tg.anota(k, 100, 50, 100, **test),
+        lambda k, **test: tg.compare([k, k], 100, "2afc", **test),
+    ],
+)
+def test_every_one_sided_verdict_of_similarity_looks_below_zero(analyse):
+    near, far = (analyse(k, test="similarity", dprime0=1).verdict for k in (50, 5))
+    assert "are similar" in near or "2 of 2 tests show similarity" in near
+    assert "other direction" in far
+    assert "are similar" not in far
+
+
+def test_power_for_similarity_is_the_chance_of_a_significant_result():
+    test = {"test": "similarity", "dprime0": 1}
+    counts = np.arange(21)
+    significant = tg.discrim(counts, 20, "2afc", **test).significant
+    chances = stats.binom.pmf(counts, 20, 0.5)
+    power = tg.power("2afc", 20, dprime=0, **test)
+    assert chances @ significant == pytest.approx(power)
+    similar = ["are similar" in tg.discrim(k, 20, "2afc", **test).verdict for k in counts]
+    assert chances @ similar == pytest.approx(2 * power - 1)
+
+
 def test_the_summary_is_text_that_a_notebook_shows_as_printed():
     result = tg.discrim(10, 15, "triangle")
     assert isinstance(result.summary(), str)

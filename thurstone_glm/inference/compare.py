@@ -196,7 +196,9 @@ class Comparison(Summarised):
             return (
                 f"The studies' d′ differ {evidence}, so no one d′ describes them; see pairwise()."
             )
-        common = self.hypothesis.verdict(self.dprime_pvalue)
+        common = self.hypothesis.verdict(
+            self.dprime_pvalue, lambda conf_int: self._common.limits(_COMMON, conf_int)[0, 0]
+        )
         return f"The studies' d′ were not shown to differ {evidence}. {common}"
 
     def summary(self) -> Summary:

@@ -14,6 +14,7 @@ from thurstone_glm import links
 from thurstone_glm._checks import check_choice, check_counts, check_probability
 from thurstone_glm._types import Array
 from thurstone_glm.inference import binomial
+from thurstone_glm.inference.hypothesis import one_side_only
 from thurstone_glm.links import Protocol, Task
 from thurstone_glm.links.scales import check_aligned
 
@@ -50,7 +51,8 @@ class DiscrimResult:
         The least correct answers that show a difference, or the most that show similarity.
         If no count would, it is ``total + 1`` or −1.
     significant
-        Whether `pvalue` is at most `alpha`.
+        Whether `pvalue` is at most `alpha`. For similarity that shows d′ to be below the limit;
+        where d′ has a sign, the verdict also says whether it may be as far below 0.
     correct, total, pc0, test, statistic, alpha, conf_int, index
         What was tested, and how.
     """
@@ -107,9 +109,15 @@ class DiscrimResult:
     def verdict(self) -> str:
         """The conclusion in words, with the critical count."""
         level = f"at the {100 * self.alpha:g}% level"
+        doubtful = np.count_nonzero(self._may_be_reversed())
         if np.ndim(self.total):
-            shown = f"{np.sum(self.significant)} of {np.size(self.total)} tests"
-            return f"{shown} show {'a ' * (self.test == 'difference')}{self.test} {level}."
+            shown = f"{np.sum(self.significant)} of {np.size(self.total)} tests show"
+            if doubtful:
+                return (
+                    f"{shown} that d′ is below the limit {level}, but in {doubtful} of them it "
+                    "may be beyond that limit in the other direction."
+                )
+            return f"{shown} {'a ' * (self.test == 'difference')}{self.test} {level}."
         limit = f"d′ = {self._task(self.pc0):.4g}"
         if self.test == "similarity":
             claim, bound = f"similar (closer than {limit})", "at most"
@@ -122,20 +130,17 @@ class DiscrimResult:
         else:
             need = f"There is no critical count: with only {self.total}, no result could show it."
         p = f"= {self.pvalue:.4g}" if self.pvalue > 0 else "< 1e-300"
-        if self.significant and not self._within_negative_limit():
-            return (
-                f"d′ is below {self._task(self.pc0):.4g} {level} (p {p}), but may be beyond that "
-                f"limit in the other direction.\nThe products were not shown to be similar. {need}"
-            )
+        if doubtful:
+            return f"{one_side_only(float(self._task(self.pc0)), level, p)}\n{need}"
         return f"The products {finding} {claim} {level} (p {p}).\n{need}"
 
-    def _within_negative_limit(self) -> bool:
-        """Where d′ has a sign, similarity must be shown on the other side of 0 as well."""
+    def _may_be_reversed(self) -> Any:
+        """Which significant tests of similarity leave open a d′ as far below 0 as the limit."""
         if self.test != "similarity" or not self._task.signed:
-            return True
+            return False
         mirrored = self._task.inverse(-self._task(self.pc0))
         pvalue = binomial.pvalue(self.correct, self.total, mirrored, "difference", self.statistic)
-        return bool(pvalue <= self.alpha)
+        return self.significant & (pvalue > self.alpha * binomial.ROUNDING)
 
     def summary(self) -> Printout:
         """The estimates and the verdict, as text."""

@@ -1,5 +1,6 @@
 """A test of one d′ against a limit, and its verdict in words."""
 
+from collections.abc import Callable
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -9,6 +10,15 @@ from scipy.special import ndtr
 from thurstone_glm._checks import check_choice, check_probability
 from thurstone_glm._types import Array
 from thurstone_glm.inference.binomial import ROUNDING, TESTS
+
+
+def one_side_only(limit: float, level: str, p: str) -> str:
+    """The verdict of a significant one-sided test of similarity, if d′ may be far below 0."""
+    return (
+        f"d′ is below {limit:.4g} {level} (p {p}), which is all that this one-sided test asks.\n"
+        "It may be beyond that limit in the other direction, so the products were not shown to "
+        "be similar."
+    )
 
 
 class Hypothesis(NamedTuple):
@@ -64,14 +74,17 @@ class Hypothesis(NamedTuple):
         """Whether a p-value is significant."""
         return pvalue <= self.alpha * ROUNDING
 
-    def verdict(self, pvalue: float) -> str:
-        """The conclusion, as a sentence."""
+    def verdict(self, pvalue: float, lower: Callable[[float], float]) -> str:
+        """The conclusion in words. `lower` gives d′'s lower limit at a two-sided level."""
         limit = f"{self.dprime0:.4g}"
         sign = {"greater": ">", "less": "<", "two-sided": "≠"}[self.alternative]
         claim = f"|d′| < {limit}" if len(self.nulls) == 2 else f"d′ {sign} {limit}"
         finding = "are" if self.rejects(pvalue) else "were not shown to be"
         word = "similar" if self.test == "similarity" else "different"
         p = f"= {pvalue:.4g}" if pvalue > 0 else "< 1e-300"
-        return (
-            f"The products {finding} {word} ({claim}) at the {100 * self.alpha:g}% level (p {p})."
-        )
+        level = f"at the {100 * self.alpha:g}% level"
+        one_sided = self.test == "similarity" and len(self.nulls) == 1
+        both_tails = max(1 - 2 * self.alpha, 1e-3)
+        if one_sided and self.rejects(pvalue) and lower(both_tails) < -self.dprime0:
+            return one_side_only(self.dprime0, level, p)
+        return f"The products {finding} {word} ({claim}) {level} (p {p})."

@@ -67,7 +67,8 @@ def power(
     alpha : float or array_like
         The level of the one-sided test.
     test : {"difference", "similarity"}
-        Whether to show that the effect is above the limit, or below it.
+        Whether to show that the effect is above the limit, or below it. Both are one-sided,
+        also where d′ has a sign.
     method : {"exact", "normal", "continuity"}
         The exact binomial test, or the normal approximation without or with a continuity
         correction.

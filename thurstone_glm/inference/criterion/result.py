@@ -167,13 +167,7 @@ class CriterionResult(OrdinalResults):
     @property
     def verdict(self) -> str:
         """The conclusion in words."""
-        text = self.hypothesis.verdict(self.pvalue)
-        one_sided = self.hypothesis.test == "similarity" and len(self.hypothesis.nulls) == 1
-        if one_sided and self.significant and self.lower < -self.hypothesis.dprime0:
-            text += (
-                " This test is one-sided, and d′ may be beyond the limit in the other direction."
-            )
-        return text
+        return self.hypothesis.verdict(self.pvalue, lambda level: self._limits_at(level)[0])
 
     def estimates(self, conf_int: float | None = None) -> pd.DataFrame:
         """d′ and the thresholds, with standard errors and limits, by default at ``level``."""
