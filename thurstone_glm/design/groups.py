@@ -27,11 +27,11 @@ class Groups(NamedTuple):
         return np.bincount(self.codes, values, len(self.first))
 
 
-def group_rows(columns: Iterable[Array | pd.Series], count: int) -> Groups:
+def group_rows(columns: Iterable[Array | pd.Series | pd.Index], count: int) -> Groups:
     """Group `count` rows by their values in all of these columns."""
     codes, span, in_order = np.zeros(count, dtype=np.int64), min(count, 1), True
     for column in columns:
-        if isinstance(column, pd.Series):
+        if isinstance(column, pd.Series | pd.Index):
             column = column.array.codes if column.dtype == "category" else column.to_numpy()
         if column.dtype.kind in "biuf" and (column == column[:1]).all():
             continue
