@@ -136,3 +136,42 @@ def test_a_limit_reaches_the_edge_of_a_remote_set_of_steps():
 def test_a_nearly_flat_curve_widens_the_lapse_s_interval():
     fit = fitted(np.linspace(-2.5, 2.5, 5), "32552", 5, "weibull", guess=0.5, lapse="1")
     assert fit.profile_conf_int().lower["lapse"] < 0.01  # steps alone stop at 0.054
+
+
+def test_a_threshold_takes_in_a_gentle_curve_beside_the_step_that_pins_its_location():
+    correct = numbers("""189 190 190 182 140 114 108 105 97 107 97 189 184 180 190 183 146 124 119
+        107 97 99 191 187 180 157 117 97 107 109 94 106 91""")
+    options = {"slope": EACH, "guess": "1", "lapse": EACH}
+    fit = fitted(np.linspace(-2.5, 2.5, 11), correct, 200, "weibull", **options)
+    assert np.log(fit.threshold(0.744, conf_int=0.99).lower[2]) < -0.77  # the near branch: -0.61
+
+
+def test_the_jnd_of_a_step_takes_in_a_gentle_curve():
+    correct = [22, 23, 17, 35, 40, 40, 21, 13, 29, 37, 40, 37]
+    data = {"x": np.tile(np.arange(-2.5, 3), 2), "dose": np.repeat([0, 1], 6), "y": correct}
+    model = tg.psychometric("y ~ x", data, "gumbel", EACH, EACH, 0.5, "1", total=40)
+    assert model.fit(small_sample=False).jnd().upper[0] > 0.4625  # the near branch: 0.4554
+
+
+def test_the_limit_of_a_step_s_lapse_agrees_with_a_fit_at_that_lapse():
+    fit = fitted(np.linspace(-2.5, 2.5, 10), "3554455455", 5, "quick", guess=0.5, lapse="1")
+    upper = fit.profile_conf_int().upper["lapse"]
+    held = fitted(np.linspace(-2.5, 2.5, 10), "3554455455", 5, "quick", guess=0.5, lapse=upper)
+    assert 2 * (fit.llf - held.llf) == pytest.approx(stats.chi2.ppf(0.95, 1), abs=0.02)
+
+
+def test_the_pse_of_a_fixed_location_is_that_location():
+    fit = tg.Psychometric([1, 3, 6, 9], range(4), "hyperbolic_secant", 0.1, total=10).fit()
+    assert fit.pse().iloc[0].tolist() == [0.1, 0, 0.1, 0.1]
+
+
+@pytest.mark.parametrize("count", [20, 110])
+def test_no_fixed_lapse_suits_many_sparse_curves_better(count):
+    rng, levels = np.random.default_rng(count), np.linspace(-2.5, 2.5, 9)
+    rise = special.expit(3 * (levels - rng.normal(0, 0.5, (count, 1))))
+    arguments = levels, rng.binomial(8, 0.25 + 0.7 * rise).ravel(), 8, "weibull"
+    options = {"location": EACH, "slope": EACH, "guess": 0.25}
+    fit = fitted(*arguments, lapse="1", **options)
+    lapses = fit.params["lapse"] * np.array([0.5, 0.8, 1, 1.2, 2])
+    best = max(fitted(*arguments, lapse=lapse, **options).llf for lapse in lapses)
+    assert fit.converged and fit.llf == pytest.approx(best, abs=1e-5)

@@ -4,10 +4,11 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
+import patsy
 from scipy.special import ndtr
 
 import thurstone_glm as tg
-from benchmarks.timing import Job, Python, R
+from benchmarks.timing import Floor, Job, Python, R
 
 FORMULA = "correct + wrong ~ x"
 FOUR = {"sigmoid": "normal", "guess": "1", "lapse": "1"}
@@ -33,6 +34,20 @@ def by_arrays(counts, x):
 
 def apart_by_arrays(counts, x, cells):
     return tg.Psychometric(counts, x, "normal", cells, cells).fit()
+
+
+def least(data, formula):
+    """Any coding of the conditions, and three Newton steps of all the curves at once."""
+    terms, count = patsy.ModelDesc.from_formula("C(run)"), data.run.nunique()
+    z, curvature = data.x.to_numpy().reshape(count, -1), np.tile(np.eye(2), (count, 1, 1))
+
+    def call():
+        if formula:
+            patsy.dmatrix(terms, {"run": pd.Categorical(data["run"])})
+        for _ in range(3):
+            np.log(ndtr(z)), np.exp(z), np.linalg.solve(curvature, z[:, :2, None])
+
+    return Floor("patsy, " * formula + "ndtr and solve for 3 steps", call)
 
 
 def psignifit(data):
@@ -84,10 +99,10 @@ def many_curves():
             glm(cbind(correct, wrong) ~ x, binomial("probit"), part)"""
         apart = partial(by_formula, data, **each)
         peers, cells = {"R glm": R("stats", call, data)}, np.eye(curves)[data.run]
-        yield Job("curves apart", "formula", size, apart, peers)
+        yield Job("curves apart", "formula", size, apart, peers, floor=least(data, True))
         counts = data[["correct", "wrong"]].to_numpy()
         arrays = partial(apart_by_arrays, counts, data.x.to_numpy(), cells)
-        yield Job("curves apart", "arrays", size, arrays, peers)
+        yield Job("curves apart", "arrays", size, arrays, peers, floor=least(data, False))
         yield Job("thresholds of curves apart", "formula", size, apart().threshold)
 
 

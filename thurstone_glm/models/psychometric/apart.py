@@ -38,14 +38,25 @@ def _grid_starts(solo: Solo) -> Array:
     return np.take_along_axis(candidates, np.argsort(-fit, axis=1)[:, :_GRID_STARTS, None], axis=1)
 
 
+def _line(solo: Solo) -> Array:
+    """Each curve's intercept and slope, by weighted least squares on its observed quantiles."""
+    trials = solo.success + solo.failure
+    share = (solo.success + 0.25) / (trials + 0.5)
+    weights, z = trials * share * (1 - share), solo.sigmoid.quantile(share)
+    weights /= weights.sum(axis=1, keepdims=True)
+    centre, height = (weights * solo.position).sum(axis=1), (weights * z).sum(axis=1)
+    distance = solo.position - centre[:, None]
+    slope = (weights * distance * z).sum(axis=1) / ((weights * distance**2).sum(axis=1) + 1e-3)
+    return np.column_stack([height - slope * centre, slope])
+
+
 def fit_solo(solo: Solo, maxiter: int) -> Maxima:
     """Each single curve's global maximum."""
     if not solo.free[LOCATION]:
         return climb_all(solo, solo.points(_grid_starts(solo)), maxiter)
     if solo.concave:
         # The way to a step is long, so a climb that ends soon has found the one maximum.
-        flat = np.repeat(solo.starts(), len(solo.position), axis=0)
-        best = maximise(solo, flat, maxiter=min(maxiter, _SHORT_CLIMB))
+        best = maximise(solo, _line(solo), maxiter=min(maxiter, _SHORT_CLIMB))
         if best.converged.all():
             return best
     table = Steps(solo)

@@ -203,16 +203,18 @@ class Layout:
             columns = block.start + self.cells[SLOPE][blank]
             lower[columns[point[columns] > GENTLEST]] = GENTLEST
             upper[columns[point[columns] < -GENTLEST]] = -GENTLEST
-        coordinates = self.coordinates._replace(to_params=self.coordinates.to_params * factors)
-        design = self.design * factors if factors.max() > 1 else self.design
-        scaled = replace(self, design=design, coordinates=coordinates, lower=lower, upper=upper)
+        scaled = replace(self, lower=lower, upper=upper)
+        if factors.max() > 1:
+            scaled.design, to_params = self.design * factors, self.coordinates.to_params * factors
+            scaled.coordinates = self.coordinates._replace(to_params=to_params)
         return scaled, point / factors
 
 
 def _anchored(cells: Array) -> tuple[Predictor, Array]:
     """The predictor whose coordinates are the values of the outermost cells, and which they are."""
-    constant = cells.shape == (1, 1) and cells[0, 0] == 1
-    predictor = Predictor.identity(1) if constant else Predictor.of(cells)
+    predictor = Predictor.identity(len(cells))
+    if not np.array_equal(cells, predictor.to_params):
+        predictor = Predictor.of(cells)
     if predictor.basis is None:
         return predictor, np.arange(len(cells))
     chosen = np.sort(linalg.qr(predictor.basis.T, mode="r", pivoting=True)[1][: predictor.size])

@@ -26,6 +26,7 @@ from thurstone_glm.sigmoids import Sigmoid
 
 # For rates below 0 that no box can rule out; per trial, in ever stiffer stages.
 _PENALTIES = (1e1, 1e4, 1e8)
+_NUMBERS_IN_CACHE = 12_000
 
 
 @dataclass
@@ -58,11 +59,17 @@ class Linked(Form):
 
     def arguments(self, values: Array) -> tuple[Array, Array, Array, Array]:
         """At each level: z, the distance from the location, guess and lapse."""
-        at = values[..., self.levels.curve, :]
-        distance = self.levels.position - self.sigmoid.to_axis(at[..., LOCATION])
-        return at[..., SLOPE] * distance, distance, at[..., GUESS], at[..., LAPSE]
+        location, slope, guess, lapse = self._at_levels(self.on_axis(values))
+        distance = self.levels.position - location
+        return slope * distance, distance, guess, lapse
+
+    def _at_levels(self, values: Array) -> Array:
+        return np.moveaxis(values, -1, 0).repeat(self.levels.sizes, axis=-1)
 
     def value(self, points: Array) -> Array:
+        if len(points) > 1 and len(points) * self.levels.position.size > _NUMBERS_IN_CACHE:
+            halves = np.array_split(np.arange(len(points)), 2)
+            return np.concatenate([self.take(half).value(points[half]) for half in halves])
         values = self.layout.values(points)
         deficits = np.minimum(values[..., GUESS:], 0)
         values[..., GUESS:] -= deficits

@@ -104,7 +104,7 @@ class Psychometric(Sampling):
             if id(given) not in built:
                 built[id(given)] = specification.model_matrix(name, given, endog, rows.kept)
         matrices = {name: built[id(given)] for name, given in estimated.items()}
-        alike = group_rows((matrix.codes for matrix in matrices.values()), len(rows.labels))
+        alike = group_rows((matrix.codes for matrix in built.values()), len(rows.labels))
         conditions = alike, pd.RangeIndex(len(alike.first), name="condition")
         self._take(rows.correct, rows.wrong, rows.exog[:, 0], matrices, conditions)
 

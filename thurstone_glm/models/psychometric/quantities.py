@@ -36,7 +36,7 @@ class Crossing:
         share = self.share(values)
         inside = (share > 0) & (share < 1)
         z = self.sigmoid.quantile(np.where(inside, share, 0.5))
-        return np.where(inside, z, np.copysign(np.inf, share - 0.5))
+        return np.where(inside, _denoised(z), np.copysign(np.inf, share - 0.5))
 
     def z_derivatives(self, values: Array) -> tuple[Array, Array, Array]:
         """`z`, its gradient (batch, 4) and its Hessian (batch, 4, 4).
@@ -49,8 +49,7 @@ class Crossing:
         z = self.sigmoid.quantile(inside)
         gradient, hessian = np.zeros_like(values), np.zeros((len(values), 4, 4))
         if self.relative:
-            # Rounding error in a z of 0 would let a flat curve's threshold lie anywhere.
-            return z * (np.abs(z) > 1e-12), gradient, hessian
+            return _denoised(z), gradient, hessian
         below, above = self.sigmoid.tails(z)
         density, bend = self.sigmoid.derivatives(z, below, above)
         span = _span(values)
@@ -112,6 +111,11 @@ class Width:
     def gradient(self, values: Array) -> Array:
         low, high = (end.gradient(values) for end in self._ends())
         return np.sign(values[:, SLOPE, None]) * (high - low) / 2
+
+
+def _denoised(z: Array) -> Array:
+    """Rounding error in a z of 0 would let a flat curve's threshold lie anywhere."""
+    return z * (np.abs(z) > 1e-12)
 
 
 def _span(values: Array) -> Array:

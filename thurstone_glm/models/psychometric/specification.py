@@ -11,7 +11,7 @@ import pandas as pd
 
 from thurstone_glm._types import Array
 from thurstone_glm.design import terms
-from thurstone_glm.design.groups import Groups, group_rows
+from thurstone_glm.design.groups import Groups, group_matrix, group_rows
 from thurstone_glm.design.matrix import Design
 from thurstone_glm.design.random_effects import split_random_terms
 from thurstone_glm.design.study import Study
@@ -124,7 +124,7 @@ def model_matrix(name: str, given: Any, endog: Any, kept: Array) -> Matrix:
     matrix = matrix if kept.all() else matrix[kept]
     # Neighbours are mostly alike, and comparing them is far quicker than grouping wide rows.
     fresh = np.append(True, (matrix[1:] != matrix[:-1]).any(axis=1))
-    alike = group_rows(matrix[fresh].T[::-1], int(fresh.sum()))
+    alike = group_matrix(matrix[fresh])
     return Matrix(
         matrix[fresh][alike.first], alike.codes[fresh.cumsum() - 1], list(map(str, columns))
     )

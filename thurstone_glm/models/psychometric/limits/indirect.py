@@ -49,7 +49,7 @@ def turning_limits(
     linked: Linked, point: Array, crossing: Crossing, curves: Array, roots: Array
 ) -> Array:
     """Limits (curves, 2) of thresholds whose curves have a fixed or a pinned location."""
-    values = linked.layout.values(point)[curves]
+    values, free = linked.layout.values(point)[curves], linked.layout.varies(LOCATION)[curves]
     crossing, location = crossing.extended(values), linked.sigmoid.to_axis(values[:, LOCATION])
     # Thresholds lie within a few widths of the location, however steep the curves are.
     width = np.clip(
@@ -58,10 +58,9 @@ def turning_limits(
 
     def measure(values: Array, places: Array) -> tuple[Array, Array]:
         step, gradient, _ = crossing.step(values)
-        gradient[:, LOCATION] = 1
-        return (values[:, LOCATION] - location[places] + step) / width[places], gradient / width[
-            places, None
-        ]
+        gradient[:, LOCATION] = free[places]
+        step += free[places] * (values[:, LOCATION] - location[places])
+        return step / width[places], gradient / width[places, None]
 
     focus, both = Focus.of(linked, point, curves, roots.max()), np.repeat(np.arange(len(curves)), 2)
     floor, upper = (focus.top - roots**2 / 2)[both], np.outer(values[:, SLOPE], [-1, 1]).ravel() > 0
@@ -70,7 +69,7 @@ def turning_limits(
         known[_may_lie_along(focus, crossing, floor[::2])] = True
     trials, reach = linked.layout.weights[curves], np.clip(np.abs(crossing.z(values)), 0.2, 1)
     scales = np.where(
-        linked.layout.varies(LOCATION)[curves],
+        free,
         3 * linked.levels.standard[1][curves] / width / np.sqrt(50 + trials),
         2 * reach / np.sqrt(30 + trials),
     )

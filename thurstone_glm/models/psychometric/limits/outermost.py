@@ -49,7 +49,7 @@ def outermost(
         gains = np.fmax(sides[fresh] * (walk.limits - estimates[fresh]) - reach[fresh], 0)
         reach[fresh] += gains
         ends[fresh[gains > 0]] = walk.inside_points[gains > 0]
-        # Where the profile cannot be followed, the surveys take ever longer strides, then bisect.
+        # Where the profile cannot be followed, the surveys take ever longer strides.
         stride[fresh] *= 4 * (gains < stride[fresh])
         ceiling[reach >= ceiling] = np.inf
         least = _PRECISION * reach + 1e-5 * scales
@@ -73,7 +73,7 @@ def outermost(
         best, reached = reached.argmax(axis=0), reached.max(axis=0)
         beyond = reached > reach[members] + stride[members] / 2
         ceiling[members[~beyond]] = (reach + stride)[members[~beyond]]
-        fresh = members[beyond]
+        stride[members[~beyond]], fresh = 0, members[beyond]
         reach[fresh] = np.where(reached > far[members], np.inf, reached)[beyond]
         ends[fresh] = found[beyond, best[beyond]]
         fresh = fresh[np.isfinite(reach[fresh])]

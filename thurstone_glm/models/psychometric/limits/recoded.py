@@ -10,7 +10,7 @@ import numpy as np
 from thurstone_glm._types import Array
 from thurstone_glm.models.psychometric.layout import Layout
 from thurstone_glm.models.psychometric.linked import Linked
-from thurstone_glm.models.psychometric.rows import GUESS, LAPSE, LOCATION, SLOPE
+from thurstone_glm.models.psychometric.rows import LOCATION, SLOPE
 
 
 def on_axis(linked: Linked, point: Array) -> tuple[Linked, Array]:
@@ -72,10 +72,10 @@ class ByIntercept(Linked):
         return cls(linked.sigmoid, linked.levels, layout, linked.success, centre=centre), point
 
     def arguments(self, values: Array) -> tuple[Array, Array, Array, Array]:
-        at = values[..., self.levels.curve, :]
+        intercept, slope, guess, lapse = self._at_levels(values)
         distance = self.levels.position - self.centre[self.levels.curve]
-        z = at[..., LOCATION] + at[..., SLOPE] * distance
-        return z, np.broadcast_to(distance, z.shape), at[..., GUESS], at[..., LAPSE]
+        z = intercept + slope * distance
+        return z, np.broadcast_to(distance, z.shape), guess, lapse
 
     def _from_intercept(self, values: Array, gradient: Array, curvature: Array) -> None:
         """The intercept is the parameter here."""
