@@ -16,10 +16,10 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit, ndtr
+from scipy.special import expit, log_ndtr, ndtr
 
 import thurstone_glm as tg
-from benchmarks.timing import Job, Python
+from benchmarks.timing import Floor, Job, Python
 from thurstone_glm.fitting.sample import library, mixing
 
 CHAINS = 2
@@ -91,9 +91,26 @@ class Jags:
         return warm_up + sampling * self.ours().summary()["ess"].min() / theirs
 
 
-def sampling(name, size, model, *peer):
+def bare_sampler(size, rows):
+    """NUTS on its easiest posterior, a standard normal, with one special function of the rows."""
+    nutpie, eta = library("nutpie"), np.zeros(rows)
+
+    def density(point):
+        log_ndtr(eta)
+        return -point @ point / 2, -point
+
+    model = nutpie.compiled_pyfunc.from_pyfunc(
+        size, lambda: density, lambda *_: lambda x: {"x": x}, [np.dtype(float)], [(size,)], ["x"]
+    )
+    options = {"tune": 100, "target_accept": 0.62, "progress_bar": False, "return_raw_trace": True}
+    nutpie.sample(model, draws=1000, chains=CHAINS, cores=1, seed=1, **options)
+
+
+def sampling(name, size, model, parameters, *peer):
     ours = partial(model.sample, chains=CHAINS, rng=1, progress=False)
-    return Job(f"sample, {name}", "formula", size, ours, {"JAGS": Jags(ours, *peer)})
+    jags = Jags(ours, *peer)
+    floor = Floor("nutpie on a standard normal", partial(bare_sampler, parameters, len(jags.data)))
+    return Job(f"sample, {name}", "formula", size, ours, {"JAGS": jags}, floor=floor)
 
 
 def crossed(**levels):
@@ -126,15 +143,17 @@ def jobs():
     for count in (4, 40):
         data = pd.DataFrame({"product": range(1, count + 1), "k": rng.binomial(30, 0.75, count)})
         model = tg.glm("k ~ 0 + C(product)", data, "2afc", total=30)
-        yield sampling("glm", f"{count} products", model, PRODUCTS, "b", data, 30)
+        yield sampling("glm", f"{count} products", model, count, PRODUCTS, "b", data, 30)
     data = pd.DataFrame({"k": rng.binomial(10, 0.5 + rng.beta(2, 2, 30) / 2)})
     model = tg.betabin("k ~ 1", data, "2afc", corrected=False, total=10)
-    yield sampling("betabin, plain", "30 judges", model, REPLICATES, "b gamma", data, 10)
+    yield sampling("betabin, plain", "30 judges", model, 2, REPLICATES, "b gamma", data, 10)
     for count in (6, 20, 200):
         data = panel(count, rng)
         model = tg.glmm("k ~ 0 + C(product) + (1 | judge)", data, "2afc", total=10)
         length = 2000 if count < 200 else 500
-        yield sampling("glmm", f"{count} judges", model, JUDGES, "b sd", data, 10, length)
+        yield sampling(
+            "glmm", f"{count} judges", model, count + 5, JUDGES, "b sd", data, 10, length
+        )
     posterior = cache(partial(model.sample, chains=CHAINS, rng=1, progress=False))
     size = "200 judges × 4, 2,000 draws"
     peers = {"ArviZ": Python("arviz", partial(arviz_loo, posterior))}
@@ -150,4 +169,4 @@ def jobs():
             "k ~ x", data, location="1 + (1 | judge)", lapse="1", symmetric=True, total=40
         )
         peer = OBSERVERS, "b sd slope lapse", data, 40, 2000 if count < 50 else 1000
-        yield sampling("psychometric", f"{count} observers", model, *peer)
+        yield sampling("psychometric", f"{count} observers", model, count + 4, *peer)

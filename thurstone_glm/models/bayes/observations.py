@@ -14,6 +14,7 @@ from thurstone_glm.models.bayes.scales import Logit, Scale
 from thurstone_glm.models.betabin.likelihood import BetaBinomialLikelihood
 from thurstone_glm.models.betabin.results import draw_rates
 from thurstone_glm.models.betabin.sequences import blocks
+from thurstone_glm.models.glmm.rows import row_terms
 from thurstone_glm.models.psychometric.rows import (
     GUESS,
     LAPSE,
@@ -116,12 +117,11 @@ class Discriminations(Observations):
 
     def __init__(self, link: ThurstoneLink, *counts: Any) -> None:
         super().__init__(*counts)
-        self.link = link
+        self.link, (self._correct, self._wrong) = link, self._totals
 
     def evaluate(self, eta: Array, extras: list[float]) -> Terms:
-        logs = self.link.log_probabilities(eta, 1)
-        slopes = logs[1] * self._totals
-        return np.vdot(logs[0], self._totals), slopes[0] + slopes[1], ()
+        logs, slopes = row_terms(self.link, eta, self._correct, self._wrong, 1)
+        return np.add.reduce(logs), slopes, ()
 
     def log_chances(self, eta: Array, extras: Array, cells: Array) -> Array:
         return self.link.log_probabilities(eta[:, 0], 0)[0]

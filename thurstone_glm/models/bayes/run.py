@@ -13,7 +13,7 @@ from tqdm import tqdm
 
 from thurstone_glm._checks import check_integer, check_probability
 from thurstone_glm._types import Array, Seed
-from thurstone_glm.fitting.sample import STATISTICS, library, run_chain
+from thurstone_glm.fitting.sample import STATISTICS, Chain, library, run_chain
 from thurstone_glm.models.bayes.curves import PosteriorCurves
 from thurstone_glm.models.bayes.density import Density
 from thurstone_glm.models.bayes.hierarchy import Draws, Hierarchy
@@ -27,6 +27,7 @@ from thurstone_glm.models.ordinal.model import OrdinalModel
 from thurstone_glm.models.psychometric.model import Psychometric
 
 _PILOTS = ({"tune": 60, "draws": 40, "maxdepth": 6}, {"tune": 50, "draws": 200, "maxdepth": 7})
+_USUAL, _BOLD = 0.8, 0.62  # acceptance rates
 _LEAST_DRAWS = 10
 _THINNING = 3
 _RESULTS: dict[type, type[PosteriorResults]] = {
@@ -40,13 +41,19 @@ class Settings(NamedTuple):
     draws: int
     chains: int
     tune: int
-    target_accept: float
+    target_accept: float | None
     n_jobs: int
     progress: bool
 
     @classmethod
     def checked(
-        cls, draws: int, chains: int, tune: int, target_accept: float, n_jobs: int, progress: bool
+        cls,
+        draws: int,
+        chains: int,
+        tune: int,
+        target_accept: float | None,
+        n_jobs: int,
+        progress: bool,
     ) -> "Settings":
         if not isinstance(n_jobs, Integral) or n_jobs == 0:
             raise ValueError(
@@ -56,7 +63,7 @@ class Settings(NamedTuple):
             check_integer("draws", draws, _LEAST_DRAWS),
             check_integer("chains", chains),
             check_integer("tune", tune, _LEAST_DRAWS),
-            check_probability("target_accept", target_accept),
+            None if target_accept is None else check_probability("target_accept", target_accept),
             n_jobs,
             progress,
         )
@@ -83,15 +90,17 @@ def sample(
         for pilot in _PILOTS:
             density, seed = Density(hierarchy, draws), int(generator.integers(2**63))
             chain = run_chain(
-                density, density.size, seed, target_accept=0.8, on_draw=bar.update, **pilot
+                density, density.size, seed, target_accept=_USUAL, on_draw=bar.update, **pilot
             )
             draws = density.draws(chain.points)
+        target = settings.target_accept or _target_after(chain)
+        settings = settings._replace(target_accept=target)
         draws, statistics = _run(Density(hierarchy, draws), settings, 1, generator, bar.update)
         results = kind(model, hierarchy, draws, statistics, int(generator.integers(2**63)))
         if results.worth_repeating():
-            if share := results.divergences / len(results.draws):
-                careful = max(settings.target_accept, 0.99 if share > 0.01 else 0.95)
-                settings = settings._replace(target_accept=careful)
+            share = results.divergences / len(results.draws)
+            careful = 0.99 if share > 0.01 else 0.95 if share else _USUAL
+            settings = settings._replace(target_accept=max(target, careful))
             bar.total = bar.n + settings.chains * (settings.tune + _THINNING * settings.draws)
             draws, statistics = _run(
                 Density(hierarchy, draws), settings, _THINNING, generator, bar.update
@@ -100,6 +109,17 @@ def sample(
     if faults := results.faults():
         warnings.warn(" ".join(faults), ConvergenceWarning, stacklevel=3)
     return results
+
+
+def _target_after(pilot: Chain) -> float:
+    """The acceptance rate to aim at.
+
+    Where the posterior is nearly normal in few dimensions, slightly longer steps cross it in three
+    rather than seven, and its draws are worth as much.
+    """
+    steps = pilot.statistics["n_steps"]
+    easy = 4 < steps.mean() < 6.7 and steps.max() <= 7 and not pilot.statistics["diverging"].any()
+    return _BOLD if easy else _USUAL
 
 
 def _run(
@@ -117,7 +137,7 @@ def _run(
         density.size,
         tune=settings.tune,
         draws=length,
-        target_accept=settings.target_accept,
+        target_accept=settings.target_accept or _USUAL,
     )
     if settings.n_jobs == 1:
         chains = [run(seed, on_draw=advance) for seed in seeds]
