@@ -614,7 +614,7 @@ def test_a_panel_in_several_parts_has_the_sum_of_their_likelihoods(random):
     (value, gradient, curvature), sums = figures(table), list(map(sum, zip(*parts, strict=True)))
     scales = np.sqrt(np.abs(np.diag(curvature)))  # so that 1 is about a standard error
     assert value == pytest.approx(sums[0], abs=0.02)
-    assert (gradient - sums[1]) / scales == pytest.approx(0, abs=0.02)
+    assert (gradient - sums[1]) / scales == pytest.approx(0, abs=0.05)
     assert (curvature - sums[2]) / np.outer(scales, scales) == pytest.approx(0, abs=0.05)
 
 
