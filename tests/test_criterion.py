@@ -605,3 +605,12 @@ def test_the_reference_is_found_in_arrow_text(ratings):
         assert_allclose(*(tg.dod(formula, table).fit().llf for table in tables))
     fits = (tg.anota("rating ~ product + day + x", t, reference="A").fit() for t in tables)
     assert_allclose(*(fit.params for fit in fits), atol=1e-8)
+
+
+def test_a_term_that_only_shifts_the_thresholds_has_no_pvalue_as_a_dprime():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"sample": np.resize(["ref", "B"], 200), "x": rng.normal(size=200)})
+    table["rating"] = np.digitize(table["x"] + rng.normal(size=200), [-0.5, 0.5])
+    fit = tg.anota(formula="rating ~ sample + x", data=table).fit()
+    assert np.isnan(fit.pvalues["x"])
+    assert fit.thresholds().loc["shift x", "lower"] > 0.5

@@ -176,3 +176,10 @@ def test_a_parabola_through_the_origin_reaches_the_best_of_a_grid(seed):
     angles = np.linspace(0, 2 * np.pi, 90)[:, None]
     eta = np.geomspace(0.3, 30, 15)[:, None, None] * (np.cos(angles) * x + np.sin(angles) * x**2)
     assert fit.llf > np.where(correct, *link.log_probabilities(eta, 0)[0]).sum(axis=2).max()
+
+
+def test_a_maximum_with_two_cells_barely_across_a_kink():
+    table = pd.DataFrame(product("fm", [1, 2, 4, 8, 16]), columns=["gender", "conc"])
+    table["correct"] = [12, 9, 7, 11, 7, 12, 20, 21, 15, 17]
+    fit = tg.glm("correct ~ gender + conc", table, tg.ThreeAFC(signed=False), total=30).fit()
+    assert fit.llf == pytest.approx(-24.283793, abs=1e-5)  # the best of scipy's Nelder–Mead

@@ -25,6 +25,7 @@ from thurstone_glm.fitting.restriction import Linear, Restriction
 from thurstone_glm.fitting.rivals import (
     FEW_CELLS,
     CellGuesses,
+    across_kinks,
     cliffs,
     floor_rivals,
     steep_ramps,
@@ -178,7 +179,7 @@ class CellLikelihood(Likelihood):
             return super().steep_starts(point, value)
         # The cells can pivot about a held d′, and a climb may tip them the wrong way.
         starts = steep_ramps(predictor, point[: predictor.size], min(predictor.size - 2, 3))
-        return np.hstack([starts, np.tile(point[predictor.size :], (len(starts), 1))])
+        return _with_extras(starts, point)
 
     def _rivals(self, point: Array, thorough: bool, margin: float) -> Array:
         predictor, size = self.predictor, self.predictor.size
@@ -204,7 +205,7 @@ class CellLikelihood(Likelihood):
                 eta = predictor.eta(own)
                 more.append(predictor.gradient(100 * eta - 99 * eta.max()) / eta.size)
             starts = np.vstack([starts, *more])
-        return np.hstack([starts, np.tile(point[size:], (len(starts), 1))])
+        return _with_extras(starts, point)
 
     def fit(
         self, start: Array | None = None, *, maxiter: int = MAX_ITERATIONS
@@ -245,17 +246,12 @@ class CellLikelihood(Likelihood):
         """Step over the nearest kinks: each cell above chance has a slight maximum either side."""
         if not (self.kinked and self.predictor.size and self.guesses.above_chance.any()):
             return maximum
-        sharp, basis = copy.copy(self), self.predictor.matrix
+        sharp, size = copy.copy(self), self.predictor.size
         sharp._kink_widths = self._kink_widths[1:]
         for _ in range(5):
             point = self.settle(maximum)[0].point
-            eta = self.predictor.eta(point)
-            cells = np.flatnonzero(self.guesses.above_chance & basis.any(axis=1))
-            cells = cells[np.argsort(np.abs(eta[cells]))[:12]]
-            leaps = np.where(eta > AT_FLOOR, -1, 1) * np.maximum(2 * np.abs(eta), 0.01)
-            moves = (leaps[cells] / (basis[cells] ** 2).sum(axis=1))[:, None] * basis[cells]
-            starts = point + np.pad(moves, [(0, 0), (0, self.extra_starts.shape[1])])
-            found = maximise(sharp, starts[np.abs(eta[cells]) < 0.1])
+            starts = across_kinks(self.predictor, self.guesses, point[:size])
+            found = maximise(sharp, _with_extras(starts, point))
             if not (better := found.converged & (found.values > maximum.value + 1e-6)).any():
                 break
             maximum = found.take(np.argsort(np.where(better, -found.values, np.inf))).first()
@@ -277,3 +273,8 @@ class CellLikelihood(Likelihood):
         if snapped.values[0] < maximum.value - 1e-9:
             return maximum
         return maximum._replace(point=snapped.points[0], value=float(snapped.values[0]))
+
+
+def _with_extras(starts: Array, point: Array) -> Array:
+    """Starts of the predictor's parameters, followed by the point's extra ones."""
+    return np.hstack([starts, np.tile(point[starts.shape[1] :], (len(starts), 1))])

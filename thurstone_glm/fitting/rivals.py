@@ -152,6 +152,20 @@ def _hinges(
     return predictor.nearest(ramps, np.ones_like(ramps))
 
 
+def across_kinks(predictor: Predictor, guesses: CellGuesses, point: Array) -> Array:
+    """Starts that take a cell above chance just across the floor, with its neighbours or alone."""
+    eta, basis = predictor.eta(point), predictor.matrix
+    near = np.abs(eta) < 0.1
+    cells = np.flatnonzero(near & guesses.above_chance & basis.any(axis=1))
+    cells = cells[np.argsort(np.abs(eta[cells]))[:12]]
+    leaps = np.where(eta > AT_FLOOR, -1, 1) * np.maximum(2 * np.abs(eta), 0.01)
+    moves = (leaps[cells] / (basis[cells] ** 2).sum(axis=1))[:, None] * basis[cells]
+    alone = cells[:, None] == np.arange(eta.size)
+    targets = np.where(alone, 0.005, np.where(near, -0.02, eta))
+    emphasis = np.where(alone, 100.0 * near.sum(), np.where(near, 1, 0.01))
+    return np.vstack([point + moves, predictor.nearest(targets, emphasis, point)])
+
+
 def steep_ramps(predictor: Predictor, point: Array, count: int) -> Array:
     """Near steps, up and down: along the point's own ramp, and along `count` others."""
     others = np.random.default_rng(0).standard_normal((count, point.size))

@@ -122,7 +122,8 @@ class Fitted:
         known, functions = self._parameters(method)
         tests = np.full((2, len(known)), np.nan)
         tests[:, known] = functions.against_zero()
-        return tests
+        # The model itself fixes some parameters, so the data say nothing of them.
+        return np.where(self.solution.linear.coordinates.to_params.any(axis=1), tests, np.nan)
 
     def plot(self, ax: Any = None, **options: Any) -> Any:
         """Draw the fit on `ax`, and return the axes. See `plots.fit` for the options."""
