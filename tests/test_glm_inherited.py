@@ -5,6 +5,8 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+import statsmodels.api as sm
+import statsmodels.formula.api as smf
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
 
@@ -131,3 +133,8 @@ def test_diagnostics_of_counts_at_chance(panel):
     panel.loc[floored, "correct"] = 3
     measures = model(panel, "correct + wrong ~ product").fit().get_influence().summary_frame()
     assert (measures["dffits_internal"].isna() == floored).all()
+
+
+def test_inference_from_a_stock_sandwich_keeps_its_errors(panel):
+    fit = smf.glm(FORMULA, panel, family=sm.families.Binomial(tg.Triangle())).fit(cov_type="HC3")
+    assert_allclose(tg.estimable(fit, np.eye(4))["se"], fit.bse, 1e-5)

@@ -103,7 +103,8 @@ def _refit(fit: Any) -> Any:
         return model.fit(cov_type="cluster", cov_kwds=clusters)
     options = {
         "scale": None if fit.scale == 1 else stock.scaletype or fit.scale,
-        "cov_type": fit.cov_type,
+        # statsmodels' GLM gives HC0 for all four, and inference should agree with its errors.
+        "cov_type": re.sub("^HC[123]$", "HC0", fit.cov_type, flags=re.IGNORECASE),
         "cov_kwds": {key: fit.cov_kwds[key] for key in _SANDWICH_OPTIONS if key in fit.cov_kwds},
         "use_t": fit.use_t,
     }
