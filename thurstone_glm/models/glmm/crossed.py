@@ -24,6 +24,7 @@ _MOST_REFITS = 10
 _GOOD = 0.7  # an efficiency, or the share of it that a guide must keep
 _LUCKY = 0.06  # a sum of squared weights
 _LEAST_SD = 0.2  # at which a guide is fitted, since it needs draws that differ
+_AFAR = 0.1  # the share of the affordable nodes that is spent far from the centre
 _STEP = 1e-7
 
 
@@ -72,17 +73,20 @@ class Crossed(Grid):
                 self._entries[entry, places[line], places[column]] = 1
         rates = np.zeros((size, self.lower.size))
         self._guide = _Guide(rates[0], np.zeros((size, size)), rates[:, 0], rates)
-        self._efficiency, self._centred = 0.0, False
+        self._efficiency, self._room, self._centred = 0.0, 0.0, False
 
     def at(self, point: Array) -> tuple[float, Array, Array]:
+        # Far along a profile, wide sds take so many nodes that there is room for fewer draws.
+        room = max(self._room / self.strain(point), self._fewest) if self._centred else self._draws
+        draws = min(self._draws, 2 ** int(np.log2(room)))
         if self._efficiency:
-            figures, efficiency, _ = self._sample(point, self._guide, self._draws)
+            figures, efficiency, _ = self._sample(point, self._guide, draws)
             if efficiency > _GOOD * self._efficiency:
-                self.noise += self._roughness(efficiency)
+                self.noise += _roughness(efficiency, draws)
                 return figures
-        guide = self._refit(point, min(self._draws, 4 * self._fewest))
-        figures, efficiency, _ = self._sample(point, guide, self._draws)
-        self.noise += self._roughness(_GOOD * min(efficiency, self._efficiency or 1))
+        guide = self._refit(point, min(draws, 4 * self._fewest))
+        figures, efficiency, _ = self._sample(point, guide, draws)
+        self.noise += _roughness(_GOOD * min(efficiency, self._efficiency or 1), draws)
         if not self._centred:
             self._guide, self._efficiency = guide, efficiency
         return figures
@@ -99,11 +103,9 @@ class Crossed(Grid):
             self._guide = self._refit(point, self._draws)
             figures, efficiency, _ = self._sample(point, self._guide, self._draws)
         self._efficiency, self._latest = efficiency, (point.copy(), figures)
-        self.resolution = max(RESOLUTION, self._roughness(efficiency) / 10)
-
-    def _roughness(self, efficiency: float) -> float:
-        """How far the values from two guides of this efficiency may differ."""
-        return min(2 * (1 / efficiency - 1) ** 1.5 / self._draws**0.75, 0.3)
+        self.resolution = max(RESOLUTION, _roughness(efficiency, self._draws) / 10)
+        self._room = self._fewest * max(2 * self._draws / affordable, _AFAR)
+        self.ration(min(max(4 * self._fewest / affordable, _AFAR), 1))
 
     def _refit(self, point: Array, draws: int) -> _Guide:
         """Fit guides to their own draws in turn, while that makes the weights more even."""
@@ -157,6 +159,11 @@ class Crossed(Grid):
         by_parameters = found.gradients - np.einsum("ni,pni->np", by_v, dv)
         evidence = roots[0], logs, v, by_v, by_parameters
         return _Sample((value, gradient, -hessian), 1 / max(draws * weights @ weights, 1), evidence)
+
+
+def _roughness(efficiency: float, draws: int) -> float:
+    """How far the values from two guides of this efficiency may differ."""
+    return min(2 * (1 / efficiency - 1) ** 1.5 / draws**0.75, 0.3)
 
 
 def _regress(

@@ -56,11 +56,7 @@ def effect_limits(panel: Panel, solution: Solution, targets: Targets, conf_int: 
     fitted = _spread(effects, point, targets, conf_int)
     doubt = np.maximum(dots(fitted.slopes @ given, fitted.slopes), 0)
     variance, squares = fitted.variance + doubt, fitted.sides**2 + z * z * doubt
-    more_variance, more_squares, likelihood = 0.0, 0.0, solution.likelihood
-    if getattr(likelihood, "method", None) != "quadrature":
-        single = panel.owner.size == 1
-        likelihood = one_effect(panel) if single else normal_approximation(panel, ROUGH_TOLERANCE)
-    assert likelihood
+    more_variance, more_squares, likelihood = 0.0, 0.0, _quick_likelihood(panel, solution)
     for place, error in zip(places, errors[loose], strict=True):
         points, weights = _along_sd(likelihood, point, place, error)
         spreads = [_spread(effects, each, targets, conf_int) for each in points]
@@ -73,6 +69,15 @@ def effect_limits(panel: Panel, solution: Solution, targets: Targets, conf_int: 
         more_variance += np.maximum(mixed - fitted.variance, 0)
     median, (below, above) = fitted.median, np.sqrt(squares + more_squares)
     return np.array([median, np.sqrt(variance + more_variance), median - below, median + above])
+
+
+def _quick_likelihood(panel: Panel, solution: Solution) -> Likelihood:
+    """The likelihood for weighing sds, which need not be exact."""
+    if panel.owner.size == 1:
+        return one_effect(panel)
+    rough, own = normal_approximation(panel, ROUGH_TOLERANCE), solution.likelihood
+    nested = getattr(own, "method", None) == "quadrature" and not rough.layout.dense_size
+    return own if own and nested else rough
 
 
 def _spread(effects: Effects, point: Array, targets: Targets, conf_int: float) -> _Spread:

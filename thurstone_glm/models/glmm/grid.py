@@ -64,8 +64,7 @@ class Grid(MarginalLikelihood):
         # The numbers for each node. Parts take turns, so without draws there may be any number.
         sizes = [sum(part.counts.shape) + part.counts.size / 50 for part in self._parts]
         self._size = (sum if draws > 1 else max)(sizes) * (3 + self.lower.size * (order - 1))
-        self._spare = _FEW_NUMBERS / self._size
-        self._affordable = _MOST_NUMBERS / self._size / draws
+        self._most = self._affordable = _MOST_NUMBERS / self._size / draws
 
     def at(self, point: Array) -> tuple[float, Array, Array]:
         found = self.integrals(point, np.zeros((1, 1)), np.zeros((1, point.size, 1)), order=2)
@@ -84,8 +83,8 @@ class Grid(MarginalLikelihood):
         return count_nodes(self._spacings(point), self._reach) / self._affordable
 
     def ration(self, share: float) -> None:
-        """Never take more than this share of the affordable nodes, and no spare ones."""
-        self._affordable, self._spare = share * self._affordable, 0.0
+        """Never take more than this share of the affordable nodes."""
+        self._most = share * self._affordable
 
     def _spacings(self, point: Array) -> list[Array]:
         pivots = Precision(self.layout, self.panel.loadings(point), self._concavities).pivots
@@ -104,7 +103,7 @@ class Grid(MarginalLikelihood):
         for reach in self._reach * 1.5 ** np.arange(_MOST_WIDENINGS):
             # Kinks call for closer nodes than peaks do, and a small rule has them for nothing.
             needed = count_nodes(spacings, reach)
-            count = min(max(needed, self._spare / draws), self._affordable)
+            count = min(max(needed, _FEW_NUMBERS / self._size / draws), self._most)
             scale = (needed / count) ** (1 / chained.size)
             # Without draws it is the parts whose nodes are offset, lest their errors add up.
             sets = draws if draws > 1 else min(len(self._parts), _MOST_SETS)

@@ -66,7 +66,8 @@ class MarginalLikelihood(Likelihood):
     def stages(self) -> Sequence[Likelihood]:
         if not has_kink(self.panel.link):
             return (self,)
-        return [_Blurred(self, width) for width in _KINK_WIDTHS]
+        # A coarser resolution does not see the finest steps.
+        return [_Blurred(self, width) for width in _KINK_WIDTHS[:: 3 if self.resolution else 1]]
 
     def starts(self) -> Array:
         start = self.panel.pooled[0].point.copy()
