@@ -603,11 +603,12 @@ def test_slopes_too_sharp_for_quadrature_are_those_of_the_judges_own_dprimes():
 
 @pytest.mark.parametrize("random", ["(1 | judge)", "(dose | judge)", "(1 | judge/product)"])
 def test_a_panel_in_several_parts_has_the_sum_of_their_likelihoods(random):
-    table = simulate(0, judges=300, products=2, sessions=2, trials=3)
+    table = simulate(0, judges=300, products=2, sessions=2, trials=3, extra=0.7)
+    formula = f"correct + wrong ~ product + {random}"
+    point = tg.glmm(formula, table, "triangle").fit().solution.maximum.point
 
     def figures(rows):
-        panel = tg.glmm(f"correct + wrong ~ product + {random}", rows, "triangle").structure.panel
-        point = np.append([1.0, 1.5], np.linspace(0.8, 0.4, panel.free[0].size))
+        panel = tg.glmm(formula, rows, "triangle").structure.panel
         return likelihood_of(panel, "quadrature", point).at(point)
 
     parts = [figures(rows) for _, rows in table.groupby(table["judge"] % 5)]
