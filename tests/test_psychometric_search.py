@@ -175,3 +175,10 @@ def test_no_fixed_lapse_suits_many_sparse_curves_better(count):
     lapses = fit.params["lapse"] * np.array([0.5, 0.8, 1, 1.2, 2])
     best = max(fitted(*arguments, lapse=lapse, **options).llf for lapse in lapses)
     assert fit.converged and fit.llf == pytest.approx(best, abs=1e-5)
+
+
+def test_many_curves_that_share_a_location_may_step_on_a_level():
+    rng, levels = np.random.default_rng(6), np.linspace(-2.5, 2.5, 9)
+    correct = rng.binomial(8, 0.25 + 0.73 * special.expit(2.5 * np.tile(levels - 0.1, 16)))
+    options = {"slope": EACH, "guess": 0.25, "lapse": EACH}
+    assert fitted(levels, correct, 8, "quick", **options).llf > -181.45  # beside it, -181.50

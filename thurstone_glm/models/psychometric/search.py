@@ -56,6 +56,8 @@ def highest_maxima(linked: Linked, maxiter: int = MAX_ITERATIONS, effort: float 
         if any(layout.own):
             # Unless trials are few, what curves share is clear, and only their own part in doubt.
             bases = np.hstack([points[:, None], others]) if few else points[:, None]
+            if size >= MANY_PARAMETERS and layout.free[LOCATION] and not layout.own[LOCATION]:
+                bases = np.hstack([bases, _beside_levels(some, points)])
             repeated = some.take(np.arange(members.size).repeat(bases.shape[1]))
             values = fit_apart(repeated, layout.values(bases.reshape(-1, size)))[0]
             others = np.hstack([others, layout.nearest(values).reshape(bases.shape)])
@@ -174,3 +176,16 @@ def _kicks(linked: Linked, points: Array) -> Array:
         np.unique(masks, axis=0)[:, None, :, None], changed[:, None], values[:, None, None]
     )
     return layout.nearest(changed).reshape(len(points), -1, points.shape[1])
+
+
+def _beside_levels(linked: Linked, points: Array) -> Array:
+    """The points with their locations just below, and just above, the four nearest levels.
+
+    From there, steps that share a location can each match their own proportion at that level.
+    """
+    curves, frame = linked.to_curves(points), linked.frame
+    gaps = frame.levels - curves[..., LOCATION, None]
+    gaps = np.take_along_axis(gaps, np.abs(gaps).argsort(axis=2)[..., :4], axis=2).swapaxes(1, 2)
+    curves = np.repeat(curves[:, None], 2 * gaps.shape[1], axis=1)
+    curves[..., LOCATION] += np.hstack([gaps - 1e-4 * frame.unit, gaps + 1e-4 * frame.unit])
+    return linked.from_curves(curves).clip(linked.lower, linked.upper)

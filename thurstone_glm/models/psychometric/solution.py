@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import fields, replace
-from functools import cached_property
 
 import numpy as np
 from scipy.special import ndtri
@@ -123,15 +122,8 @@ class CurveSolution(Solution):
         for kind in np.unique(kinds, axis=0):
             yield self._sparing(*kind), (kinds == kind).all(axis=1)
 
-    @cached_property
-    def _versions(self) -> dict[tuple[bool, bool, bool], Solution]:
-        return {}
-
     def _sparing(self, location: bool, slope: bool, zero: bool) -> Solution:
         """The solution with the locations, or the slopes, kept as they are."""
-        key = location, slope, zero and slope
-        if key in self._versions:
-            return self._versions[key]
         linked, point = self.likelihood, self.maximum.point
         if not location:
             linked, point = ByIntercept.of(linked, point, zero) if slope else on_axis(linked, point)
@@ -141,13 +133,12 @@ class CurveSolution(Solution):
             stretch[by_width.columns] = by_width.derivatives(point)[1]
         # It only sizes the profiler's steps, for which a variance beside a step is far too small.
         least = np.eye(point.size) / (1e4 + linked.levels.trials.sum())
-        self._versions[key] = solution = replace(
+        return replace(
             _Recoded(**{field.name: getattr(self, field.name) for field in fields(self)}),
             likelihood=linked if slope else by_width,
             maximum=self.maximum._replace(point=point),
             known_covariance=self.covariance / np.outer(stretch, stretch) + least,
         )
-        return solution
 
 
 class _Recoded(Solution):
@@ -158,14 +149,8 @@ class _Recoded(Solution):
     def _limits(self, quantity: Linear | Smooth, scales: Array, roots: Array) -> Array:
         both, signed = np.repeat(np.arange(len(roots)), 2), np.outer(roots, [-1, 1]).ravel()
         points = np.tile(self.maximum.point, (both.size, 1))
-        found = outermost(
-            self.likelihood,
-            points,
-            np.full(both.size, self.maximum.value),
-            quantity.take(both),
-            signed,
-            scales[both],
-        )
+        top = np.full(both.size, self.maximum.value)
+        found = outermost(self.likelihood, points, top, quantity.take(both), signed, scales[both])
         return found.reshape(-1, 2)
 
     def _deviances(self, working: Array, targets: Array, scales: Array) -> Array:

@@ -20,6 +20,8 @@ from thurstone_glm.models.psychometric.task import Task
 _STEPS = 20
 _KEPT = 16  # maxima
 _TIE, _PASSABLE, _HOPELESS = 5e-3, 3.0, 8.0  # differences of log-likelihood
+_FEW_CURVES = 12
+_PLENTY = 120  # a parameter
 _NUMBERS_A_BATCH = 4_000_000
 
 
@@ -33,6 +35,11 @@ def is_rugged(form: Form, points: Array) -> Array:
     """Which points have a curve that a step could passably replace: then maxima abound."""
     with np.errstate(all="ignore"):
         solo, own = form.alone(points)
+        size = points.shape[1]
+        if len(form.frame.unit) > max(size, _FEW_CURVES):
+            # Many curves with few parameters, as with a covariate, cannot move one by one.
+            trials = (solo.success + solo.failure).reshape(len(points), -1).sum(axis=1)
+            return trials < _PLENTY * size
         close = Steps(solo).fit.max(axis=1) > Solo.value(solo, own) - _PASSABLE
     return close.reshape(len(points), -1).any(axis=1)
 
