@@ -58,6 +58,7 @@ def highest_maxima(linked: Linked, maxiter: int = MAX_ITERATIONS, effort: float 
             bases = np.hstack([points[:, None], others]) if few else points[:, None]
             if size >= MANY_PARAMETERS and layout.free[LOCATION] and not layout.own[LOCATION]:
                 bases = np.hstack([bases, _beside_levels(some, points)])
+                others = np.hstack([others, _surveyed(some, points, maxiter, 0)])
             repeated = some.take(np.arange(members.size).repeat(bases.shape[1]))
             values = fit_apart(repeated, layout.values(bases.reshape(-1, size)))[0]
             others = np.hstack([others, layout.nearest(values).reshape(bases.shape)])
