@@ -51,6 +51,7 @@ class Grid(MarginalLikelihood):
 
     method = "quadrature"
     spacing = 1.3  # of the nodes, in standard deviations of the sharpest possible peak
+    patient = False  # whether a climb goes on through the roughness of a coarse rule
     margin = 2.5  # how far they reach beyond the likely extreme of the levels
 
     def __init__(self, panel: Panel, layout: Layout, draws: int = 1, order: int = 2) -> None:
@@ -119,9 +120,8 @@ class Grid(MarginalLikelihood):
                     self._add(sums, part, *own, nodes.take(turn), order)
             if found.left_out[found.values.argmax()] < _LEFT_OUT:
                 break
-        self.noise = (
-            GRID_ERROR * np.clip(needed / count, 1, 10) ** 2 * (1 + 3 * has_kink(panel.link))
-        )
+        roughness = np.clip(needed / count, 1, 10) ** 2 * (1 + 3 * has_kink(panel.link))
+        self.noise = GRID_ERROR * (1 if self.patient else roughness)
         return found
 
     def _add(

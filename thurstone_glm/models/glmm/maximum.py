@@ -22,7 +22,7 @@ from thurstone_glm.models.glmm.rivals import MANY_GROUPS
 from thurstone_glm.models.glmm.settle import TIE, settle
 
 _HARMLESS_SHIFT = 0.1  # in standard errors
-_MOST_RENEWALS = 4
+_MOST_RENEWALS, _LAST_STEPS = 4, 8
 _ROUGH_GAIN = 1e-3  # a fit that is only a start ends when a step promises less
 _GAIN = 1e-4
 _WIDEST_START = 5.0
@@ -222,6 +222,11 @@ def _climb_grid(grid: Grid, start: Array, maxiter: int) -> _Fit:
         maximum = _climb(grid, maximum.point, maxiter)
         if maximum.converged and maximum.value < before + 4 * max(GRID_ERROR, grid.resolution):
             break
+    if grid.noise > 2 * GRID_ERROR and maximum.converged:
+        # One failed step ends a climb within the noise, though shorter ones may still rise.
+        grid.patient = True
+        higher, grid.patient = _climb(grid, maximum.point, _LAST_STEPS), False
+        maximum = max(maximum, higher._replace(converged=True), key=lambda each: each.value)
     return _Fit(grid, maximum)
 
 
