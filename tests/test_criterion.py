@@ -614,3 +614,16 @@ def test_a_term_that_only_shifts_the_thresholds_has_no_pvalue_as_a_dprime():
     fit = tg.anota(formula="rating ~ sample + x", data=table).fit()
     assert np.isnan(fit.pvalues["x"])
     assert fit.thresholds().loc["shift x", "lower"] > 0.5
+
+
+@pytest.mark.parametrize("gap", [1e-3, 3e-4])
+def test_a_step_between_two_close_values_converges(gap):
+    table = pd.DataFrame({"x": [0, -0.5, -0.5 + gap, -1, -0.9, -0.7, 0.2, 0.5, 1.1, 1.7]})
+    table["pair"] = ["same"] + ["different"] * 9
+    table["same"], table["different"] = [1, 1, 0, 1] + [0] * 6, [11, 0, 1, 0] + [1] * 6
+    fit = tg.samediff("same + different ~ x", table).fit()
+    # The reference and the four pairs up to the step share one rate, and the rest are certain.
+    assert fit.converged
+    assert fit.llf == pytest.approx(
+        np.log(12) + 3 * np.log(3 / 16) + 13 * np.log(13 / 16), abs=1e-5
+    )

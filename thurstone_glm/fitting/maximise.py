@@ -18,6 +18,7 @@ RESTRICTED_TOLERANCE = 1e-9  # a stiff penalty adds rounding error
 _ROUGH_TOLERANCE = 1e-6
 _NUMBERS_A_BATCH = 2_000_000
 _FIRST_RADIUS = 3.0
+_LONG_CLIMB = 100  # iterations
 _MOST_SEARCH_ROUNDS = 20
 _WORTHWHILE_GAIN = 1e-7
 _RUNNER_UP_MARGIN = 3.5  # takes in 99% intervals
@@ -238,7 +239,9 @@ def _climb(
         arrived = gain < max(tolerance, likelihood.resolution) + 1e-15 * np.abs(value)
         done = arrived | (radius < 1e-11) | (iteration == maxiter)
         # Close to the top, a step that fails is lost in the likelihood's own noise.
-        stalled = (gain < 1e-7 + 1e-12 * np.abs(value)) & (radius < 1e-3 * length)
+        # So is the last of a long creep up a cliff, which the floor keeps to short steps.
+        stalled = gain < 1e-7 + 1e-12 * np.abs(value)
+        stalled &= (radius < 1e-3 * length) | (iteration >= _LONG_CLIMB)
         stalled |= (~better | (iteration > 30)) & (gain < likelihood.noise)
         done |= stalled
         if to_beat is not None and iteration > 2:

@@ -9,7 +9,7 @@ import pandas as pd
 import patsy
 from statsmodels.genmod.families import Binomial
 from statsmodels.genmod.generalized_estimating_equations import GEE
-from statsmodels.genmod.generalized_linear_model import GLM
+from statsmodels.genmod.generalized_linear_model import GLM, GLMResultsWrapper
 
 from thurstone_glm._checks import unknown
 from thurstone_glm.design.columns import as_frame
@@ -56,7 +56,7 @@ def simulator_of(fit: Any) -> Any:
         raise ValueError(
             "Only a maximum-likelihood fit of a model of this package can be refitted."
         )
-    if isinstance(fit.model, ThurstoneGLM) and (fit.scale != 1 or fit.cov_type != "nonrobust"):
+    if isinstance(fit, GLMResultsWrapper) and (fit.scale != 1 or fit.cov_type != "nonrobust"):
         raise ValueError(
             "Simulated trials would be independent, and so lack the variation that scale= or "
             "cov_type= allows for. Model it with tg.betabin or tg.glmm, or fit without them."
