@@ -290,6 +290,7 @@ def from_digits(trials, products):
         ("double-triangle", "C(product)", 4, "00002 11000", (-1.42, -9, 1.6)),
         ("double-triangle", "C(product)", 2, "11000 00120", (-37.8, 34.2, 8.1)),
         ("triangle", "C(product)", 2, "0010100110 0111021110 0110120100", (-430, 298, 298, 100)),
+        ("twofive", "C(product)", 2, "20022 20202", (-3.09, 10.88, 20)),
         ("double-triangle", "dose", 10, "--a77 06652 05312", (4.13, -0.86, 1.1)),
     ],
 )

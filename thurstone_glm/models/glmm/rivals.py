@@ -120,7 +120,7 @@ def _patterns(panel: Panel, eta: Array, faint: bool) -> Array:
     trends = np.array(raised) - level
     trends /= np.ptp(trends, axis=1, keepdims=True) + 1e-3
     scaled = np.outer([0, 0.4, 6], eta - level)
-    changes = [scaled, 1.5 * trends, 20 * trends]
+    changes = [scaled, 1.5 * trends, 7 * trends, 20 * trends]
     if faint:
         rng = np.random.default_rng(0)  # fixed, so that the same data give the same fit
         lengths = np.resize([0.7, 3, 10, 30], (_DIRECTIONS, 1))  # from a slight trend to a cliff
