@@ -9,7 +9,7 @@ from scipy import optimize, special, stats
 from support import dataset, reference
 
 import thurstone_glm as tg
-from thurstone_glm.fitting.maximise import find_maximum
+from thurstone_glm.fitting.search import find_maximum
 
 SENSR = reference("sensr")
 INF = np.inf

@@ -12,13 +12,7 @@ from scipy.special import expit
 from thurstone_glm._types import Array
 from thurstone_glm.fitting.boundary import AT_FLOOR, Boundary, settle
 from thurstone_glm.fitting.likelihood import Evaluation, Likelihood
-from thurstone_glm.fitting.maximise import (
-    MAX_ITERATIONS,
-    Maximum,
-    find_maximum,
-    maximise,
-    runners_up,
-)
+from thurstone_glm.fitting.maximise import MAX_ITERATIONS, Maximum, maximise
 from thurstone_glm.fitting.predictor import Predictor
 from thurstone_glm.fitting.ramps import Ramps
 from thurstone_glm.fitting.restriction import Linear, Restriction
@@ -31,6 +25,7 @@ from thurstone_glm.fitting.rivals import (
     steep_ramps,
     within_reach,
 )
+from thurstone_glm.fitting.search import find_maximum, runners_up
 
 _NEARLY_FLOORED = 0.05
 _STEEP_CELLS = 256  # with more, no step fits well enough to matter

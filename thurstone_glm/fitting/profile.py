@@ -13,10 +13,10 @@ from thurstone_glm.fitting.maximise import (
     Maxima,
     Maximum,
     maximise,
-    search,
     warn_unless,
 )
 from thurstone_glm.fitting.restriction import Linear, Restriction, Smooth
+from thurstone_glm.fitting.search import search
 
 _ROOT_TOLERANCE = 1e-4  # a last Newton step squares this error
 _MOST_STEPS = 60

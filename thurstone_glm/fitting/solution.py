@@ -12,10 +12,11 @@ from thurstone_glm._types import Array
 from thurstone_glm.fitting import profile
 from thurstone_glm.fitting.boundary import Boundary
 from thurstone_glm.fitting.likelihood import Likelihood
-from thurstone_glm.fitting.maximise import Maxima, Maximum, runners_up
+from thurstone_glm.fitting.maximise import Maxima, Maximum
 from thurstone_glm.fitting.predictor import Predictor, combine
 from thurstone_glm.fitting.pvalues import critical_value, ratio_pvalue
 from thurstone_glm.fitting.restriction import Linear, Smooth
+from thurstone_glm.fitting.search import runners_up
 
 if TYPE_CHECKING:
     from thurstone_glm.design.matrix import Design

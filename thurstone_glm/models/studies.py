@@ -8,8 +8,9 @@ import numpy as np
 from thurstone_glm._types import Array
 from thurstone_glm.fitting.boundary import settle
 from thurstone_glm.fitting.likelihood import Evaluation, Likelihood
-from thurstone_glm.fitting.maximise import Maximum, find_maximum, warn_unless
+from thurstone_glm.fitting.maximise import Maximum, warn_unless
 from thurstone_glm.fitting.predictor import Predictor
+from thurstone_glm.fitting.search import find_maximum
 from thurstone_glm.fitting.solution import Coordinates, Solution
 from thurstone_glm.links import ThurstoneLink
 from thurstone_glm.models.binomial import link_extremes

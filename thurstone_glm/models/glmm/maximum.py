@@ -8,7 +8,8 @@ import numpy as np
 
 from thurstone_glm._types import Array
 from thurstone_glm.fitting.boundary import Boundary
-from thurstone_glm.fitting.maximise import MAX_ITERATIONS, Maximum, find_maximum, maximise
+from thurstone_glm.fitting.maximise import MAX_ITERATIONS, Maximum, maximise
+from thurstone_glm.fitting.search import find_maximum
 from thurstone_glm.models.glmm.correction import Corrected, shift
 from thurstone_glm.models.glmm.crossed import MOST_DRAWN
 from thurstone_glm.models.glmm.grid import GRID_ERROR, Grid

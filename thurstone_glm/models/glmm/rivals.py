@@ -12,7 +12,7 @@ from scipy.special import ndtr
 
 from thurstone_glm._types import Array
 from thurstone_glm.design.groups import group_rows
-from thurstone_glm.fitting.maximise import runners_up
+from thurstone_glm.fitting.search import runners_up
 from thurstone_glm.models.glmm.panel import FIRST_SD, Panel
 
 MANY_GROUPS = 200  # these leave room for a second maximum only very near chance
