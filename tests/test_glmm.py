@@ -630,3 +630,17 @@ def test_an_estimate_on_a_level_ridge_has_no_standard_error():
     table = tg.dprimes(fit, "product")
     assert table["se"].isna().all()
     assert table.loc["A", ["lower", "upper"]].tolist() == [0, np.inf]
+
+
+def test_between_chance_and_perfect_rows_a_far_wider_sd_can_be_the_maximum():
+    counts = {
+        1: {0: 14, 1: 16, 2: 27, 5: 18, 6: 21, 7: 17, 8: 14, 9: 15},
+        2: {0: 30, 1: 23, 2: 30, 3: 30, 5: 30, 6: 30, 7: 30, 8: 30, 9: 29},
+        4: {0: 30, 1: 29, 2: 30, 3: 30, 4: 30, 5: 30, 6: 30, 8: 30, 9: 30},
+    }
+    rows = [(dose, *row) for dose, own in counts.items() for row in own.items()]
+    panel = pd.DataFrame(rows, columns=["dose", "judge", "correct"]).eval("wrong = 30 - correct")
+    link = tg.TwoAFC(signed=False)
+    fit = tg.glmm("correct + wrong ~ dose + (1 | judge)", panel, link).fit()
+    rival = grid_llf(panel, link, -5.054 + 4.199 * panel["dose"].to_numpy(), 3.291, 8001)
+    assert fit.llf > rival > grid_llf(panel, link, -2.24 + 2.5 * panel["dose"].to_numpy(), 0.904)

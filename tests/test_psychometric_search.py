@@ -182,3 +182,17 @@ def test_many_curves_that_share_a_location_may_step_on_a_level():
     correct = rng.binomial(8, 0.25 + 0.73 * special.expit(2.5 * np.tile(levels - 0.1, 16)))
     options = {"slope": EACH, "guess": 0.25, "lapse": EACH}
     assert fitted(levels, correct, 8, "quick", **options).llf > -181.45  # beside it, -181.50
+
+
+def test_a_step_that_is_no_match_for_the_fit_may_lie_within_a_wide_interval():
+    levels = np.r_[-28, -27, -23:-18, -17, -15, -12:15, 17:20, 23:26] / 10
+    correct = np.array(list("000000000000001100000010000011212123211211"), dtype=int)
+    wrong = np.array(list("111121113111124232623523363351120100001000"), dtype=int)
+    data = {"x": levels, "correct": correct, "wrong": wrong}
+    model = tg.psychometric("correct + wrong ~ x", data, "gumbel", lapse="1", symmetric=True)
+    fit = model.fit(small_sample=False)
+    # A step through the level 0.8, where one answer in two was correct.
+    rates = np.select([levels < 0.79, levels > 0.81], [0.09, 0.91], 0.5)
+    step = stats.binom.logpmf(correct, correct + wrong, rates).sum()
+    assert 2 * (fit.llf - step) < stats.chi2.ppf(0.99, 1)
+    assert fit.jnd(conf_int=0.99)["lower"].item() == 0

@@ -22,6 +22,7 @@ _DIRECTIONS = 200
 _MOST_NUMBERS = 2_000_000
 _PROMISING = 2.0  # how far a start may lie below the maximum
 _WIDE, _STRETCH = 1.0, 1.5  # an sd that is wide is also tried this many times wider
+_FAR = 3.5
 _PIVOT = 3.0  # the η that stays where it is meanwhile
 
 _SHIFTS = 0.6 * np.sinh(np.arange(-19.5, 20) / 4.5)
@@ -42,11 +43,13 @@ def floor_rivals(panel: Panel, point: Array, value: float) -> list[Array]:
             starts.append(np.append(eta, max(abs(point[-1]), FIRST_SD / 2)))
             starts[-1][cell] = 0.5 if eta[cell] < -sd else -3 * sd
     if panel.codes[0].max() < MANY_GROUPS:
-        if sd > _WIDE and eta.min() < sd:
-            # Each group that is put on the floor makes a ripple, so look a little further out.
+        # Each group that is put on the floor makes a ripple, so look a little further out. Between
+        # chance and many perfect rows, little limits the sd, so look much further too.
+        widths = [_STRETCH] * bool(sd > _WIDE) + [_FAR] * bool(np.mean(panel.wrong == 0) > 0.25)
+        if widths and eta.min() < sd:
             stretched = (_STRETCH * (eta - _PIVOT) + _PIVOT)[None]
             fixed = predictor.nearest(stretched, np.ones(stretched.shape))
-            starts.append(np.append(fixed, _STRETCH * sd))
+            starts += [np.append(fixed, width * sd) for width in widths]
         doubtful = eta.min() < 1.5 * sd or np.mean(panel.wrong == 0) > 0.05
     else:
         doubtful = np.average(eta[panel.cell], weights=panel.correct + panel.wrong) < 0.75 * sd

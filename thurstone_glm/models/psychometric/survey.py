@@ -45,16 +45,18 @@ def is_rugged(form: Form, points: Array) -> Array:
 
 
 def survey(
-    task: Task, seeds: Array, floor: Array | None = None, effort: float = 1
+    task: Task, seeds: Array, floor: Array | None = None, effort: float = 1, at_limit: bool = False
 ) -> tuple[Array, Array]:
     """Each member's best rough maxima (members, count, size) and their values, best first.
 
     The search starts from `seeds` (members, count, size), of which the first is the fit. With a
     `floor`, a member's search ends once it is above that. `effort` scales the work if `is_rugged`.
+    If the second seed is `at_limit`, a step that is no match for the fit may be one for it.
     """
     (count, _, size), curves = seeds.shape, len(task.form.frame.unit)
     points, values = np.empty((count, _KEPT, size)), np.empty((count, _KEPT))
-    rugged = is_rugged(task.form, seeds[:, 0]) & (not task.form.concave)
+    judged = seeds.swapaxes(0, 1)[: 1 + at_limit]
+    rugged = np.any([is_rugged(task.form, each) for each in judged], 0) & (not task.form.concave)
     chains = 8 if size >= MANY_PARAMETERS else round(effort * (2 * size + 24))
     thorough = _Plan(round(6 * effort), chains, 5)
     brief = _Plan(3, min(chains, 2 * size + 2), min(curves, 3))

@@ -66,7 +66,7 @@ def outermost(
         if not members.size:
             break
         seeds = np.hstack([points[:, None], ends[:, None], others])[members]
-        found, values = survey(task.take(members), seeds, floor[members])
+        found, values = survey(task.take(members), seeds, floor[members], at_limit=True)
         reached = np.array([quantity.take(members)(one)[0][:, 0] for one in found.swapaxes(0, 1)])
         reached = sides[members] * (reached - estimates[members])
         reached[(values <= floor[members, None]).T] = 0
