@@ -348,3 +348,9 @@ def test_a_limit_of_a_small_panel_may_put_other_cells_on_the_floor():
     fit = tg.betabin("correct ~ g + x", panel, "twofivef", total="n").fit()
     # The first judge leaves the floor at the maximum, and on that branch the limit would be 3.86.
     assert tg.estimable(fit, [1, 0, -0.15])["upper"].item() > 4.1
+
+
+def test_a_top_just_short_of_all_or_nothing():
+    fit = tg.betabin("correct ~ 1", {"correct": [5, 5, 7, 10, 7]}, "duotrio", total=10).fit()
+    # By scipy's optimiser on ratios of beta functions; at γ = 1 the likelihood is −9.5901.
+    assert (fit.llf, fit.params.item()) == pytest.approx((-9.58365, 1.3415), abs=2e-4)

@@ -24,6 +24,7 @@ _GOOD_DPRIME = 2.0
 _MOST_GOOD_CELLS = 10
 _FEW_JUDGES = 20
 _SHARES = np.array([0, 0.15, 0.35, 0.6, 0.85, 1])  # of the working range of γ
+_LEVEL = 0.15  # of log-likelihood
 _WITHIN_REACH = 12.0  # of log-likelihood: a start any lower leads to no higher maximum
 
 
@@ -162,11 +163,17 @@ class BetaBinomialLikelihood(CellLikelihood):
             # The slope in γ once the d′ have followed, as far as their own curvatures tell.
             moves = gradients[:, :-1] / curvatures.diagonal(0, 1, 2)[:, :-1]
             followed = gradients[:, -1] - (curvatures[:, -1, :-1] * moves).sum(axis=1)
+            heights = values + (gradients[:, :-1] * moves).sum(axis=1) / 2
         # A start that slopes back towards the maximum in hand would only find it again.
         outward = starts[:, -1] - point[-1]
         returning = (gradients[:, -1] * outward < 0) & (followed * outward < 0)
         returning &= (starts[:, :-1] == point[:-1]).all(axis=1) & (values <= values[0])
         hopeful = (values > values[0] - reach) & ~returning & (starts != point).any(axis=1)
+        # A nearly level ridge can have a top short of its end, so start on the ridge too.
+        level = (np.abs(heights - values[0]) < _LEVEL) & (outward != 0)
+        level &= point[-1] in self.extra_bounds
+        starts[:, :-1] += np.where(level[:, None], moves, 0)
+        hopeful |= level
         # Given γ, cells with a d′ of their own do not compete for a place off the floor.
         if self.predictor.saturated:
             return starts[hopeful]
