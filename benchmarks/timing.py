@@ -20,11 +20,12 @@ SECONDS_BEFORE_GIVING_UP = 60
 
 def best_time(call):
     """The least of repeated timings, which a busy machine disturbs least."""
-    times = []
-    while sum(times) < SECONDS_A_TIMING or (len(times) < 3 and sum(times) < 3):
+    times, spent = [], 0.0
+    while spent < SECONDS_A_TIMING or (len(times) < 3 and spent < 3):
         start = time.perf_counter()
         call()
         times.append(time.perf_counter() - start)
+        spent += times[-1]
     return min(times)
 
 
