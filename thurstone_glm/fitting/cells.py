@@ -13,7 +13,7 @@ from thurstone_glm._types import Array
 from thurstone_glm.fitting.boundary import AT_FLOOR, Boundary, settle
 from thurstone_glm.fitting.likelihood import Evaluation, Likelihood
 from thurstone_glm.fitting.maximise import MAX_ITERATIONS, Maximum, maximise
-from thurstone_glm.fitting.predictor import Predictor
+from thurstone_glm.fitting.predictor import MANY_LEVELS, Predictor
 from thurstone_glm.fitting.ramps import Ramps
 from thurstone_glm.fitting.restriction import Linear, Restriction
 from thurstone_glm.fitting.rivals import (
@@ -170,7 +170,7 @@ class CellLikelihood(Likelihood):
         searched = (
             self.floored and not predictor.saturated and predictor.offset.size <= _STEEP_CELLS
         )
-        if not (searched and predictor.size > 1 and self.might_give_up(value).any()):
+        if not (searched and 1 < predictor.size <= MANY_LEVELS and self.might_give_up(value).any()):
             return super().steep_starts(point, value)
         # The cells can pivot about a held d′, and a climb may tip them the wrong way.
         starts = steep_ramps(predictor, point[: predictor.size], min(predictor.size - 2, 3))
