@@ -207,8 +207,9 @@ class Design:
                 given |= {name: columns[name] for name in used}
         worked: dict[str, str] = {}
         for code in filterfalse(terms.is_plain, self.uses):
-            sums = "" if code.startswith("C(") else code
-            worked |= {name: worked.get(name, "") + sums for name in self.uses[code]}
+            # Arithmetic inside C() names levels, so its integers must stay integers.
+            arithmetic = "" if code.startswith("C(") else code
+            worked |= {name: worked.get(name, "") + arithmetic for name in self.uses[code]}
         return given | {name: workable(columns[name], codes) for name, codes in worked.items()}
 
     def _build(self, columns: Mapping[str, pd.Series], rows: pd.Index) -> Array:

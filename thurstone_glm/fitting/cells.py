@@ -182,8 +182,11 @@ class CellLikelihood(Likelihood):
             return np.empty((0, point.size))
         here, own = self.evaluate(point[None]), point[:size]
         least, curvature = here.value[0] - margin, here.curvature[0]
-        at_need = lambda: self.guesses, partial(self.might_give_up, least)
-        cells = within_reach(predictor, *at_need, own, curvature, thorough, margin)
+        doubtful = partial(self.might_give_up, least)
+        # Most searches end here, before the guesses are worked out.
+        cells = within_reach(
+            predictor, lambda: self.guesses, doubtful, own, curvature, thorough, margin
+        )
         if not cells.size:
             return np.empty((0, point.size))
         starts, whole = self.ramp_rivals(own, least, thorough)
