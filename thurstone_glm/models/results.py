@@ -123,7 +123,8 @@ class Fitted:
         tests = np.full((2, len(known)), np.nan)
         tests[:, known] = functions.against_zero()
         # The model itself fixes some parameters, so the data say nothing of them.
-        return np.where(self.solution.linear.coordinates.to_params.any(axis=1), tests, np.nan)
+        free = abs(self.solution.linear.coordinates.to_params).sum(axis=1) > 0
+        return np.where(free, tests, np.nan)
 
     def plot(self, ax: Any = None, **options: Any) -> Any:
         """Draw the fit on `ax`, and return the axes. See `plots.fit` for the options."""
@@ -141,11 +142,10 @@ class Fitted:
     def notes(self) -> list[str]:
         """What a reader of the summary must know about the data and the maximum."""
         solution = self.solution
-        rows = np.eye(len(solution.names))
         notes = [describe_dropped(self.dropped)]
         if not solution.maximum.converged:
             notes.append("The fit did not converge, so these figures may be wrong.")
-        if not solution.estimable(rows).all():
+        if solution.coordinates.aliased.any():
             notes.append("Some coefficients are aliased: the design cannot tell them apart.")
         if solution.boundary is not None and solution.boundary.directions.size:
             notes.append(self.boundary_note())
