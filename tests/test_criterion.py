@@ -427,8 +427,37 @@ def test_a_sparse_same_different_table_gets_the_mid_p():
 def test_few_preferences_get_williamss_correction():
     ratio = 2 * 3 * np.log(2)
     assert tg.twoac([0, 21, 3], statistic="likelihood").statistic ** 2 == pytest.approx(ratio)
-    assert tg.twoac([0, 21, 3]).pvalue == pytest.approx(stats.chi2.sf(ratio / (1 + 1 / 6), 1))
+    corrected = stats.chi2.sf(2 * 6 * np.log(2) / (1 + 1 / 12), 1)
+    assert tg.twoac([0, 21, 6]).pvalue == pytest.approx(corrected)
     assert tg.twoac([2, 2, 6]).method == "likelihood"
+
+
+@pytest.mark.parametrize("alternative", ["two-sided", "greater", "less"])
+def test_the_sign_test_overturns_a_likelihood_root_whose_level_is_too_high(alternative):
+    assert tg.twoac([8, 3, 18], statistic="likelihood").significant
+    result = tg.twoac([8, 3, 18], alternative=alternative)
+    assert result.pvalue == pytest.approx(stats.binomtest(18, 26, alternative=alternative).pvalue)
+    assert (result.lower, tg.twoac([18, 3, 8]).upper) == (0, 0)
+    assert "exact sign test" in str(result)
+
+
+@pytest.mark.parametrize(
+    "study",
+    [
+        lambda k, **options: tg.twoac([k, 5, 13 - k], **options),
+        lambda k, **options: tg.samediff(9, 0, 9 - k, k, **options),
+        lambda k, **options: tg.samediff(12, 6, 10 - k, 8 + k, **options),
+        lambda k, **options: tg.dod([12, 0, 0], [12 - k, k, 0], **options),
+        lambda k, **options: tg.anota(k, 10, 0, 10, **options),
+    ],
+)
+def test_the_default_test_and_interval_agree(study):
+    for count in range(1, 7):
+        result = study(count)
+        if result.hypothesis.alternative != "two-sided":
+            result = study(count, conf_int=0.9)
+        assert result.significant == (result.lower > 0)
+        assert result.estimates().loc["dprime", "lower"] == pytest.approx(result.lower, abs=1e-5)
 
 
 @pytest.mark.parametrize(
@@ -439,6 +468,10 @@ def test_few_preferences_get_williamss_correction():
         ("samediff", 40, 3),
         ("samediff", (20, 100), 2.5),
         ("samediff", (60, 30), 0.1),
+        ("samediff", 18, 0.954),
+        ("samediff", (25, 27), 0.76),
+        ("samediff", (2, 193), 0.5),
+        ("twoac", 26, 0.001),
         ("dod", 12, [2, 3]),
         ("anota", 12, [1.3, 2]),
         ("twoac", 24, 1.2),
@@ -449,7 +482,7 @@ def test_few_preferences_get_williamss_correction():
 def test_the_default_keeps_its_level(protocol, n, tau):
     plan = {"dprime": 0, "tau": tau}
     assert tg.criterion_power(protocol, n, **plan) < 0.065
-    assert tg.criterion_power(protocol, n, statistic="likelihood", **plan) > 0.07
+    assert tg.criterion_power(protocol, n, statistic="likelihood", **plan) > 0.066
 
 
 def test_the_table_can_have_another_level():

@@ -10,8 +10,8 @@ from thurstone_glm.planning.replicated import _rejects
 
 
 def test_matches_sensr():
-    assert tg.criterion_power("2-AC", 50, dprime=0.7, tau=0.5) == pytest.approx(0.8645723, abs=1e-6)
-    assert tg.criterion_power("twoac", 50, dprime=0, tau=0.5) == pytest.approx(0.05324752, abs=1e-6)
+    found = tg.criterion_power("2-AC", 50, dprime=[0.7, 0], tau=0.5, statistic="likelihood")
+    assert_allclose(found, [0.8645723, 0.05324752], atol=1e-6)
     for method, expected in {
         "equal": [0.506553, 1.071478, 1.824221],
         "power": [1.244642, 2.109140, 3.098985],

@@ -1,8 +1,9 @@
 """Coverage and size of the defaults of samediff, dod, twoac, anota and compare.
 
 An interval holds the truth just when neither one-sided test of it rejects at 2.5%, so the rates
-are powers. They are exact sums for up to three answers, and simulated for ratings: 4,000
-studies for coverage and 20,000 for size. Those of `compare` are from 20,000 sets of studies.
+are powers. (Intervals that are stretched to 0 cover a small d′ a little more often.)
+They are exact sums for up to three answers, and simulated for ratings: 4,000 studies for coverage
+and 20,000 for size. Those of `compare` are from 20,000 sets of studies.
 """
 
 from functools import partial
@@ -23,7 +24,7 @@ GRID = STEP * np.arange(641)
 THRESHOLDS = {
     "samediff": [0.5, 1, 2],
     "dod": [[0.6, 1.2, 2]],
-    "twoac": [0.2, 0.6, 1.2],
+    "twoac": [0.01, 0.2, 0.6, 1.2],
     "anota": [0, 1, [-0.5, 0.5, 1.5]],
 }
 
@@ -32,7 +33,7 @@ def rates(protocol, tau, total, dprime, rng):
     n = total if protocol == "twoac" else total // 2
     n_sims = 4000 if np.ndim(tau) else None
     power = partial(tg.criterion_power, protocol, n, dprime=dprime, tau=tau, n_sims=n_sims, rng=rng)
-    limit = partial(power, dprime0=dprime, statistic="likelihood")
+    limit = partial(power, dprime0=dprime)
     if protocol == "twoac":
         missed = limit()
     elif dprime:

@@ -118,7 +118,7 @@ def criterion_power(
     --------
     >>> import thurstone_glm as tg
     >>> round(tg.criterion_power("twoac", 50, dprime=0.7, tau=0.5), 4)
-    0.8646
+    0.8419
     """
     rule = check_rule(protocol)
     if alternative is None:

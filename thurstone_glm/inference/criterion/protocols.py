@@ -57,8 +57,9 @@ def samediff(
     dprime0 : float, optional
         The limit; 0 by default for a difference test.
     statistic : {"likelihood", "pearson", "wald", "williams", "wilcoxon", "exact", "mid-p"}
-        The last four test only d′ = 0. By default the likelihood root, or against d′ = 0 in a
-        small or sparse table "mid-p". Limits are the likelihood's, unless this is "wald".
+        The last four test only d′ = 0. By default the likelihood root, or against d′ = 0 a test
+        of Fisher's where that would reject too often. Limits are the likelihood's, unless this
+        is "wald"; they reach 0 whenever the default test does not reject it.
     conf_int, alpha : float
         The levels of the two-sided interval and of the verdict.
     formula, data
@@ -175,9 +176,9 @@ def twoac(
         The answers "prefer A", "no difference" and "prefer B".
     alternative : {"two-sided", "greater", "less"}
         A two-sided similarity test shows that ``abs(dprime) < dprime0``.
-    statistic : {"likelihood", "pearson", "wald", "williams"}, optional
+    statistic : {"likelihood", "pearson", "wald", "williams", "exact", "mid-p"}, optional
         By default the likelihood root. Against d′ = 0 it gets Williams's correction if fewer
-        than 8 answers take a side.
+        than 8 answers take a side, and gives way to the exact sign test if that overturns it.
     test, dprime0, conf_int, alpha, formula, data, criteria, categories
         As for `samediff`. The response is three counts in that order, or one column of answers.
 

@@ -12,6 +12,7 @@ from thurstone_glm._types import Array
 from thurstone_glm.fitting.solution import Solution
 from thurstone_glm.inference.criterion import statistics
 from thurstone_glm.inference.hypothesis import Hypothesis
+from thurstone_glm.models.cell_fit import COLUMNS
 from thurstone_glm.models.ordinal.closed_form import closed_form
 from thurstone_glm.models.ordinal.criteria import Criteria
 from thurstone_glm.models.ordinal.model import OrdinalModel
@@ -67,8 +68,11 @@ class CriterionResult(OrdinalResults):
     @cached_property
     def method(self) -> str:
         """The statistic that gives `pvalue`."""
+        return self._asked or self._default(self.hypothesis)
+
+    def _default(self, hypothesis: Hypothesis) -> str:
         rule, counts = self._study[0], np.array([self._study[1]])
-        return self._asked or statistics.default_statistics(rule, counts, self.hypothesis).item()
+        return statistics.default_statistics(rule, counts, hypothesis).item()
 
     @cached_property
     def _fit(self) -> OrdinalResults:
@@ -102,7 +106,7 @@ class CriterionResult(OrdinalResults):
 
     @property
     def statistic(self) -> float:
-        """The test's standard score; for Fisher's tests, the tested sample's higher answers."""
+        """The test's standard score; for exact and mid-p tests, the count of the last answer."""
         return float(self._test[0][0])
 
     @property
@@ -117,27 +121,42 @@ class CriterionResult(OrdinalResults):
 
     @cached_property
     def _test(self) -> tuple[Array, Array]:
-        hypothesis = self.hypothesis
-        if self.method in statistics.NEED_NO_FIT:
-            return statistics.compare_samples(np.array([self._study[1]]), self.method, hypothesis)
-        if self.method == "wald":
+        return self._run(self.method, self.hypothesis)
+
+    def _run(self, method: str, hypothesis: Hypothesis) -> tuple[Array, Array]:
+        if method in statistics.NEED_NO_FIT:
+            return statistics.compare_samples(np.array([self._study[1]]), method, hypothesis)
+        if method == "wald":
             scores = [np.array([self.dprime - null]) / self.se for null in hypothesis.nulls]
         else:
             maximum = self.solution.maximum
             top = self._likelihood, maximum.point[None], np.array([maximum.value])
-            scores = [statistics.compare_fits(*top, self.method, null) for null in hypothesis.nulls]
+            scores = [statistics.compare_fits(*top, method, null) for null in hypothesis.nulls]
         return hypothesis.conclude(scores, np.isnan(self.se))
 
     @cached_property
     def _limits(self) -> list[float]:
         return self._limits_at(self.level)
 
-    def _limits_at(self, level: float) -> list[float]:
+    def _limits_at(self, level: float, likely: Array | None = None) -> list[float]:
+        """The limits of d′, from the `likely` ones of the profile if those are at hand."""
         if self._asked == "wald":
             limits = self.dprime + ndtri((1 + level) / 2) * np.array([-self.se, self.se])
         else:
-            limits = self.solution.limits(_DPRIME, level)[0]
-        return (np.maximum(limits, 0) if self.solution.floored else limits).tolist()
+            limits = self.solution.limits(_DPRIME, level)[0] if likely is None else likely
+        lower, upper = (np.maximum(limits, 0) if self.solution.floored else limits).tolist()
+        if self._asked is None and not lower <= 0 <= upper and self._allows_zero(level):
+            return [min(lower, 0.0), max(upper, 0.0)]
+        return [lower, upper]
+
+    def _allows_zero(self, level: float) -> bool:
+        """Whether the default test of d′ = 0 is not the likelihood root, and fails to reject."""
+        if (method := self._default(statistics.ABOVE_ZERO)) == "likelihood":
+            return False
+        tail = Hypothesis(
+            "difference", 0, (1 - level) / 2, "less" if self.dprime < 0 else "greater"
+        )
+        return not tail.rejects(self._run(method, tail)[1][0])
 
     @property
     def lower(self) -> float:
@@ -173,10 +192,9 @@ class CriterionResult(OrdinalResults):
         """d′ and the thresholds, with standard errors and limits, by default at ``level``."""
         level = self.level if conf_int is None else conf_int
         rows, labels = self._threshold_terms()
-        table = self._table(np.vstack([np.eye(1, rows.shape[1]), rows]), ["dprime", *labels], level)
-        if self._asked == "wald":
-            table.loc["dprime", ["lower", "upper"]] = self._limits_at(level)
-        return table
+        figures = self._figures(np.vstack([np.eye(1, rows.shape[1]), rows]), level)
+        figures[0, 2:] = self._limits_at(level, figures[0, 2:])
+        return pd.DataFrame(figures, ["dprime", *labels], COLUMNS)
 
     def summary(self, conf_int: float | None = None) -> Summary:
         """The counts, the estimates and the verdict."""
@@ -184,7 +202,8 @@ class CriterionResult(OrdinalResults):
         sides = "two-sided" if self.hypothesis.alternative == "two-sided" else "one-sided"
         sides = "two one-sided" if len(self.hypothesis.nulls) == 2 else sides
         counts = pd.DataFrame(model.counts.astype(int), model.row_labels, model.categories)
-        facts = {"Test": f"{statistics.STATISTICS[self.method]}, {sides}"}
+        names = statistics.STATISTICS | (statistics.SIGN_TESTS if model.rule.mirrored else {})
+        facts = {"Test": f"{names[self.method]}, {sides}"}
         estimates = f"Estimates, with two-sided {100 * level:g}% limits"
         tables = {"Answers": counts, estimates: self.estimates(level)}
         title = f"{self.hypothesis.test.capitalize()} test, {model.rule.title} protocol"

@@ -70,10 +70,12 @@ class OrdinalResults(CellResults[OrdinalLikelihood]):
         return rows, labels
 
     def _table(self, rows: Array, labels: list[str], conf_int: float) -> pd.DataFrame:
+        return pd.DataFrame(self._figures(rows, conf_int), labels, COLUMNS)
+
+    def _figures(self, rows: Array, conf_int: float) -> Array:
         solution = self._working
         limits = solution.limits(rows, check_probability("conf_int", conf_int))
-        figures = np.column_stack([solution.estimates(rows), self._spreads(rows), limits])
-        return pd.DataFrame(figures, labels, COLUMNS)
+        return np.column_stack([solution.estimates(rows), self._spreads(rows), limits])
 
     def _dprimes(self, conf_int: float) -> pd.DataFrame:
         order, labels = conditions(self.model.design, self.model.cells.max() + 1)
