@@ -28,6 +28,8 @@ class Boundary:
     def loadings(self, rows: Array) -> Array:
         """How far linear functions of the leading parameters lie along each direction."""
         along = rows[:, : len(self.directions)] @ self.directions
+        if not along.size:
+            return along
         length = np.linalg.norm(rows, axis=1, keepdims=True)
         return np.where(np.abs(along) > 1e-8 * length, along, 0)
 
@@ -107,7 +109,7 @@ def unseen_by(rows: Array) -> Array:
     """An orthonormal basis of the directions that change none of these cells."""
     if not rows.size:
         return np.eye(rows.shape[1])
-    _, singular, right = np.linalg.svd(np.linalg.qr(rows, mode="r"))
+    _, singular, right = np.linalg.svd(rows, full_matrices=len(rows) < rows.shape[1])
     return right[(singular > 1e-8).sum() :].T
 
 

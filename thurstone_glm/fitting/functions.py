@@ -67,10 +67,10 @@ class Functions:
         statistics, df = self.statistics(np.zeros(len(self.rows)))
         return statistics, 2 * upper_tail(np.abs(statistics), df)
 
-    def correlation(self) -> Array:
-        """Of the estimates; a direction without a standard error counts as a typical one."""
+    def correlation(self, members: Array) -> Array:
+        """Of these estimates; a direction without a standard error counts as a typical one."""
         solution = self.solution
-        working, variances = solution.working(self.rows), solution.covariance.diagonal()
+        working, variances = solution.working(self.rows[members]), solution.covariance.diagonal()
         typical = np.median(variances[variances > 1e-12]) if (variances > 1e-12).any() else 1.0
         vague = working @ solution.undetermined
         covariance = working @ solution.covariance @ working.T + typical * vague @ vague.T

@@ -31,7 +31,7 @@ def find_maximum(
     if start is not None:
         starts = np.vstack([starts, start])
     maxima = maximise(likelihood, starts, maxiter=maxiter)
-    best = maxima.take(_best_of_each(maxima, np.zeros(len(starts), dtype=int)))
+    best = maxima.take(_merits(maxima).argmax(keepdims=True))
     return search(likelihood, best, thorough=True, maxiter=maxiter).first()
 
 
@@ -133,7 +133,12 @@ def _free(likelihood: Likelihood, points: Array) -> Array:
     return (points > likelihood.lower) & (points < likelihood.upper)
 
 
+def _merits(maxima: Maxima) -> Array:
+    """The values, with near ties going to a maximum that converged."""
+    return maxima.values + _WORTHWHILE_GAIN * maxima.converged
+
+
 def _best_of_each(maxima: Maxima, owners: Array) -> Array:
-    """The index of each owner's highest maximum; near ties go to one that converged."""
-    order = np.lexsort((-maxima.values - _WORTHWHILE_GAIN * maxima.converged, owners))
+    """The index of each owner's highest maximum."""
+    order = np.lexsort((-_merits(maxima), owners))
     return order[np.diff(owners[order], prepend=-1) > 0]

@@ -159,7 +159,8 @@ class Solution:
             return directions
         on_bound = (point <= self.likelihood.lower) | (point >= self.likelihood.upper)
         on_bound &= ~directions.any(axis=1)
-        return np.hstack([directions, np.eye(point.size)[:, on_bound]])
+        units = np.arange(point.size)[:, None] == on_bound.nonzero()[0]
+        return np.concatenate([directions, units], axis=1)
 
     @cached_property
     def covariance(self) -> Array:
@@ -195,7 +196,9 @@ class Solution:
 
     def estimable(self, rows: Array) -> Array:
         """Whether the design determines each function."""
-        return np.count_nonzero(combine(rows, self.coordinates.aliased, 1e-7), axis=1) == 0
+        if not self.coordinates.aliased.size:
+            return np.ones(len(rows), dtype=bool)
+        return ~combine(rows, self.coordinates.aliased, 1e-7).any(axis=1)
 
     def estimates(self, rows: Array) -> Array:
         """The functions' values, which may be infinite."""

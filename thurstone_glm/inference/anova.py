@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.linalg import null_space
+from patsy import INTERCEPT
 
 from thurstone_glm._types import Array
 from thurstone_glm.design.matrix import Design
+from thurstone_glm.fitting.boundary import unseen_by
 from thurstone_glm.fitting.cells import CellLikelihood
 from thurstone_glm.fitting.maximise import warn_unless
 from thurstone_glm.fitting.predictor import combine, orthonormalise
@@ -69,6 +70,7 @@ def _by_term(solution: Solution, method: str) -> pd.DataFrame:
     width, tests = len(solution.names), {}
     for parameter, part in solution.parts.items():
         design = part.design
+        basis = design.cells @ orthonormalise(design.cells)[0]
         for term in design.info.terms:
             if not term.factors:
                 continue
@@ -76,7 +78,8 @@ def _by_term(solution: Solution, method: str) -> pd.DataFrame:
                 other for other in design.info.terms if set(other.factors) > set(term.factors)
             ]
             outer, inner = (
-                part.embed(_absence(design, terms), width) for terms in (holding, [*holding, term])
+                part.embed(_absence(design, basis, terms), width)
+                for terms in (holding, [*holding, term])
             )
             if not _can_vanish(solution, inner):
                 continue
@@ -97,22 +100,22 @@ def _can_vanish(solution: Solution, rows: Array) -> bool:
     return True
 
 
-def _absence(design: Design, terms: list[Any]) -> Array:
+def _absence(design: Design, basis: Array, terms: list[Any]) -> Array:
     """Estimable rows that are 0 just when the fit needs none of these terms.
 
-    A constant that they span is kept, so that ``0 + a`` tests what ``a`` does.
+    `basis` is an orthonormal one of the design's cells. A constant that the terms span is kept,
+    so that ``0 + a`` tests what ``a`` does.
     """
     dropped = np.zeros(len(design.columns), dtype=bool)
     if not terms:
         return np.empty((0, dropped.size))
     for term in terms:
         dropped[design.info.term_slices[term]] = True
-    basis = design.cells @ orthonormalise(design.cells)[0]
     kept, ones = design.cells[:, ~dropped], np.ones(len(basis))
-    if np.abs(basis @ (ones @ basis) - 1).max() < 1e-7:
+    if INTERCEPT not in design.info.terms and np.abs(basis @ (ones @ basis) - 1).max() < 1e-7:
         kept = np.column_stack([kept, ones])
-    lost = null_space((kept @ orthonormalise(kept)[0]).T @ basis, 1e-8) if kept.any() else None
-    return combine((basis if lost is None else basis @ lost).T, design.cells)
+    lost = unseen_by((kept @ orthonormalise(kept)[0]).T @ basis)
+    return combine((basis @ lost).T, design.cells)
 
 
 def _test_term(solution: Solution, outer: Array, inner: Array, method: str) -> dict[str, Any]:

@@ -63,38 +63,43 @@ class Analysis:
         return self.test == "difference" and self.alternative == "two-sided"
 
     def table(
+        self, solution: Solution, rows: Array, index: pd.Index, **options: Any
+    ) -> pd.DataFrame:
+        """A row a contrast; `options` are those of `columns`."""
+        require_estimable(solution, rows, index)
+        return frame(self.columns(solution, rows, **options), index)
+
+    def columns(
         self,
         solution: Solution,
         rows: Array,
-        index: pd.Index,
         nulls: Array | float = 0.0,
         families: Array | None = None,
         all_pairs: bool = False,
-    ) -> pd.DataFrame:
-        """A row a contrast. Adjustment is within each of the `families`, by default one.
+    ) -> dict[str, Array]:
+        """The figures of estimable contrasts, adjusted within each of `families`, by default one.
 
         Unless each family is `all_pairs` of some levels, Tukey's method is the single-step one.
         """
-        require_estimable(solution, rows, index)
         method = choose_method(solution, self.method, self.df)
         functions = Functions(solution, rows, method, self.df)
-        statistics, df, pvalues = self._test(functions, np.broadcast_to(nulls, len(rows)))
+        statistics, df, pvalues = self._test(functions, np.full(len(rows), nulls, dtype=float))
         levels = np.full(len(rows), self.conf_int or 0.95)
         # A posterior is a statement of belief, with no error rate to adjust.
         if self.adjust is not None and method != "posterior":
             adjust = "single-step" if self.adjust == "tukey" and not all_pairs else self.adjust
-            correlation = functions.correlation()
             families = np.zeros(len(rows)) if families is None else families
             for family in np.unique(families):
                 members = np.flatnonzero(families == family)
-                dependence = correlation[np.ix_(members, members)], df[members].min()
+                correlation = functions.correlation(members) if adjust == "single-step" else None
+                dependence = correlation, df[members].min()
                 pvalues[members] = adjust_pvalues(pvalues[members], adjust, *dependence)
-                levels[members] = simultaneous_level(
-                    levels[members[0]], adjust, len(members), *dependence
-                )
+                if self.conf_int is not None:
+                    level = simultaneous_level(self.conf_int, adjust, len(members), *dependence)
+                    levels[members] = level
         figures = functions.estimates, functions.errors, statistics, df, pvalues
-        values: list[Any] = [*figures, *self._limits(functions, levels).T, functions.methods]
-        return frame(dict(zip(COLUMNS, values, strict=True)), index)
+        values = [*figures, *self._limits(functions, levels).T, functions.methods]
+        return dict(zip(COLUMNS, values, strict=True))
 
     def _test(self, functions: Functions, nulls: Array) -> tuple[Array, Array, Array]:
         if self.limit is not None:

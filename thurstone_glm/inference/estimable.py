@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from thurstone_glm._types import Array
 from thurstone_glm.contrasts import as_contrast
 from thurstone_glm.design import margins
 from thurstone_glm.fitting.predictor import combine
 from thurstone_glm.fitting.solution import Solution
 from thurstone_glm.inference.contrast_table import COLUMNS, Analysis
-from thurstone_glm.inference.linear import choose_method, joint, require_estimable
+from thurstone_glm.inference.linear import choose_method, frame, joint, require_estimable
 from thurstone_glm.inference.solutions import part_of, solution_of
 from thurstone_glm.inference.weights import Weights, read_weights
 
@@ -88,6 +89,21 @@ def estimable(
     A - B    2.6962  1.1191  3.6875  0.0003
     """
     analysis = Analysis(conf_int, adjust, method, df, alternative, test, limit)
+    columns, labels = analyse(fit, contrasts, analysis, factor, beta0, joint_test, at, parameter)
+    return frame(columns, pd.Index(labels, tupleize_cols=False))
+
+
+def analyse(
+    fit: Any,
+    contrasts: Any,
+    analysis: Analysis,
+    factor: margins.Names = None,
+    beta0: Any = 0,
+    joint_test: bool = False,
+    at: Mapping[str, Any] | None = None,
+    parameter: str | None = None,
+) -> tuple[dict[str, Array], list[Any]]:
+    """The columns and row labels of `estimable`, without the cost of a DataFrame."""
     solution = solution_of(fit)
     labels, rows, nulls = over_parameters(solution, contrasts, factor, at, parameter)
     if factor is None:
@@ -100,14 +116,15 @@ def estimable(
     ):
         raise ValueError(f"beta0 must be one number, or one for each of {len(rows)} contrasts.")
     nulls = nulls + shift.ravel()
+    require_estimable(solution, rows, labels)
     if not joint_test:
-        return analysis.table(solution, rows, pd.Index(labels, tupleize_cols=False), nulls)
+        return analysis.columns(solution, rows, nulls), labels
 
     if not analysis.two_sided:
         raise ValueError("A joint test is of two-sided differences; test the contrasts singly.")
-    require_estimable(solution, rows, labels)
-    result = joint(solution, rows, nulls, choose_method(solution, method, df), df)
-    return pd.DataFrame([dict.fromkeys(COLUMNS, np.nan) | result], ["joint"])
+    method = choose_method(solution, analysis.method, analysis.df)
+    result = joint(solution, rows, nulls, method, analysis.df)
+    return {name: np.array([result.get(name, np.nan)]) for name in COLUMNS}, ["joint"]
 
 
 def over_parameters(

@@ -3,12 +3,12 @@
 from typing import Any
 
 import numpy as np
-from scipy.linalg import null_space
 
 from thurstone_glm._types import Array
 from thurstone_glm.design.groups import group_rows
 from thurstone_glm.design.matrix import Design
 from thurstone_glm.design.rows import Rows
+from thurstone_glm.fitting.boundary import unseen_by
 from thurstone_glm.fitting.predictor import combine, orthonormalise
 from thurstone_glm.fitting.pvalues import ratio_pvalue
 from thurstone_glm.fitting.solution import Solution
@@ -41,7 +41,7 @@ def compare_nested(smaller_fit: Any, larger_fit: Any, method: str | None) -> dic
     rank, (added, nulls) = larger.size - smaller.size, _added_rows(smaller_fit, larger_fit)
     chi_square = 2 * gain / larger.dispersion if gain > 1e-9 else 0.0
     robust = (method or larger.default_method) == "wald" and len(added) > 0
-    if variances := int(np.clip(larger.variances - smaller.variances, 0, rank)):
+    if variances := min(max(larger.variances - smaller.variances, 0), rank):
         test = {"pvalue": ratio_pvalue(chi_square, rank, bounded=variances)}
     elif robust and np.isfinite(larger.standard_errors(added)).all():
         test = joint(larger, added, nulls, "wald")
@@ -123,7 +123,7 @@ def _added_rows(smaller_fit: Any, larger_fit: Any) -> tuple[Array, Array]:
                 f"The fits are not nested: {describe_fit(smaller_fit)!r} has a term or an offset "
                 f"that {describe_fit(larger_fit)!r} lacks. Compare their AIC instead."
             )
-        lost = (basis @ null_space(inner.T @ basis, 1e-8)).T
+        lost = (basis @ unseen_by(inner.T @ basis)).T
         added.append(combine(lost, wide) @ np.eye(len(larger.names))[columns])
         nulls.append(lost @ (held - offsets[0][rows]))
     return np.vstack(added), np.concatenate(nulls)

@@ -50,36 +50,37 @@ class _Levels(NamedTuple):
         families = group_rows((cells[name] for name in within), len(cells)).codes
         return cls(cells, within, compared, rows, families)
 
-    def members(self) -> list[Array]:
-        return [np.flatnonzero(self.families == family) for family in np.unique(self.families)]
+    def members(self) -> list[list[int]]:
+        families = range(self.families.max() + 1)
+        return [np.flatnonzero(self.families == family).tolist() for family in families]
 
-    def compare(
-        self, solution: Solution, analysis: Analysis, control: Any = None
-    ) -> tuple[Array, pd.DataFrame]:
-        """The pairs of cells, and their table."""
-        levels = margins.labels(self.cells, self.factor).tolist()
+    def pairs(self, control: Any = None) -> Array:
+        """The first and the second cell of each comparison, (2, pairs)."""
         if control is None:
             found = [pair for cells in self.members() for pair in combinations(cells, 2)]
         else:
+            levels = margins.labels(self.cells, self.factor).tolist()
             control = levels[margins.match_level(control, levels, ":".join(self.factor))]
             found = [
                 (cell, base)
                 for cells in self.members()
                 for base in cells
                 if levels[base] == control
-                for cell in cells[cells != base]
+                for cell in cells
+                if cell != base
             ]
         if not found:
             raise ValueError(f"{':'.join(self.factor)} has no two levels to compare in any group.")
-        first, second = pairs = np.transpose(found)
-        index = pd.Index([f"{level_text(levels[a])} - {level_text(levels[b])}" for a, b in found])
-        if self.by:
-            groups = [self.cells[name].to_numpy()[first] for name in self.by]
-            index = pd.MultiIndex.from_arrays([*groups, index], names=[*self.by, "contrast"])
-        rows = self.rows[first] - self.rows[second]
-        return pairs.T, analysis.table(
-            solution, rows, index, families=self.families[first], all_pairs=control is None
-        )
+        return np.transpose(found)
+
+    def labels(self, first: Array, second: Array) -> pd.Index:
+        """The names of the comparisons, under their groups."""
+        levels = list(map(level_text, margins.labels(self.cells, self.factor).tolist()))
+        names = pd.Index([f"{levels[a]} - {levels[b]}" for a, b in zip(first, second, strict=True)])
+        if not self.by:
+            return names
+        groups = [self.cells[name].to_numpy()[first] for name in self.by]
+        return pd.MultiIndex.from_arrays([*groups, names], names=[*self.by, "contrast"])
 
 
 def pairwise(
@@ -131,7 +132,15 @@ def pairwise(
     """
     analysis = Analysis(conf_int, adjust, method, df, alternative, test, limit)
     solution = solution_of(fit)
-    return _Levels.of(solution, factor, by, at, parameter).compare(solution, analysis, control)[1]
+    levels = _Levels.of(solution, factor, by, at, parameter)
+    first, second = levels.pairs(control)
+    return analysis.table(
+        solution,
+        levels.rows[first] - levels.rows[second],
+        levels.labels(first, second),
+        families=levels.families[first],
+        all_pairs=control is None,
+    )
 
 
 def letters(
@@ -172,12 +181,15 @@ def letters(
     levels = _Levels.of(solution, factor, by, at, parameter)
     index = margins.labels(levels.cells, levels.by + levels.factor)
     require_estimable(solution, levels.rows, index)
-    pairs, table = levels.compare(solution, Analysis(None, adjust, method))
-    differing = pairs[table["pvalue"].to_numpy() <= alpha].tolist()
+    first, second = pairs = levels.pairs()
+    rows, families = levels.rows[first] - levels.rows[second], levels.families[first]
+    tests = Analysis(None, adjust, method).columns(solution, rows, 0, families, all_pairs=True)
     estimates = Functions(solution, levels.rows, choose_method(solution, method)).estimates
     found: dict[Any, str] = {}
-    for cells in levels.members():
-        ranked = cells[np.argsort(-estimates[cells], kind="stable")].tolist()
-        found |= compact_letters(ranked, [(a, b) for a, b in differing if a in ranked])
+    for family, cells in enumerate(levels.members()):
+        differing = pairs.T[(families == family) & (tests["pvalue"] <= alpha)]
+        found |= compact_letters(
+            sorted(cells, key=lambda cell: -estimates[cell]), differing.tolist()
+        )
     shown = np.maximum(estimates, 0) if solution.floored else estimates
     return frame({"estimate": shown, "letters": [found[cell] for cell in sorted(found)]}, index)

@@ -10,7 +10,8 @@ import pandas as pd
 from thurstone_glm._checks import check_integer, check_probability
 from thurstone_glm._types import Array, Seed
 from thurstone_glm.fitting.parallel import map_seeded
-from thurstone_glm.inference.estimable import estimable, over_parameters
+from thurstone_glm.inference.contrast_table import Analysis
+from thurstone_glm.inference.estimable import analyse, estimable, over_parameters
 from thurstone_glm.inference.solutions import simulator_of, solution_of
 from thurstone_glm.models.resampling import counting_failures, measure, refit_simulated
 
@@ -66,12 +67,14 @@ def simulate_power(
         where = map(options.get, ("factor", "at", "parameter"))
         contrasts = over_parameters(solution_of(study), contrasts, *where)
     options |= {"conf_int": None}
-    pvalues = partial(_pvalues, contrasts, options)
-    if callable(study):
-        example, work = study(np.random.default_rng(0)), partial(_run_each, study, pvalues)
-    else:
-        example, work = study, partial(refit_simulated, simulator_of(study), pvalues)
+    example = study(np.random.default_rng(0)) if callable(study) else study
     labels = estimable(example, contrasts, **options).index
+    testing = {name: options.pop(name) for name in options.keys() & vars(Analysis())}
+    pvalues = partial(_pvalues, contrasts, Analysis(**testing), options)
+    if callable(study):
+        work = partial(_run_each, study, pvalues)
+    else:
+        work = partial(refit_simulated, simulator_of(study), pvalues)
     results = map_seeded(work, n_sims, rng=rng, n_jobs=n_jobs, progress=progress)
     found = np.reshape([result for result in results if result is not None], (-1, len(labels)))
     power = (found <= alpha).sum(axis=0) / n_sims
@@ -79,8 +82,8 @@ def simulate_power(
     return pd.DataFrame({"power": power, "se": error, "failed": n_sims - len(found)}, labels)
 
 
-def _pvalues(contrasts: Any, options: dict[str, Any], fit: Any) -> Array:
-    return estimable(fit, contrasts, **options)["pvalue"].to_numpy()
+def _pvalues(contrasts: Any, analysis: Analysis, options: dict[str, Any], fit: Any) -> Array:
+    return analyse(fit, contrasts, analysis, **options)[0]["pvalue"]
 
 
 def _run_each(

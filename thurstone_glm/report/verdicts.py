@@ -42,7 +42,7 @@ def pvalues(
 
     def model(null: float, side: str) -> Array:
         test = Analysis(conf_int=None, alternative=side)
-        return test.table(solution, rows, table.index, null)["pvalue"].to_numpy()
+        return test.columns(solution, rows, null)["pvalue"]
 
     chosen = {"exact": [exact], "model": [model], "both": [exact, model]}[tests]
     difference = chosen[0](0.0, "greater")
