@@ -1,7 +1,6 @@
 """The value of a covariate at which d′ reaches a target, such as a shelf life or a dose."""
 
 from collections.abc import Callable, Mapping
-from functools import partial
 from numbers import Real
 from typing import Any
 
@@ -199,38 +198,52 @@ class _Curves:
             places[walking] = paths[:, -1] + signs[walking]
             walking = np.flatnonzero(~crossed & (places >= 0) & (places < len(values)))
         limits = signs * np.inf
-        for at in np.flatnonzero(crossed):
-            ends[:, at] = self._between_jumps(partial(beyond, groups[at]), *ends[:, at])
+        if self.method == "likelihood":
+            ends[:, crossed] = self._between_jumps(beyond, groups[crossed], ends[:, crossed])
         limits[crossed] = ends[0, crossed]
         smooth = crossed & (ends[0] != ends[1])
         limits[smooth] = _roots(beyond, groups[smooth], ends[:, smooth])
         return limits
 
     def _between_jumps(
-        self, beyond: Callable[[Array], Array], inner: float, outer: float
-    ) -> tuple[float, float]:
-        """Narrow a limit's bracket to one side of a tested value, or to that value itself.
+        self, beyond: Callable[[Array, Array], Array], groups: Array, ends: Array
+    ) -> Array:
+        """Narrow each limit's bracket to one side of a tested value, or to that value itself.
 
         A curve as steep as a step can cross anywhere between two tested values, so the evidence
         jumps at them. A search for a root would close in on a jump with ever steeper fits.
         """
+        probes = [(at, points) for at, pair in enumerate(ends.T) for points in self._probes(*pair)]
+        if not probes:
+            return ends
+        owners, values = map(np.array, zip(*probes, strict=True))
+        found = beyond(groups[owners, None], values).reshape(values.shape)
+        for at, points, (before, on, after) in zip(owners, values, found, strict=True):
+            inner, outer = ends[:, at]
+            if inner == outer:
+                continue
+            if before <= 0 < on < _CERTAIN / 2 and after - on < (on - before) / 4:
+                inner = outer = points[1]
+            for point, score in zip(points, (before, on, after), strict=True):
+                if (point - inner) * (outer - point) > 0:
+                    inner, outer = (inner, point) if score > 0 else (point, outer)
+            ends[:, at] = inner, outer
+        return ends
+
+    def _probes(self, inner: float, outer: float) -> list[Array]:
+        """Just before, on and just after each tested value in a bracket, going outwards."""
         side = 1 if outer > inner else -1
         near = np.flatnonzero(np.abs(self.tested - (inner + outer) / 2) < abs(outer - inner) * 0.51)
-        if self.method != "likelihood" or len(near) > _MOST_JUMPS:
-            return inner, outer
-        for place in near[::side]:
-            gap = np.diff(self.tested)[max(place - 1, 0) : place + 1].min()
-            points = self.tested[place] + side * _BESIDE * gap * np.array([-1, 0, 1])
-            if not self.holds(points):
-                continue
-            found = beyond(points)
-            rise, onward = np.diff(found)
-            if found[0] <= 0 < found[1] < _CERTAIN / 2 and onward < rise / 4:
-                return points[1], points[1]
-            for point, is_beyond in zip(points, found > 0, strict=True):
-                if (point - inner) * (outer - point) > 0:
-                    inner, outer = (inner, point) if is_beyond else (point, outer)
-        return inner, outer
+        if len(near) > _MOST_JUMPS:
+            return []
+        gaps = [np.diff(self.tested[max(place - 1, 0) : place + 2]).min() for place in near]
+        points = self.tested[near, None] + _BESIDE * np.outer(gaps, [-side, 0, side])
+        within = (points >= self.low) & (points <= self.high)
+        return [
+            row
+            for row, inside in zip(points, within, strict=True)
+            if inside.all() or self.holds(row)
+        ][::side]
 
 
 def _roots(function: Callable[[Array, Array], Array], groups: Array, ends: Array) -> Array:
