@@ -393,9 +393,10 @@ def test_products_differ_even_if_the_median_judge_may_guess_at_both():
     assert pair["lower"] == 0 < pair["estimate"] < pair["upper"]
 
 
-@pytest.mark.parametrize("share", [1, 0.3])
-def test_slices_among_many_products_match_the_full_profile(share, monkeypatch):
-    panel = simulate(1, judges=10, products=32, mean=-1).sample(frac=share, random_state=0)
+@pytest.mark.parametrize(("share", "trials"), [(1, 8), (0.3, 8), (1, 1)])
+def test_slices_among_many_products_match_the_full_profile(share, trials, monkeypatch):
+    panel = simulate(1, judges=10, products=32, mean=-1, trials=trials)
+    panel = panel.sample(frac=share, random_state=0)
     fit = tg.glmm(INTERCEPT, panel, "triangle").fit()
     products = sorted(set(panel["product"]))
 

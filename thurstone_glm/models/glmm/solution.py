@@ -10,6 +10,7 @@ import numpy as np
 from thurstone_glm._types import Array
 from thurstone_glm.fitting import profile
 from thurstone_glm.fitting.boundary import AT_FLOOR
+from thurstone_glm.fitting.maximise import Maximum, maximise
 from thurstone_glm.fitting.predictor import combine
 from thurstone_glm.fitting.profile import Peak
 from thurstone_glm.fitting.restriction import Linear
@@ -63,19 +64,19 @@ class MixedSolution(Solution):
         top = self.likelihood, self.maximum.point
         if self.likelihood.panel.predictor.size <= MANY_COEFFICIENTS:
             if members.size:
-                peak = _peak(*top, self.maximum.value, members.size)
+                peak = _peak(self.likelihood, self.maximum, members.size)
                 yield members, peak, Linear(working[members, None])
             return
         distinct, which = np.unique(working[members], axis=0, return_inverse=True)
         for number, row in enumerate(distinct):
             likelihood, point, within = slice_through(*top, self.covariance, row)
             batch = members[which.ravel() == number]
-            peak = _peak(likelihood, point, likelihood.recall(point)[0], batch.size)
+            peak = _peak(likelihood, maximise(likelihood, point[None]).first(), batch.size)
             yield batch, peak, Linear(np.tile(within, (batch.size, 1, 1)))
 
 
-def _peak(likelihood: MarginalLikelihood, point: Array, value: float, count: int) -> Peak:
-    return Peak(likelihood, np.tile(point, (count, 1)), np.full(count, value))
+def _peak(likelihood: MarginalLikelihood, top: Maximum, count: int) -> Peak:
+    return Peak(likelihood, np.tile(top.point, (count, 1)), np.full(count, top.value))
 
 
 class FlooredSolution(Solution):
