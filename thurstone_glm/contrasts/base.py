@@ -190,8 +190,8 @@ class Completed(WholeMatrix):
         for one_level in np.eye(len(levels)):
             rest = residual(one_level, rows.weights, orthogonal_inverse(rows.weights))
             if np.linalg.norm(rest) > ROUNDING:
-                row = normalized(without_rounding(rest))
-                rows += rescaled(Rows([describe(row, levels)], row[None]), integer)
+                row = normalized(without_rounding(rest))[None]
+                rows += rescaled(Rows(describe(row, levels), row), integer)
         return rows
 
 

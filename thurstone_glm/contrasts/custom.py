@@ -2,12 +2,14 @@
 
 import copy
 from collections.abc import Iterable
+from contextlib import suppress
 from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from thurstone_glm._types import Array
 from thurstone_glm.contrasts.base import WholeMatrix
 from thurstone_glm.contrasts.levels import Levels, is_named
 from thurstone_glm.contrasts.rows import Rows, describe, normalized, rescaled
@@ -44,6 +46,7 @@ class ModelMatrix(WholeMatrix):
         self.M = copy.deepcopy(M)
         self.normalize = normalize
         self._given = _labelled_rows(self.M)
+        self._by_position = _as_matrix([row for _, row in self._given])
 
     def _named_levels(self) -> list[Any] | None:
         if any(not is_named(row) or _is_numbered(row) for _, row in self._given):
@@ -51,27 +54,34 @@ class ModelMatrix(WholeMatrix):
         return list(dict.fromkeys(name for _, row in self._given for name, _ in row.items()))
 
     def _rows(self, levels: Levels, integer: bool) -> Rows:
-        weights = np.empty((len(self._given), len(levels)))
-        for i, (_, given) in enumerate(self._given):
-            if _is_numbered(given) and set(given.index) != set(levels.names):
-                given = given.to_numpy()
-            weights[i] = levels.align(self._row_name(i), given, partial=True)
-        if not (filled := weights.any(axis=1)).all():
+        weights = self._weights(levels)
+        if not all(filled := weights.any(axis=1).tolist()):
             raise ValueError(
-                f"{self._row_name(filled.argmin())} is all zeros, so it compares nothing. "
+                f"{self._row_name(filled.index(False))} is all zeros, so it compares nothing. "
                 "Remove it."
             )
         if self.normalize:
             weights = normalized(weights)
-        labels = [
-            describe(weights[i], levels) if label is None else str(label)
-            for i, (label, _) in enumerate(self._given)
-        ]
+        labels = [label if label is None else str(label) for label, _ in self._given]
+        if None in labels:
+            spelled = zip(labels, describe(weights, levels), strict=True)
+            labels = [own if label is None else label for label, own in spelled]
         rows = Rows(labels, weights)
         rows.check_independent()
         if integer:
             rows = Rows(["sum" if label == "mean" else label for label in labels], rows.weights)
         return rescaled(rows, integer)
+
+    def _weights(self, levels: Levels) -> Array:
+        """A weight for each level in each row."""
+        if self._by_position.shape == (len(self._given), len(levels)):
+            return self._by_position
+        weights = np.empty((len(self._given), len(levels)))
+        for i, (_, given) in enumerate(self._given):
+            if _is_numbered(given) and set(given.index) != set(levels.names):
+                given = given.to_numpy()
+            weights[i] = levels.align(self._row_name(i), given, partial=True)
+        return weights
 
     def _row_name(self, place: Any) -> str:
         label = self._given[place][0]
@@ -81,6 +91,14 @@ class ModelMatrix(WholeMatrix):
 def _is_numbered(row: Any) -> bool:
     """Whether `row` is a Series with pandas' default numbering in place of names."""
     return isinstance(row, pd.Series) and row.index.equals(pd.RangeIndex(len(row)))
+
+
+def _as_matrix(rows: list[Any]) -> Array:
+    """The rows, if they are plain numbers that need no matching to levels; otherwise nothing."""
+    with suppress(TypeError, ValueError):
+        if not any(map(is_named, rows)) and np.isfinite(matrix := np.array(rows, float)).all():
+            return matrix
+    return np.empty(0)
 
 
 def _labelled_rows(M: Any) -> list[tuple[Any, Any]]:

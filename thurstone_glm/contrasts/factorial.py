@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Iterator
-from functools import reduce
+from functools import cached_property, reduce
 from itertools import combinations, product
 from numbers import Integral
 from typing import Any
@@ -14,7 +14,7 @@ from thurstone_glm._checks import check_integer, listing
 from thurstone_glm._types import Array
 from thurstone_glm.contrasts.base import Contrast, as_contrast
 from thurstone_glm.contrasts.levels import Levels
-from thurstone_glm.contrasts.rows import Rows, mean_row
+from thurstone_glm.contrasts.rows import Rows, in_level_order, mean_row
 from thurstone_glm.contrasts.simple import Helmert
 
 SEPARATORS = ("_", "-", ":", "/", ".", " ", ",", ", ", "")
@@ -66,6 +66,15 @@ class Factorial(Contrast):
 
     def _effects(self, levels: Levels, integer: bool) -> Rows:
         positions = self._cell_positions(levels)
+        crossed = self._cross(integer) if integer else self._crossed
+        return Rows(crossed.labels, in_level_order(crossed.weights, positions))
+
+    @cached_property
+    def _crossed(self) -> Rows:
+        return self._cross(False)
+
+    def _cross(self, integer: bool) -> Rows:
+        """The effects over the cells in crossing order, which the levels do not change."""
         means = [mean_row(factor.levels, integer).weights for factor in self._factors]
         effects = [factor.effects(integer) for factor in self._factors]
         labels, blocks = [], []
@@ -74,9 +83,7 @@ class Factorial(Contrast):
             labels += [":".join(names) for names in product(*[effects[i].labels for i in term])]
             # Each further difference doubles the sum of the positive weights.
             blocks.append(reduce(_kron, parts) / (1 if integer else 2 ** (len(term) - 1)))
-        weights = np.empty((len(labels), len(levels)))
-        weights[:, positions] = np.concatenate(blocks)
-        return Rows(labels, weights)
+        return Rows(labels, np.concatenate(blocks))
 
     def _cell_positions(self, levels: Levels) -> list[int]:
         """Where each cell, in crossing order, stands among the levels."""

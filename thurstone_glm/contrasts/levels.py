@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Set
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -14,13 +15,13 @@ from thurstone_glm._types import Array
 def check_unrepeated(kind: str, names: Collection[Any]) -> None:
     """Refuse names that occur more than once."""
     if len(set(names)) < len(names):
-        repeated = [name for name, count in Counter(names).items() if count > 1]
+        repeated = [name for name, times in Counter(names).items() if times > 1]
         raise ValueError(f"The {kind} {listing(repeated)} is repeated. Name each {kind} once.")
 
 
 def is_named(values: Any) -> bool:
     """Whether `values` are keyed by name rather than by position."""
-    return isinstance(values, Mapping | pd.Series)
+    return isinstance(values, (Mapping, pd.Series))
 
 
 def as_numbers(what: str, values: Any) -> Array:
@@ -29,7 +30,7 @@ def as_numbers(what: str, values: Any) -> Array:
         numbers = np.array(values, dtype=float)
     except (TypeError, ValueError):
         numbers = np.array(np.nan)
-    if numbers.ndim != 1 or not np.isfinite(numbers).all():
+    if numbers.ndim != 1 or np.count_nonzero(np.isfinite(numbers)) < numbers.size:
         raise ValueError(f"{what} must be finite numbers, one a level, not {values!r}.")
     return numbers
 
@@ -51,6 +52,7 @@ class Levels:
         if not self.names:
             raise ValueError("A factor needs at least one level, and this has none.")
         check_unrepeated("level", self.names)
+        self.texts = [f"{name!s}" for name in self.names]
 
     def __len__(self) -> int:
         return len(self.names)
@@ -65,11 +67,11 @@ class Levels:
         """Where each of `names` stands among the levels."""
         names = list(names)
         check_unrepeated("level", names)
-        position = {name: i for i, name in enumerate(self.names)}
-        for name in names:
-            if name not in position:
-                raise unknown("level", name, self.names)
-        return [position[name] for name in names]
+        position = dict(zip(self.names, count()))
+        try:
+            return [position[name] for name in names]
+        except KeyError as error:
+            raise unknown("level", error.args[0], self.names) from None
 
     def permutation(self, what: str, names: Iterable[Any]) -> list[int]:
         """The positions of `names`, which must be exactly the levels, in any order."""

@@ -82,10 +82,16 @@ def norms(weights: Array) -> Array:
     return np.sqrt(np.einsum("ij,ij->i", weights, weights))
 
 
+def in_level_order(weights: Array, positions: list[int]) -> Array:
+    """Rearrange columns that stand for the levels at these `positions`."""
+    return weights if positions == sorted(positions) else weights[:, np.argsort(positions)]
+
+
 def without_rounding(values: Array) -> Array:
-    """Restore the exact zeros in each row."""
-    largest = np.abs(values).max(axis=-1, keepdims=True)
-    return np.where(np.abs(values) < 1e-14 * largest, 0.0, values)
+    """Restore the exact zeros in each row, in place."""
+    sizes = np.abs(values)
+    values[sizes < 1e-14 * sizes.max(axis=-1, keepdims=True)] = 0
+    return values
 
 
 def residual(row: Array, basis: Array, inverse: Array) -> Array:
@@ -156,34 +162,46 @@ def mean_row(levels: Levels, integer: bool) -> Rows:
 
 def mean_label(positions: Sequence[int], levels: Levels) -> str:
     """``A`` or ``mean(B, C)``; a long run of neighbouring levels is given by its ends."""
-    names, first, count = levels.names, positions[0], len(positions)
+    texts, count = levels.texts, len(positions)
     if count == 1:
-        return str(names[first])
-    if count > MOST_LEVELS_SPELLED_OUT and (
-        isinstance(positions, range) or positions == list(range(first, first + count))
+        return texts[positions[0]]
+    if isinstance(positions, range):
+        if count <= MOST_LEVELS_SPELLED_OUT:
+            return f"mean({', '.join(texts[positions.start : positions.stop])})"
+    elif count <= MOST_LEVELS_SPELLED_OUT or positions != [*range(positions[0], positions[-1] + 1)]:
+        return f"mean({', '.join([texts[i] for i in positions])})"
+    return f"mean({texts[positions[0]]}, ..., {texts[positions[-1]]})"
+
+
+def describe(weights: Array, levels: Levels) -> list[str]:
+    """Spell out each row of any weights, such as ``A - mean(B, C)`` or ``2*A - B - C``."""
+    sides: list[tuple[dict[int, float], ...]] = [({}, {}) for _ in range(len(weights))]
+    rows, places = weights.nonzero()
+    for row, i, weight in zip(
+        rows.tolist(), places.tolist(), weights[rows, places].tolist(), strict=True
     ):
-        return f"mean({names[first]!s}, ..., {names[positions[-1]]!s})"
-    return f"mean({', '.join([str(names[i]) for i in positions])})"
+        sides[row][weight < 0][i] = abs(weight)
+    return [_describe(plus, minus, levels) for plus, minus in sides]
 
 
-def describe(row: Array, levels: Levels) -> str:
-    """Spell out any weights, such as ``A - mean(B, C)`` or ``2*A - B - C``."""
-    sides: dict[str, dict[int, float]] = {" + ": {}, " - ": {}}
-    for i in row.nonzero()[0].tolist():
-        weight = row.item(i)
-        sides[" + " if weight > 0 else " - "][i] = abs(weight)
-    if len(sides[" + "]) == len(row):
-        for whole in (mean_row(levels, False), mean_row(levels, True)):
-            if np.abs(row / whole.weights - 1).max() < ROUNDING:
-                return whole.labels[0]
-    text = ""
-    for sign, side in sides.items():
-        if side and all(abs(weight * len(side) - 1) < ROUNDING for weight in side.values()):
-            text += sign + mean_label(list(side), levels)
-        else:
-            for i, weight in side.items():
-                text += sign + f"{weight:.4g}*{levels.names[i]}".removeprefix("1*")
-    return text[3:] if text.startswith(" + ") else "-" + text[3:]
+def _describe(plus: dict[int, float], minus: dict[int, float], levels: Levels) -> str:
+    if len(plus) == len(levels.names):
+        for label, each in ("mean", 1 / len(plus)), ("sum", 1):
+            if all(abs(weight / each - 1) < ROUNDING for weight in plus.values()):
+                return label
+    if not minus:
+        return _terms(plus, " + ", levels)
+    subtracted = _terms(minus, " - ", levels)
+    return f"{_terms(plus, ' + ', levels)} - {subtracted}" if plus else f"-{subtracted}"
+
+
+def _terms(side: dict[int, float], sign: str, levels: Levels) -> str:
+    """The weights of one sign: as a mean if they are one, or else level by level."""
+    for weight in side.values():
+        if abs(weight * len(side) - 1) >= ROUNDING:
+            terms = (f"{size:.4g}*{levels.texts[i]}" for i, size in side.items())
+            return sign.join(term.removeprefix("1*") for term in terms)
+    return mean_label([*side], levels)
 
 
 def coding_beside_intercept(rows: Rows) -> tuple[Array, list[str]]:
@@ -193,7 +211,7 @@ def coding_beside_intercept(rows: Rows) -> tuple[Array, list[str]]:
     to 0. One other row can be served by the intercept itself, which becomes that row's mean.
     """
     is_contrast = rows.is_contrast
-    if is_contrast.all():
+    if all(is_contrast.tolist()):
         return right_inverse(rows.weights), rows.labels
     effects, others = rows.select(is_contrast), rows.select(~is_contrast)
     coding = right_inverse(effects.weights)

@@ -2,15 +2,13 @@
 
 import math
 from collections.abc import Hashable
-from itertools import islice
 from typing import Any
 
 import numpy as np
 
-from thurstone_glm._types import Array
 from thurstone_glm.contrasts.base import Contrast, as_contrast
 from thurstone_glm.contrasts.levels import Levels, check_unrepeated
-from thurstone_glm.contrasts.rows import Rows, mean_label, mean_row
+from thurstone_glm.contrasts.rows import Rows, in_level_order, mean_label, mean_row
 
 
 class Tree(Contrast):
@@ -43,57 +41,75 @@ class Tree(Contrast):
         self._is_orthogonal = _has_orthogonal_leaves(self.splits)
 
     def _effects(self, levels: Levels, integer: bool) -> Rows:
-        known = set(levels.names)
-        members = iter(_members(_leaves(self.splits, known), levels))
-
-        def walk(node: Any) -> tuple[list[int], list[tuple[str, Array]]]:
-            """The levels under `node`, and the labelled rows that compare them."""
-            if _is_split(node, known):
-                (left, left_rows), (right, right_rows) = walk(node[0]), walk(node[1])
-                split = _difference(left, right, levels, integer)
-                return left + right, [split, *left_rows, *right_rows]
-            own = next(members)
-            if not isinstance(node, Contrast):
-                return own, []
-            effects = node._effects(Levels([levels.names[i] for i in own], levels.stated), integer)
-            weights = np.zeros((len(effects.labels), len(levels)))
-            weights[:, own] = effects.weights
-            return own, list(zip(effects.labels, weights, strict=True))
-
-        found = walk(self.splits)[1]
-        weights = np.array([row for _, row in found]).reshape(len(found), len(levels))
-        effects = Rows([label for label, _ in found], weights)
+        layout = _Layout(self.splits, levels, [])
+        if layout.open:
+            layout = _Layout(self.splits, levels, layout.left_over(levels))
+        order = levels.permutation("A Tree", layout.names)
+        weights, labels = np.zeros((len(order), len(order))), []
+        for node, start, turn, stop in layout.parts:
+            row = len(labels)
+            if isinstance(node, tuple):
+                scale = math.lcm(turn - start, stop - turn) if integer else 1
+                weights[row, start:turn] = scale / (turn - start)
+                weights[row, turn:stop] = scale / (turn - stop)
+                left = mean_label(order[start:turn], levels)
+                labels.append(f"{left} - {mean_label(order[turn:stop], levels)}")
+            else:
+                own = Levels([levels.names[i] for i in order[start:stop]], levels.stated)
+                rows = node._effects(own, integer)
+                labels += rows.labels
+                weights[row : len(labels), start:stop] = rows.weights
+        effects = Rows(labels, in_level_order(weights[: len(labels)], order))
         if not self._is_orthogonal:
             (mean_row(levels, integer) + effects).check_independent()
-        check_unrepeated("label", effects.labels)
+        check_unrepeated("label", labels)
         return effects
 
 
-def _members(leaves: list[Any], levels: Levels) -> list[list[int]]:
-    """The positions of each leaf's levels."""
-    names = [leaf._named_levels() if isinstance(leaf, Contrast) else [leaf] for leaf in leaves]
-    named = [name for own in names for name in own or ()]
-    open_leaves = [leaf for leaf, own in zip(leaves, names, strict=True) if own is None]
-    found = levels.positions(named) if open_leaves else levels.permutation("A Tree", named)
-    left_over = sorted(set(range(len(levels))).difference(found))
-    if len(open_leaves) > bool(left_over):
-        raise ValueError(
-            f"No levels are left over for {open_leaves[-1]!r} in the Tree. Only one contrast "
-            "can take those that are not named elsewhere."
-        )
-    position = iter(found)
-    return [left_over if own is None else [*islice(position, len(own))] for own in names]
+class _Layout:
+    """A tree's levels from left to right, among which each side of a split is one slice.
 
+    `parts` are the splits and contrasts, each with where it starts, turns and stops. `open` are
+    the contrasts that name no levels, and so take the `rest`.
+    """
 
-def _difference(
-    left: list[int], right: list[int], levels: Levels, integer: bool
-) -> tuple[str, Array]:
-    """The mean of one group minus the mean of another, with its label."""
-    row, scale = np.zeros(len(levels)), math.lcm(len(left), len(right)) if integer else 1
-    for group, weight in (left, scale / len(left)), (right, -scale / len(right)):
-        for i in group:
-            row[i] = weight
-    return f"{mean_label(left, levels)} - {mean_label(right, levels)}", row
+    def __init__(self, splits: Any, levels: Levels, rest: list[Any]) -> None:
+        self.names: list[Any] = []
+        self.parts: list[list[Any]] = []
+        self.open: list[Contrast] = []
+        self._known, self._rest = set(levels.names), rest
+        self._add(splits)
+
+    def _add(self, node: Any) -> None:
+        names, start = self.names, len(self.names)
+        if node in self._known or not isinstance(node, (tuple, Contrast)):
+            names.append(node)
+        elif not isinstance(node, tuple):
+            own = node._named_levels()
+            self.open += [node] * (own is None)
+            names += self._rest if own is None else own
+            self.parts.append([node, start, start, len(names)])
+        elif len(node) == 2:
+            self.parts.append(part := [node, start])
+            for side in node:
+                self._add(side)
+                part.append(len(names))
+        else:
+            raise ValueError(
+                f"Each split of a Tree has two sides, but {node!r} has {len(node)}. Nest them in "
+                "pairs, as in ('A', ('B', 'C')), or put a contrast there, as in ('A', Helmert)."
+            )
+
+    def left_over(self, levels: Levels) -> list[Any]:
+        """The levels for the one open contrast."""
+        named = set(levels.positions(self.names))
+        rest = [name for i, name in enumerate(levels.names) if i not in named]
+        if len(self.open) > bool(rest):
+            raise ValueError(
+                f"No levels are left over for {self.open[-1]!r} in the Tree. Only one contrast "
+                "can take those that are not named elsewhere."
+            )
+        return rest
 
 
 def _frozen(node: Any) -> Any:
@@ -109,18 +125,3 @@ def _has_orthogonal_leaves(node: Any) -> bool:
     if isinstance(node, tuple):
         return all(map(_has_orthogonal_leaves, node))
     return not isinstance(node, Contrast) or node._is_orthogonal
-
-
-def _is_split(node: Any, levels: set[Any]) -> bool:
-    return isinstance(node, tuple) and node not in levels
-
-
-def _leaves(node: Any, levels: set[Any]) -> list[Any]:
-    if not _is_split(node, levels):
-        return [node]
-    if len(node) != 2:
-        raise ValueError(
-            f"Each split of a Tree has two sides, but {node!r} has {len(node)}. Nest them in "
-            "pairs, as in ('A', ('B', 'C')), or put a contrast there, as in ('A', Helmert)."
-        )
-    return _leaves(node[0], levels) + _leaves(node[1], levels)
