@@ -143,7 +143,8 @@ class PosteriorCurves(PosteriorResults):
                 )
                 for term in terms
             ]
-        targets = Targets([matrices[name] for name in self._hierarchy.fixed], random, stimulus)
+        fixed = [matrices[name].expanded() for name in self._hierarchy.fixed]
+        targets = Targets(fixed, random, stimulus)
         return self._predict(targets, table.index, "mean", conf_int)
 
     def _chance(self, eta: Array, extra: Array) -> Array:

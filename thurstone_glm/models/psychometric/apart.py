@@ -8,6 +8,7 @@ from thurstone_glm._types import Array
 from thurstone_glm.fitting.likelihood import Evaluation, Likelihood
 from thurstone_glm.fitting.maximise import MAX_ITERATIONS, Maxima, maximise
 from thurstone_glm.models.psychometric.candidates import Steps, grid_candidates
+from thurstone_glm.models.psychometric.layout import dense
 from thurstone_glm.models.psychometric.linked import Linked
 from thurstone_glm.models.psychometric.rows import LOCATION, SLOPE
 from thurstone_glm.models.psychometric.solo import Solo
@@ -110,10 +111,8 @@ class Shared(Likelihood):
 
     def __post_init__(self) -> None:
         layout = self.linked.layout
-        blocks = (block for kind, block in layout.blocks.items() if not layout.own[kind])
-        self.columns = np.r_[tuple(blocks)]
-        self.lower, self.upper = layout.lower[self.columns], layout.upper[self.columns]
-        self._design = layout.design[..., self.columns]
+        self.lower, self.upper = layout.lower[layout.shared], layout.upper[layout.shared]
+        self._design = dense(layout.matrix[:, layout.shared]).reshape(*layout.offset.shape, -1)
 
     def completed(self, points: Array) -> Array:
         """All four values of every curve, given the shared parameters."""
@@ -128,12 +127,12 @@ class Shared(Likelihood):
 
     def evaluate(self, points: Array) -> Evaluation:
         value, gradient, curvature = self.linked.terms(self.completed(points))
-        flat = self._design.reshape(-1, len(self.columns))
+        flat = self._design.reshape(-1, self.lower.size)
         curvature = flat.T @ (curvature @ self._design).reshape(len(points), *flat.shape)
         return Evaluation(value, gradient.reshape(len(points), -1) @ flat, curvature)
 
     def starts(self) -> Array:
-        return self.linked.layout.through(self.curves)[:, self.columns]
+        return self.linked.layout.through(self.curves)[:, self.linked.layout.shared]
 
     def take(self, members: Array) -> "Shared":
         return replace(self, linked=self.linked.take(members), curves=self.curves[members])

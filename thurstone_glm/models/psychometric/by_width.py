@@ -34,8 +34,9 @@ class ByWidth(Recoded):
     def of(cls, base: Form, linked: Linked, knee: float = KNEE) -> "ByWidth":
         layout = linked.layout
         block = layout.blocks[SLOPE] if SLOPE in layout.cells else slice(0)
-        units = layout.design[:, SLOPE, block] * linked.levels.standard[1][:, None]
-        return cls(base, np.arange(layout.lower.size)[block], units.max(axis=0), knee)
+        columns, spread = np.arange(layout.lower.size)[block], np.zeros(len(layout.offset))
+        np.maximum.at(spread, layout.codes[SLOPE], linked.levels.standard[1])
+        return cls(base, columns, layout.units[block] * spread[: columns.size], knee)
 
     def __post_init__(self) -> None:
         self._end = 4 / self.knee  # the coordinate of an infinite slope; the knee's is half of it

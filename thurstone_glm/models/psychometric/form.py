@@ -17,7 +17,7 @@ class Frame(NamedTuple):
     """What may change in a form's curves, and where their levels lie on its axis."""
 
     free: tuple[bool, ...]  # which of location, slope, guess and lapse
-    uses: Array  # (curves, size): the parameters that each curve depends on
+    uses: Array  # as `Layout.uses`
     levels: Array  # (1 or members, curves, levels), ascending
     unit: Array  # (curves,): the spread of the levels
 

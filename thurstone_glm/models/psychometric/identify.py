@@ -58,8 +58,8 @@ def check_design(model: "Psychometric") -> None:
             f"The formula makes the slope 0{model.describe(level)}, and a flat line has no "
             "location. Give the formula an intercept."
         )
-    if sigmoid.logarithmic and LOCATION in layout.blocks and LOCATION not in layout.cells:
-        rows = layout.design[:, LOCATION, layout.blocks[LOCATION]]
+    if sigmoid.logarithmic and LOCATION in layout.bases:
+        rows = layout.bases[LOCATION]
         if least_distance(_unit_rows(rows), np.ones(len(rows))) is None:
             raise ValueError(
                 f"The {sigmoid.name} sigmoid needs every location above 0, which the location's "
@@ -85,7 +85,8 @@ def _too_few_levels(levels: Levels, layout: Layout) -> Array:
     real = levels.position > ZERO_POSITION
     centre, unit = levels.spread(0 * levels.sizes)
     distance = np.where(real, levels.position - centre, 0) / unit
-    sizes = np.where(layout.design.any(axis=(0, 2)), np.abs(layout.design).max(axis=(0, 2)), 1)
+    sizes = np.array([layout.units[layout.kinds == kind].max(initial=0) or 1 for kind in range(4)])
+    sizes[GUESS] = sizes[LAPSE] if layout.tied else sizes[GUESS]
     shape = (curves - layout.offset)[levels.curve, :2]
     shape /= np.maximum(np.abs(shape).max(axis=0), 1e-300)
     slope, distance = shape[:, SLOPE] + (not layout.free[SLOPE]), distance - shape[:, LOCATION]
@@ -97,7 +98,7 @@ def _too_few_levels(levels: Levels, layout: Layout) -> Array:
     norms = np.sqrt(np.maximum(gram.diagonal(), 1e-300))
     values, vectors = np.linalg.eigh(gram / norms / norms[:, None])
     loose = np.abs(vectors[:, values < 1e-13]).max(axis=1, initial=0) > 1e-6
-    return short & layout.design[:, :, loose].any(axis=(1, 2))
+    return short & (layout.uses @ loose > 0)
 
 
 def diagnose(linked: Linked, point: Array) -> Diagnosis:
@@ -120,30 +121,46 @@ def diagnose(linked: Linked, point: Array) -> Diagnosis:
         values[:, GUESS] + values[:, LAPSE] > 1 - 1e-6
     )
     level |= (rising == 0) & ((on_top == 0) | (on_floor == 0))
-    none = np.zeros(len(values), dtype=bool)
-    if not (level | (rising < 2)).any():
-        return Diagnosis(None, none, none)
+    steps, flat = np.zeros((2, len(values)), dtype=bool)
+    some = _doubtful_and_kin(layout, level | (rising < 2))
+    if not some.size:
+        return Diagnosis(None, steps, flat)
 
-    location, slope = (_unit_rows(layout.design[:, kind]) for kind in (LOCATION, SLOPE))
-    flat = level & _loads(location, _unseen(location[~level], location))
+    values, level, unit = values[some], level[some], unit[some]
+    rows = [layout.rows(kind, some) for kind in (LOCATION, SLOPE)]
+    location, slope = map(_unit_rows, rows)
+    flat[some] = level & _loads(location, _unseen(location[~level], location))
     # Two levels on the rise pin a curve's location and slope; one pins a blend of them.
-    pinned, blended = rising >= 2, rising == 1
+    pinned, blended = rising[some] >= 2, rising[some] == 1
     stretch = values[:, LOCATION] if linked.sigmoid.logarithmic else 1.0
-    blend = layout.design[:, SLOPE] * levels.total(distance * ~spent)[:, None]
-    blend -= layout.design[:, LOCATION] * (values[:, SLOPE] / stretch)[:, None]
+    blend = rows[SLOPE] * levels.total(distance * ~spent)[some, None]
+    blend -= rows[LOCATION] * (values[:, SLOPE] / stretch)[:, None]
     known = np.vstack([location[pinned], slope[pinned], _unit_rows(blend[blended])])
     loose = _unseen(known, np.vstack([location, slope]))
     # Or a location that other curves pin is drawn onto a level, as the slope grows without end.
     sheer = (np.abs(values[:, SLOPE]) * unit > SHEER) & _loads(slope, _unseen(slope[pinned], slope))
-    steps = (_loads(slope, loose) | sheer) & (on_top + on_floor > 0) & ~flat
+    steps[some] = step = (_loads(slope, loose) | sheer) & ((on_top + on_floor > 0) & ~flat)[some]
 
-    slope_directions = _unseen(slope[~steps], slope)
-    location_directions = _unseen(location[pinned | (blended & ~steps)], location)
+    slope_directions = _unseen(slope[~step], slope)
+    location_directions = _unseen(location[pinned | (blended & ~step)], location)
     directions = np.hstack([slope_directions, location_directions])
     if not directions.size:
         return Diagnosis(None, steps, flat)
-    cone = np.sign(values[steps, SLOPE, None]) * slope[steps] @ directions
+    cone = np.sign(values[step, SLOPE, None]) * slope[step] @ directions
     return Diagnosis(Boundary(directions, cone, np.ones(len(cone), dtype=bool)), steps, flat)
+
+
+def _doubtful_and_kin(layout: Layout, doubtful: Array) -> Array:
+    """The `doubtful` curves, and those that can lend them a location or a slope."""
+    wanted = doubtful.copy()
+    for kind in (LOCATION, SLOPE) if doubtful.any() else ():
+        codes = layout.codes[kind]
+        # Of the sound curves that have the same value, one will do.
+        sound = np.flatnonzero(
+            ~doubtful & (np.isin(codes, codes[doubtful]) | (kind in layout.bases))
+        )
+        wanted[sound[np.unique(codes[sound], return_index=True)[1]]] = True
+    return np.flatnonzero(wanted)
 
 
 def _unit_rows(rows: Array) -> Array:

@@ -7,6 +7,7 @@ import pandas as pd
 from scipy.special import ndtri
 
 from thurstone_glm._types import Array
+from thurstone_glm.models.psychometric.layout import dense
 from thurstone_glm.models.psychometric.limits.indirect import ratio_width_limits, turning_limits
 from thurstone_glm.models.psychometric.limits.thresholds import can_shift, threshold_limits
 from thurstone_glm.models.psychometric.quantities import Crossing, Width
@@ -21,7 +22,7 @@ def standard_errors(solution: CurveSolution, quantity: Crossing | Width) -> Arra
     """By the delta method."""
     layout = solution.likelihood.layout
     gradient = quantity.gradient(layout.values(solution.maximum.point))
-    return solution.errors((gradient[:, None] @ layout.design)[:, 0])
+    return solution.errors(layout.combined(gradient))
 
 
 def wald_limits(estimates: Array, errors: Array, conf_int: float) -> Array:
@@ -44,7 +45,7 @@ def likelihood_limits(
     estimates = quantity(layout.values(point))[:, None]
     limits = np.repeat(estimates, 2, axis=1)
     direct = layout.varies(LOCATION)
-    working = np.where(direct[:, None], layout.design[:, LOCATION], layout.design[:, SLOPE])
+    working = layout.combined(np.eye(4)[np.where(direct, LOCATION, SLOPE)])
     roots = solution.roots(working, conf_int)
     if isinstance(quantity, Width):
         slopes = _slope_limits(solution, conf_int)
@@ -72,9 +73,11 @@ def _slope_limits(solution: CurveSolution, conf_int: float) -> Array:
     if SLOPE in layout.cells:
         slopes = solution.curve_limits(SLOPE, layout.anchors[block], conf_int)[layout.cells[SLOPE]]
     else:
-        working, which = np.unique(layout.design[:, SLOPE, block], axis=0, return_inverse=True)
+        working, which = np.unique(
+            layout.bases[SLOPE] * layout.units[block], axis=0, return_inverse=True
+        )
         # Only the slope's coefficients, since in extreme units the others would swamp them.
-        to_params = solution.coordinates.to_params[:, block]
+        to_params = dense(solution.coordinates.to_params[:, block])
         rows = working @ np.linalg.pinv(to_params) * to_params.any(axis=1)
         slopes = solution.limits(rows, conf_int)[which.ravel()]
     return np.where(np.abs(slopes) * linked.levels.standard[1][:, None] < 1e-6, 0, slopes)

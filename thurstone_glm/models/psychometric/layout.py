@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from scipy import linalg, sparse
@@ -17,7 +17,10 @@ from thurstone_glm.models.psychometric.solo import RATE_UNIT, STEEPEST, rate_cei
 from thurstone_glm.sigmoids import Sigmoid
 
 GENTLEST = 1e-9  # a working slope that is as good as flat
-_SPARSE_FROM = 32  # parameters
+MANY_PARAMETERS = 32  # from which a climb of them all is costly
+_SPARSE_FROM = 200  # coefficients
+
+Table: TypeAlias = Any  # an array, or a sparse one
 
 
 class Matrix(NamedTuple):
@@ -27,29 +30,36 @@ class Matrix(NamedTuple):
     codes: Array
     columns: list[str]
 
+    def expanded(self) -> Array:
+        return self.cells[self.codes]
+
 
 @dataclass
 class Layout:
-    """Each curve's location, slope, guess and lapse, as ``design @ point + offset``.
+    """Each curve's location, slope, guess and lapse, as ``matrix @ point + offset``.
 
     Attributes
     ----------
-    design, offset : ndarray
-        (curves, 4, size) and (curves, 4).
+    offset : ndarray
+        (curves, 4).
+    codes : ndarray
+        (4, curves): curves with the same code have the same value of that parameter.
     blocks : dict
         The working parameters of each of the four that is estimated. A tied guess has none.
-    cells : dict
-        For each of those whose formula gives every cell its own value, each curve's cell.
-    anchors : ndarray
-        The curve whose value each working parameter is, so that bounds are a box. Unless the
-        formula has `cells`, other curves' values are blends of these, as in a trend.
+    anchors, units : ndarray
+        Each working parameter is the value of one curve, so that bounds are a box: which curve,
+        and in what unit.
+    bases : dict
+        Where a formula does not give every code its own value, as in a trend, each curve's value
+        as a blend of the anchors'.
     """
 
-    design: Array
     offset: Array
+    codes: Array
     blocks: dict[int, slice]
-    cells: dict[int, Array]
     anchors: Array
+    units: Array
+    bases: dict[int, Array]
     tied: bool
     coordinates: Coordinates
     lower: Array
@@ -62,76 +72,110 @@ class Layout:
     ) -> "Layout":
         """`parameters` holds, for each of the four, a number or a model matrix over the curves."""
         count = len(levels.sizes)
-        offset = np.tile(
-            [given if isinstance(given, float) else 0.0 for given in parameters], (count, 1)
-        )
-        least, matrices = offset[0].copy(), dict(enumerate(parameters))
-        estimated = {kind: exog for kind, exog in matrices.items() if isinstance(exog, Matrix)}
+        fixed = np.array([given if isinstance(given, float) else 0.0 for given in parameters])
+        offset, codes = fixed + np.zeros((count, 1)), np.zeros((4, count), dtype=int)
+        estimated = {kind: m for kind, m in enumerate(parameters) if isinstance(m, Matrix)}
         # Location and slope often have the same formula.
         distinct = {id(exog.cells): exog.cells for exog in estimated.values()}
         anchored = {key: _anchored(cells) for key, cells in distinct.items()}
         size = sum(len(anchored[id(exog.cells)][1]) for exog in estimated.values())
-        design, anchors = np.zeros((count, 4, size)), np.empty(size, dtype=int)
-        bounds, blocks, cells, predictors = np.empty((2, size)), {}, {}, []
-        block = slice(0)
+        anchors, (units, origins, lower, upper) = np.empty(size, dtype=int), np.empty((4, size))
+        blocks, bases, predictors, block = {}, {}, [], slice(0)
         for kind, exog in estimated.items():
             predictor, chosen = anchored[id(exog.cells)]
             blocks[kind] = block = slice(block.stop, block.stop + len(chosen))
+            codes[kind] = exog.codes
             anchors[block] = np.unique(exog.codes, return_index=True)[1][chosen]
+            lower[block], upper[block] = _bounds(kind, sigmoid, fixed, tied)
+            groups = exog.codes * predictor.saturated
+            origins[block], units[block] = _centre_and_unit(kind, sigmoid, levels, groups)
             if predictor.basis is None:
-                cells[kind] = exog.codes
-                origin, unit = _centre_and_unit(kind, sigmoid, levels, exog.codes)
-                design[np.arange(count), kind, block.start + exog.codes] = unit[exog.codes]
-                offset[:, kind] = origin[exog.codes]
+                offset[:, kind] = origins[block][exog.codes]
             else:
-                centre, unit = _centre_and_unit(kind, sigmoid, levels, 0 * exog.codes)
-                basis = predictor.basis[exog.codes]
+                bases[kind] = basis = predictor.basis[exog.codes]
                 # The nearest that the formula comes to the centre.
-                origin = np.linalg.lstsq(basis, np.repeat(centre, count), rcond=None)[0]
-                design[:, kind, block], offset[:, kind] = basis * unit, basis @ origin
-            to_params = predictor.to_params
-            predictors.append(
-                replace(predictor, to_params=to_params * unit, shift=to_params @ origin)
-            )
-            bounds[:, block] = np.reshape(_bounds(kind, sigmoid, least, tied), (2, 1))
-        if tied:
-            design[:, GUESS] = design[:, LAPSE]
-        lower, upper = bounds
-        coordinates, weights = Coordinates.of(*predictors), levels.total(levels.trials)
-        return cls(design, offset, blocks, cells, anchors, tied, coordinates, lower, upper, weights)
+                origins[block] *= np.linalg.lstsq(basis, np.ones(count), rcond=None)[0]
+                offset[:, kind] = basis @ origins[block]
+            predictors.append(predictor)
+        to_params = _block_diagonal([predictor.to_params for predictor in predictors])
+        aliased = _block_diagonal([predictor.aliased for predictor in predictors])
+        coordinates = Coordinates(_scaled(to_params, units), to_params @ origins, dense(aliased))
+        rest = bases, tied, coordinates, lower, upper, levels.total(levels.trials)
+        return cls(offset, codes, blocks, anchors, units, *rest)
 
     @property
     def free(self) -> tuple[bool, ...]:
         return tuple(kind in self.blocks for kind in range(4))
 
     @cached_property
+    def cells(self) -> dict[int, Array]:
+        """The `codes` of the parameters whose formulas give every code its own value."""
+        return {kind: self.codes[kind] for kind in self.blocks if kind not in self.bases}
+
+    @cached_property
     def own(self) -> tuple[bool, ...]:
         """Which of the four every curve has to itself."""
-        last = len(self.design) - 1
-        return tuple(
-            bool(kind in self.cells and self.cells[kind].max() == last) for kind in range(4)
-        )
+        last = len(self.offset) - 1
+        return tuple(bool(k in self.cells and self.codes[k].max() == last) for k in range(4))
 
     @property
     def separable(self) -> bool:
         return self.own == self.free
 
     @cached_property
-    def _flat(self) -> Array:
-        return self.design.reshape(-1, self.design.shape[2])
+    def kinds(self) -> Array:
+        """Which of the four each working parameter is."""
+        return np.repeat(list(self.blocks), [b.stop - b.start for b in self.blocks.values()])
+
+    @cached_property
+    def shared(self) -> Array:
+        """The working parameters that are not curves' `own`."""
+        return np.flatnonzero(~np.array(self.own)[self.kinds])
+
+    @cached_property
+    def matrix(self) -> Table:
+        """(4 × curves, size), and sparse if each curve has few of many parameters."""
+        count, size, parts = len(self.offset), self.units.size, []
+        for kind, block in self.blocks.items():
+            if kind in self.bases:
+                curves, places = np.nonzero(self.bases[kind])
+                blend = self.bases[kind][curves, places]
+            else:
+                curves, places, blend = np.arange(count), self.codes[kind], np.ones(count)
+            for target in (GUESS, LAPSE) if kind == LAPSE and self.tied else (kind,):
+                parts.append((4 * curves + target, block.start + places, blend))
+        rows, columns, entries = map(np.concatenate, zip(*parts, strict=True))
+        entries *= self.units[columns]
+        if size >= MANY_PARAMETERS and entries.size <= count * size / 4:
+            return sparse.csr_array((entries, (rows, columns)), (4 * count, size))
+        matrix = np.zeros((4 * count, size))
+        matrix[rows, columns] = entries
+        return matrix
+
+    @cached_property
+    def uses(self) -> Table:
+        """(curves, size): above 0 for the working parameters that each curve depends on."""
+        return sum(abs(self.matrix[kind::4]) for kind in self.blocks)
+
+    def rows(self, kind: int | Array, curves: Array) -> Array:
+        """How some curves' values of a parameter follow from the working ones."""
+        places = 4 * curves + kind
+        return dense(self.matrix[places.ravel()]).reshape(*places.shape, self.units.size)
+
+    def combined(self, weights: Array) -> Table:
+        """How a weighted sum of each curve's four values follows from the working parameters."""
+        return sum(self.matrix[kind::4] * weights[:, kind, None] for kind in range(4))
 
     def values(self, points: Array) -> Array:
         """The curves' parameters, (..., curves, 4)."""
-        return (points @ self._flat.T).reshape(*points.shape[:-1], -1, 4) + self.offset
+        moves = self.matrix @ points.reshape(-1, self.units.size).T
+        return moves.T.reshape(*points.shape[:-1], *self.offset.shape) + self.offset
 
     def varies(self, kind: int) -> Array:
         """The curves in which this parameter is estimated."""
-        return np.count_nonzero(self.design[:, kind], axis=1) > 0
-
-    def blends(self, kind: int) -> Array:
-        """Each curve's value of this parameter, as a blend of the values of its `anchors`."""
-        basis = self.design[:, kind, self.blocks[kind]]
-        return basis / basis[self.anchors[self.blocks[kind]]].diagonal()
+        if kind in self.bases:
+            return self.bases[kind].any(axis=1)
+        return np.full(len(self.offset), kind in self.blocks)
 
     def nearest(self, values: Array) -> Array:
         """The points whose curves are nearest to `values`, by weighted least squares."""
@@ -142,49 +186,39 @@ class Layout:
 
     def through(self, values: Array) -> Array:
         """The points whose `anchors` have these `values`."""
-        kinds = np.repeat(list(self.blocks), [b.stop - b.start for b in self.blocks.values()])
-        units = self.design[self.anchors, kinds, np.arange(kinds.size)]
-        return (values - self.offset)[..., self.anchors, kinds] / units
+        return (values - self.offset)[..., self.anchors, self.kinds] / self.units
 
     @cached_property
     def _inverses(self) -> dict[int, Array]:
         inverses = {}
         for kind, block in self.blocks.items():
-            if self.own[kind]:
-                continue
-            basis = self.design[:, kind, block]
-            weighted = basis * self.weights[:, None]
-            if kind in self.cells:
-                inverses[kind] = weighted / (weighted * basis).sum(axis=0)
-            else:
-                inverses[kind] = np.linalg.solve(basis.T @ weighted, weighted.T).T
+            if not self.own[kind]:
+                basis = dense(self.matrix[kind::4, block])
+                weighted = basis.T * self.weights
+                inverses[kind] = np.linalg.solve(weighted @ basis, weighted).T
         return inverses
 
     def chain(self, gradient: Array, curvature: Array) -> tuple[Array, Array]:
         """Derivatives in the curves' parameters, (batch, curves, 4[, 4]), as working ones."""
-        batch, size = len(gradient), self.design.shape[2]
-        if self._scatter is None:
-            curvature = self._flat.T @ (curvature @ self.design).reshape(batch, -1, size)
+        batch, matrix, size = len(gradient), self.matrix, self.units.size
+        if sparse.issparse(matrix):
+            curvature = (self._scatter @ curvature.reshape(batch, -1).T).T
         else:
-            curvature = (self._scatter @ curvature.reshape(batch, -1).T).T.reshape(
-                batch, size, size
+            curvature = matrix.T @ (curvature @ matrix.reshape(-1, 4, size)).reshape(
+                batch, -1, size
             )
-        return gradient.reshape(batch, -1) @ self._flat, curvature
+        return gradient.reshape(batch, -1) @ matrix, curvature.reshape(batch, size, size)
 
     @cached_property
-    def _scatter(self) -> sparse.csc_array | None:
-        """Where each curve's curvature goes, if each curve has few of the parameters."""
-        count, _, size = self.design.shape
-        if size < _SPARSE_FROM or np.count_nonzero(self.design) > count * size / 4:
-            return None
-        sources, targets, weights = [], [], []
-        for curve, design in enumerate(self.design):
-            kinds, columns = np.nonzero(design)
-            sources.append(np.add.outer(16 * curve + 4 * kinds, kinds).ravel())
-            targets.append(np.add.outer(size * columns, columns).ravel())
-            weights.append(np.outer(design[kinds, columns], design[kinds, columns]).ravel())
-        places = np.concatenate(targets), np.concatenate(sources)
-        return sparse.csc_array((np.concatenate(weights), places), shape=(size**2, 16 * count))
+    def _scatter(self) -> Table:
+        """Where each entry of each curve's curvature goes, (size², 16 × curves)."""
+        entries, size = self.matrix.tocoo(), self.units.size
+        rows, columns = entries.row.astype(int), entries.col.astype(int)
+        curves = sparse.csr_array((np.ones(rows.size), (rows // 4, np.arange(rows.size))))
+        first, second = (curves.T @ curves).nonzero()
+        places = size * columns[first] + columns[second], 4 * rows[first] + rows[second] % 4
+        products = entries.data[first] * entries.data[second]
+        return sparse.csc_array((products, places), (size**2, 4 * self.offset.size))
 
     def around(self, point: Array, levels: Levels) -> tuple["Layout", Array]:
         """The layout, and the point, in units that suit the slopes there: for profiling."""
@@ -203,18 +237,41 @@ class Layout:
             columns = block.start + self.cells[SLOPE][blank]
             lower[columns[point[columns] > GENTLEST]] = GENTLEST
             upper[columns[point[columns] < -GENTLEST]] = -GENTLEST
-        scaled = replace(self, lower=lower, upper=upper)
-        if factors.max() > 1:
-            scaled.design, to_params = self.design * factors, self.coordinates.to_params * factors
-            scaled.coordinates = self.coordinates._replace(to_params=to_params)
+        coordinates = self.coordinates._replace(
+            to_params=_scaled(self.coordinates.to_params, factors)
+        )
+        scaled = replace(
+            self, units=self.units * factors, coordinates=coordinates, lower=lower, upper=upper
+        )
         return scaled, point / factors
+
+
+def dense(table: Table) -> Array:
+    return table.toarray() if sparse.issparse(table) else table
+
+
+def _scaled(table: Table, factors: Array) -> Table:
+    """The table with its columns multiplied."""
+    return table @ sparse.diags_array(factors) if sparse.issparse(table) else table * factors
+
+
+def _block_diagonal(parts: list[Array]) -> Table:
+    """Sparse if it is large and mostly 0. scipy's dense one costs a tenth of a small fit."""
+    ends = np.cumsum([part.shape for part in parts], axis=0)
+    if ends[-1, 1] >= _SPARSE_FROM and sum(map(np.count_nonzero, parts)) < ends[-1].prod() / 20:
+        return sparse.block_diag(list(map(sparse.coo_array, parts)), "csr")
+    table = np.zeros(ends[-1])
+    for part, (bottom, right) in zip(parts, ends, strict=True):
+        table[bottom - part.shape[0] : bottom, right - part.shape[1] : right] = part
+    return table
 
 
 def _anchored(cells: Array) -> tuple[Predictor, Array]:
     """The predictor whose coordinates are the values of the outermost cells, and which they are."""
-    predictor = Predictor.identity(len(cells))
-    if not np.array_equal(cells, predictor.to_params):
-        predictor = Predictor.of(cells)
+    identity = (
+        cells.shape[1] == len(cells) == np.count_nonzero(cells) == (cells.diagonal() == 1).sum()
+    )
+    predictor = Predictor.identity(len(cells)) if identity else Predictor.of(cells)
     if predictor.basis is None:
         return predictor, np.arange(len(cells))
     chosen = np.sort(linalg.qr(predictor.basis.T, mode="r", pivoting=True)[1][: predictor.size])

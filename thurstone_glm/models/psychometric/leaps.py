@@ -9,10 +9,10 @@ import numpy as np
 
 from thurstone_glm._types import Array
 from thurstone_glm.models.psychometric.form import Frame
+from thurstone_glm.models.psychometric.layout import MANY_PARAMETERS
 from thurstone_glm.models.psychometric.rows import GUESS, LAPSE, LOCATION, SLOPE
 from thurstone_glm.models.psychometric.task import Task
 
-MANY_PARAMETERS = 32  # from which a climb is costly
 _TRIES = 12
 _RUNGS = np.log([0.05, 0.5, 1.2, 2.5, 5, 10, 25, 80, 1000])  # slopes, per spread of the levels
 
@@ -53,11 +53,11 @@ def _some(rng: np.random.Generator, chains: int, share: float) -> Array:
 def _choose(task: Task, parents: Array, rng: np.random.Generator) -> Array:
     """The curves that each chain changes: all, a few, or those on which the hold bears."""
     uses, chains = task.form.frame.uses, parents.shape[1]
-    style, draws = _spread(rng, chains, [0, 1]), rng.random((chains, 1, len(uses)))
+    style, draws = _spread(rng, chains, [0, 1]), rng.random((chains, 1, uses.shape[0]))
     chosen = (style < 0.3) | (draws < 0.3) | (draws == draws.min(axis=2, keepdims=True))
     if task.held is None:
         return chosen
-    involved = (task.held.quantity(parents[:, 0])[1].any(axis=1) @ uses.T)[:, None, None]
+    involved = (task.held.quantity(parents[:, 0])[1].any(axis=1) @ uses.T > 0)[:, None, None]
     some, narrow = ~involved.all(axis=3, keepdims=True), parents.shape[2] >= MANY_PARAMETERS
     return np.where(some & (narrow | (style > 0.75)), involved, chosen)
 

@@ -46,11 +46,8 @@ class Linked(Form):
         self.lower, self.upper = self.layout.lower, self.layout.upper
         self.failure = self.levels.trials - self.success
         self._rates = [kind for kind in (GUESS, LAPSE) if kind in self.layout.blocks]
-        self._unboxed = [
-            kind
-            for kind in self._rates
-            if kind not in self.layout.cells and self.layout.design[:, kind].min() < 0
-        ]
+        bases = self.layout.bases
+        self._unboxed = [kind for kind in self._rates if kind in bases and bases[kind].min() < 0]
 
     @property
     def noise(self) -> float:
@@ -120,8 +117,8 @@ class Linked(Form):
     @cached_property
     def frame(self) -> Frame:
         layout, levels = self.layout, self.levels
-        uses, places = np.abs(layout.design).sum(axis=1) > 0, levels.position[levels.padded[0]]
-        return Frame(layout.free, uses, places[None], levels.standard[1])
+        places = levels.position[levels.padded[0]]
+        return Frame(layout.free, layout.uses, places[None], levels.standard[1])
 
     def to_curves(self, points: Array) -> Array:
         return self.on_axis(self.layout.values(points))
@@ -178,4 +175,4 @@ class Linked(Form):
 
     def footprint(self) -> int:
         size = self.lower.size
-        return 30 * self.levels.position.size + 4 * size**2 + self.layout.design.size
+        return 30 * self.levels.position.size + 4 * size**2 + self.layout.matrix.size

@@ -200,7 +200,7 @@ class Psychometric(Sampling):
 
     @property
     def exog(self) -> dict[str, Array]:
-        return {name: matrix.cells[matrix.codes] for name, matrix in self._matrices.items()}
+        return {name: matrix.expanded() for name, matrix in self._matrices.items()}
 
     def fit(
         self, *, small_sample: bool = True, maxiter: int = MAX_ITERATIONS
@@ -280,14 +280,17 @@ class Psychometric(Sampling):
         chosen = self.conditions[curves[self.condition_curves]]
         return f" for {', '.join(map(str, chosen.names))} = {listing(chosen.tolist())}"
 
-    def new_rows(self, exog: Any) -> tuple[pd.DataFrame, Array, dict[str, Array]]:
+    def new_rows(self, exog: Any) -> tuple[pd.DataFrame, Array, dict[str, Matrix]]:
         """Rows to predict for, as a table, their stimulus levels and their model matrices."""
         design = self.stimulus_design
         if not isinstance(exog, pd.DataFrame | dict):
             exog = pd.Series(exog).to_frame("stimulus" if design is None else design.variables[0])
         if design is not None:
             table = as_frame(exog)
-            matrices = {name: one.transform(table) for name, one in self.designs.items()}
+            built = {
+                one: specification.new_matrix(one, table) for one in set(self.designs.values())
+            }
+            matrices = {name: built[one] for name, one in self.designs.items()}
             return table, design.transform(table)[:, 0], matrices
         if "stimulus" not in exog:
             raise ValueError("Pass the new rows' levels under the key 'stimulus'.")
@@ -298,7 +301,7 @@ class Psychometric(Sampling):
             matrix = as_matrix(name, exog.get(name, cells), columns)
             if len(matrix) not in (1, stimulus.size):
                 raise ValueError(f"{name} needs one row, or one for each stimulus level.")
-            matrices[name] = np.broadcast_to(matrix, (stimulus.size, matrix.shape[1]))
+            matrices[name] = Matrix(matrix, np.arange(stimulus.size) % len(matrix), columns)
         return pd.DataFrame(index=getattr(exog, "index", range(stimulus.size))), stimulus, matrices
 
 

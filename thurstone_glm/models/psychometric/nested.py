@@ -10,7 +10,7 @@ from scipy.linalg import null_space
 from thurstone_glm._types import Array
 from thurstone_glm.design.groups import group_rows
 from thurstone_glm.fitting.maximise import warn_unless
-from thurstone_glm.models.psychometric.layout import Layout, Matrix
+from thurstone_glm.models.psychometric.layout import Layout, Matrix, dense
 from thurstone_glm.models.psychometric.linked import Linked
 from thurstone_glm.models.psychometric.search import highest_maximum
 
@@ -23,10 +23,10 @@ def maximum_without(linked: Linked, working: Array) -> float | None:
         return None
     parameters: list[float | Matrix] = layout.offset[0].tolist()
     for kind, block in layout.blocks.items():
-        basis = layout.blends(kind)
+        basis = dense(layout.matrix[kind::4, block]) / layout.units[block]
         if kind in involved:
             # As weights on the anchors' values, a comparison sums to 0.
-            rows = working[:, block] / layout.design[layout.anchors[block], kind, block].diagonal()
+            rows = working[:, block] / layout.units[block]
             rows /= np.linalg.norm(rows, axis=1, keepdims=True)
             if np.abs(rows.sum(axis=1)).max() + np.abs(basis.sum(axis=1) - 1).max() > 1e-9:
                 return None

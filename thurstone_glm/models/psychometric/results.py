@@ -1,6 +1,6 @@
 """Fitted psychometric curves."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -59,6 +59,11 @@ class PsychometricResults(Results):
         values = self._values[self.model.condition_curves]
         values[self.steps, SLOPE] *= np.inf
         return pd.DataFrame(values, self.model.conditions, list(PARAMETERS))
+
+    def coefficients(self, names: Iterable[str] | None = None) -> pd.DataFrame:
+        """Estimates, infinite where they are, and standard errors."""
+        table = pd.DataFrame(self.solution.coefficients(), self.solution.names, ["estimate", "se"])
+        return table if names is None else table.loc[list(names)]
 
     def threshold(
         self,
@@ -253,8 +258,9 @@ class PsychometricResults(Results):
         table, stimulus, matrices = model.new_rows(exog)
         model.sigmoid.check_levels("the stimulus", stimulus[~np.isnan(stimulus)])
         values = np.tile(self._values[0], (len(stimulus), 1))
-        for name, matrix in matrices.items():
-            values[:, PARAMETERS.index(name)] = matrix @ self.solution.params[model.columns(name)]
+        for name, (cells, codes, _) in matrices.items():
+            params = self.solution.params[model.columns(name)]
+            values[:, PARAMETERS.index(name)] = (cells @ params)[codes]
         if model.symmetric:
             values[:, GUESS] = values[:, LAPSE]
         values[:, GUESS:] = np.clip(values[:, GUESS:], 0, 1)

@@ -86,7 +86,7 @@ def _surveyed(linked: Linked, points: Array, maxiter: int, effort: float) -> Arr
 
 def _climb(linked: Linked, points: Array, maxiter: int, to_beat: Array | None = None) -> Maxima:
     """The best maximum that each member reaches from its points, (members, starts, size)."""
-    layout, curves = linked.layout, len(linked.layout.design)
+    layout, curves = linked.layout, len(linked.layout.offset)
     if layout.lower.size >= MANY_PARAMETERS and layout.own[LOCATION]:
         # Each climb is costly, and the curves' own parts are searched one by one anyway.
         fit = _fit(linked, points)

@@ -7,7 +7,7 @@ The correction's constants come from simulation; benchmarks/calibration checks t
 import numpy as np
 
 from thurstone_glm._types import Array
-from thurstone_glm.models.psychometric.layout import Layout
+from thurstone_glm.models.psychometric.layout import Layout, Table
 from thurstone_glm.models.psychometric.rows import GUESS
 
 _PLENTY = 80  # effective trials a parameter, from which there is no correction
@@ -27,5 +27,9 @@ class SmallSample:
 
     def __call__(self, working: Array) -> Array:
         """`Solution.bartlett`: the mean factor of the curves that each hypothesis involves."""
-        involved = np.abs(working).sum(axis=1) @ np.abs(self.layout.design).sum(axis=1).T > 0
+        return self.of(np.abs(working).sum(axis=1))
+
+    def of(self, rows: Table) -> Array:
+        """The same for hypotheses of one row each."""
+        involved = abs(rows) @ self.layout.uses.T > 0
         return 1 + involved @ (self.factors - 1) / np.maximum(involved.sum(axis=1), 1)

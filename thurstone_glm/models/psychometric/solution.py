@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import fields, replace
+from functools import cached_property
 
 import numpy as np
 from scipy.special import ndtri
@@ -11,7 +12,9 @@ from thurstone_glm.fitting import profile
 from thurstone_glm.fitting.restriction import Linear, Smooth
 from thurstone_glm.fitting.solution import Solution
 from thurstone_glm.models.psychometric.by_width import ByWidth
+from thurstone_glm.models.psychometric.covariance import covariance_factors
 from thurstone_glm.models.psychometric.form import Form
+from thurstone_glm.models.psychometric.layout import Table, dense
 from thurstone_glm.models.psychometric.limits.outermost import outermost
 from thurstone_glm.models.psychometric.limits.recoded import ByIntercept, on_axis
 from thurstone_glm.models.psychometric.limits.slopes import slope_limits
@@ -20,6 +23,7 @@ from thurstone_glm.models.psychometric.linked import Linked
 from thurstone_glm.models.psychometric.nested import maximum_without
 from thurstone_glm.models.psychometric.quantities import Crossing
 from thurstone_glm.models.psychometric.rows import LOCATION, SLOPE
+from thurstone_glm.models.psychometric.small_sample import SmallSample
 from thurstone_glm.models.psychometric.survey import MANY_PARAMETERS, is_rugged, survey
 from thurstone_glm.models.psychometric.task import Task
 
@@ -31,6 +35,16 @@ class CurveSolution(Solution):
     """
 
     likelihood: Linked
+    bartlett: SmallSample | None
+
+    def coefficients(self) -> Array:
+        """Every parameter's estimate and standard error, without an identity matrix of them all."""
+        to_params, _, aliased = self.coordinates
+        table = np.column_stack([self.params, self._spread(to_params)])
+        unusual = (abs(to_params) @ self.undetermined.any(axis=1) > 0) | aliased.any(axis=1)
+        rows = 1.0 * (np.flatnonzero(unusual)[:, None] == np.arange(unusual.size))
+        table[unusual] = np.column_stack([self.estimates(rows), self.standard_errors(rows)])
+        return table
 
     def limits(self, rows: Array, conf_int: Array | float) -> Array:
         found, levels = np.empty((len(rows), 2)), np.broadcast_to(conf_int, len(rows))
@@ -45,7 +59,7 @@ class CurveSolution(Solution):
                     self.curve_limits(kind, curves, levels[members])
                     - layout.offset[curves, kind, None]
                 )
-                gains = working[members].sum(axis=1) / layout.design[curves, kind, columns[members]]
+                gains = working[members].sum(axis=1) / layout.units[columns[members]]
                 shifts = rows[members] @ self.coordinates.shift
                 found[members] = np.sort(gains[:, None] * moves + shifts[:, None])
         rest = np.flatnonzero(~single)
@@ -91,24 +105,37 @@ class CurveSolution(Solution):
     def curve_limits(self, kind: int, curves: Array, conf_int: Array | float) -> Array:
         """The limits of these curves' locations or slopes, whose formula has cells."""
         linked, point = self.likelihood, self.maximum.point
-        working = linked.layout.design[curves, kind]
+        working = linked.layout.matrix[4 * curves + kind]
         roots = self.roots(working, conf_int)
         if kind == SLOPE:
             return slope_limits(linked, point, curves, roots)
         location = Crossing(linked.sigmoid, float(linked.sigmoid(np.zeros(1))[0]), relative=True)
         return threshold_limits(linked, point, location, curves, self.errors(working), roots)
 
-    def roots(self, working: Array, conf_int: Array | float) -> Array:
+    def roots(self, working: Table, conf_int: Array | float) -> Array:
         """The likelihood roots that bound the intervals of these functions."""
-        factors = 1 if self.bartlett is None else self.bartlett(working[:, None])
-        return ndtri((1 + np.full(len(working), conf_int)) / 2) * np.sqrt(factors)
+        factors = np.ones(working.shape[0]) if self.bartlett is None else self.bartlett.of(working)
+        return ndtri((1 + np.asarray(conf_int)) / 2) * np.sqrt(factors)
 
-    def errors(self, working: Array) -> Array:
+    def errors(self, working: Table) -> Array:
         """Standard errors, with rates that are on a bound held there; NaN at a step."""
-        errors = np.sqrt(np.maximum(((working @ self.covariance) * working).sum(axis=1), 0))
+        errors = self._spread(working)
         if self.boundary is not None:
-            errors[self.boundary.loadings(working).any(axis=1)] = np.nan
+            moved = np.flatnonzero(abs(working) @ self.boundary.directions.any(axis=1))
+            errors[moved[self.boundary.loadings(dense(working[moved])).any(axis=1)]] = np.nan
         return errors
+
+    @cached_property
+    def _factors(self) -> tuple[Table, Array]:
+        return covariance_factors(self.likelihood, self.maximum.point, self.undetermined)
+
+    @cached_property
+    def covariance(self) -> Array:
+        own, shared = self._factors
+        return dense(own @ own.T) + shared @ shared.T
+
+    def _spread(self, working: Table) -> Array:
+        return np.sqrt(sum(((working @ factor) ** 2).sum(axis=1) for factor in self._factors))
 
     def _involves(self, rows: Array) -> Array:
         """Whether each row involves a location, and a slope."""

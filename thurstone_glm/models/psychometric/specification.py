@@ -11,6 +11,7 @@ import pandas as pd
 
 from thurstone_glm._types import Array
 from thurstone_glm.design import terms
+from thurstone_glm.design.columns import with_spellings
 from thurstone_glm.design.groups import Groups, group_matrix, group_rows
 from thurstone_glm.design.matrix import Design
 from thurstone_glm.design.random_effects import split_random_terms
@@ -128,6 +129,13 @@ def model_matrix(name: str, given: Any, endog: Any, kept: Array) -> Matrix:
     return Matrix(
         matrix[fresh][alike.first], alike.codes[fresh.cumsum() - 1], list(map(str, columns))
     )
+
+
+def new_matrix(design: Design, table: pd.DataFrame) -> Matrix:
+    """A formula's model matrix for new rows, with each distinct one built once."""
+    table = with_spellings(table, design.variables)
+    alike = group_rows((table[name] for name in design.variables if name in table), len(table))
+    return Matrix(design.transform(table.iloc[alike.first]), alike.codes, design.columns)
 
 
 def find_conditions(designs: Mapping[str, Design], frame: pd.DataFrame) -> tuple[Groups, pd.Index]:

@@ -13,7 +13,8 @@ from thurstone_glm._types import Array
 from thurstone_glm.fitting.maximise import maximise
 from thurstone_glm.models.psychometric.candidates import Steps
 from thurstone_glm.models.psychometric.form import Form
-from thurstone_glm.models.psychometric.leaps import MANY_PARAMETERS, leaps
+from thurstone_glm.models.psychometric.layout import MANY_PARAMETERS
+from thurstone_glm.models.psychometric.leaps import leaps
 from thurstone_glm.models.psychometric.solo import Solo
 from thurstone_glm.models.psychometric.task import Task
 

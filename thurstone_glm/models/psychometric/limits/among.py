@@ -16,11 +16,11 @@ from thurstone_glm.fitting import profile
 from thurstone_glm.fitting.likelihood import Evaluation
 from thurstone_glm.fitting.maximise import maximise
 from thurstone_glm.fitting.restriction import Linear
-from thurstone_glm.models.psychometric.layout import Layout
+from thurstone_glm.models.psychometric.apart import Shared
+from thurstone_glm.models.psychometric.layout import MANY_PARAMETERS, Layout
 from thurstone_glm.models.psychometric.linked import Linked
 from thurstone_glm.models.psychometric.rows import LOCATION, SLOPE
 from thurstone_glm.models.psychometric.solo import Solo
-from thurstone_glm.models.psychometric.survey import MANY_PARAMETERS
 
 _NODES = {1: 32, 2: 14, 3: 9}  # along each side of the table, by its dimensions
 _TOLERANCE = 1e-3  # of the log-likelihood
@@ -140,15 +140,15 @@ class Among(Solo):
 
 def _limits_of_shared(linked: Linked, point: Array, root: float) -> Array:
     """Two points, with everything that is shared at its lower limit and at its upper one."""
-    columns = np.array([linked.layout.blocks[kind].start for kind in _shared(linked.layout)])
-    both = np.tile(columns, 2)
-    top = linked.evaluate(point[None]).value.repeat(both.size)
-    peak = profile.Peak(linked, np.tile(point, (both.size, 1)), top)
-    rows = Linear(1.0 * (np.arange(point.size) == both[:, None, None]))
-    scales = np.full(both.size, 1 / np.sqrt(linked.layout.weights.sum()))
+    shared = Shared(
+        linked, np.tile(linked.layout.values(point), (2 * linked.layout.shared.size, 1, 1))
+    )
+    starts, count = shared.starts(), shared.lower.size
+    peak = profile.Peak(shared, starts, shared.evaluate(starts).value)
+    rows, roots = Linear(np.tile(np.eye(count), (2, 1))[:, None]), np.repeat([-root, root], count)
+    scales = np.full(2 * count, 1 / np.sqrt(linked.layout.weights.sum()))
     ends = np.tile(point, (2, 1))
-    roots = np.repeat([-root, root], columns.size)
-    ends[:, columns] = profile.limits(peak, rows, roots, scales).reshape(2, -1)
+    ends[:, linked.layout.shared] = profile.limits(peak, rows, roots, scales).reshape(2, -1)
     return np.clip(ends, np.where(linked.lower == 0, 0, -np.inf), None)
 
 

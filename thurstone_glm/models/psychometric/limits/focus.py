@@ -40,6 +40,7 @@ class Focus:
     offset: Array
     centre: Array
     unit: Array
+    which: Array  # curve of the whole model
 
     @classmethod
     def of(cls, linked: Linked, point: Array, curves: Array, root: float) -> "Focus":
@@ -68,19 +69,20 @@ class Focus:
         values[:, LOCATION] = (shift - location) * values[:, SLOPE]
         points, rows = solo.points(values), np.tile(solo.mapping.T, (len(unit), 1, 1))
         top = solo.evaluate(points).value
-        return cls(solo, points, top, rows, solo.fixed, centre + unit * shift, unit)
+        return cls(
+            solo, points, top, rows, solo.fixed, centre + unit * shift, unit, np.arange(len(unit))
+        )
 
     @classmethod
     def whole(cls, linked: Linked, point: Array, curves: Array) -> "Focus":
         """The curves within the whole model."""
         layout, zeros = linked.layout, np.zeros(len(curves))
         points, top = np.tile(point, (len(curves), 1)), linked.evaluate(point[None]).value + zeros
-        return cls(
-            linked, points, top, layout.design[curves], layout.offset[curves], zeros, zeros + 1
-        )
+        rows = layout.rows(np.arange(4), curves[:, None])
+        return cls(linked, points, top, rows, layout.offset[curves], zeros, zeros + 1, curves)
 
     def take(self, members: Array) -> "Focus":
-        arrays = self.points, self.top, self.rows, self.offset, self.centre, self.unit
+        arrays = self.points, self.top, self.rows, self.offset, self.centre, self.unit, self.which
         return Focus(self.base.take(members), *(array[members] for array in arrays))
 
     def values(self, points: Array) -> Array:
@@ -112,7 +114,7 @@ class Focus:
         if isinstance(self.base, Solo):
             return np.sign(self.values(self.points)[:, SLOPE, None])
         layout = self.base.layout
-        same = (layout.design[:, SLOPE] == self.rows[:, None, SLOPE]).all(axis=2)
+        same = layout.codes[SLOPE] == layout.codes[SLOPE, self.which, None]
         return np.sign(layout.values(self.points)[..., SLOPE]) * same
 
     def by_width(self, likelihood: Form, knee: float = KNEE) -> ByWidth:

@@ -16,7 +16,7 @@ from thurstone_glm.models.psychometric.rows import LOCATION, SLOPE
 def on_axis(linked: Linked, point: Array) -> tuple[Linked, Array]:
     """The same model and point with log locations, if the sigmoid and the formula allow."""
     layout = linked.layout
-    if not linked.sigmoid.logarithmic or (layout.free[LOCATION] and LOCATION not in layout.cells):
+    if not linked.sigmoid.logarithmic or LOCATION in layout.bases:
         return linked, point
     origin, units, point = np.log(layout.values(point)[:, LOCATION]), None, point.copy()
     if layout.free[LOCATION]:
@@ -27,12 +27,13 @@ def on_axis(linked: Linked, point: Array) -> tuple[Linked, Array]:
 
 def _relocated(layout: Layout, origin: Array, units: Array | None) -> Layout:
     """The layout with another origin for each curve's first value, and any new units."""
-    design, offset, lower = layout.design.copy(), layout.offset.copy(), layout.lower.copy()
-    offset[:, LOCATION] = origin
+    moved = replace(
+        layout, offset=layout.offset.copy(), units=layout.units.copy(), lower=layout.lower.copy()
+    )
+    moved.offset[:, LOCATION] = origin
     if units is not None:
-        block = layout.blocks[LOCATION]
-        design[:, LOCATION, block], lower[block] = layout.blends(LOCATION) * units, -np.inf
-    return replace(layout, design=design, offset=offset, lower=lower)
+        moved.units[layout.blocks[LOCATION]], moved.lower[layout.blocks[LOCATION]] = units, -np.inf
+    return moved
 
 
 @dataclass
@@ -56,12 +57,11 @@ class ByIntercept(Linked):
         block, values = layout.blocks[LOCATION], layout.values(point)
         cells = layout.cells.get(LOCATION, np.zeros(len(values), dtype=int))
         first, anchors = np.unique(cells, return_index=True)[1], layout.anchors[block]
-        if (layout.design[first[cells], SLOPE] != layout.design[:, SLOPE]).any():
+        if (layout.codes[SLOPE, first[cells]] != layout.codes[SLOPE]).any():
             return on_axis(linked, point)
         # Intercepts follow a trend in the locations only on a linear axis, and about one centre.
-        basis = layout.blends(LOCATION)
-        follows = not linked.sigmoid.logarithmic and np.allclose(basis.sum(axis=1), 1)
-        if not (flat or follows or LOCATION in layout.cells):
+        basis = None if flat else layout.bases.get(LOCATION)
+        if basis is not None and (linked.sigmoid.logarithmic or not np.allclose(basis.sum(1), 1)):
             return linked, point
         mean, sd = (figure[cells] for figure in linked.levels.spread(cells))
         location, point = linked.sigmoid.to_axis(values[:, LOCATION]), point.copy()

@@ -17,8 +17,7 @@ _KNEE = 0.01  # as a curve flattens, its threshold recedes in proportion to its 
 
 def can_shift(layout: Layout, crossing: Crossing) -> bool:
     """Whether thresholds can move by their locations, which another curve's step may pin."""
-    one_slope = (layout.design[:, SLOPE] == layout.design[0, SLOPE]).all()
-    return bool(crossing.relative or layout.own[LOCATION] or one_slope)
+    return crossing.relative or layout.own[LOCATION] or not layout.codes[SLOPE].any()
 
 
 def threshold_limits(

@@ -1,0 +1,39 @@
+"""The covariance of the estimates, at a cost in proportion to the number of curves."""
+
+import numpy as np
+from scipy import sparse
+
+from thurstone_glm._types import Array
+from thurstone_glm.models.psychometric.layout import Table, dense
+from thurstone_glm.models.psychometric.linked import Linked
+
+
+def covariance_factors(linked: Linked, point: Array, undetermined: Array) -> tuple[Table, Array]:
+    """Two matrices whose products with their own transposes add up to `Solution.covariance`.
+
+    The first is for what each curve has to itself, given the rest; the second for what they share.
+    """
+    layout, count = linked.layout, len(linked.layout.offset)
+    kinds = np.flatnonzero(layout.own)
+    columns = np.searchsorted(layout.kinds, kinds) + layout.codes[kinds].T
+    own = (layout.matrix @ (layout.kinds[:, None] == kinds)).reshape(count, 4, -1)
+    shared = dense(layout.matrix[:, layout.shared]).reshape(count, 4, -1)
+    curvature = linked.terms(layout.values(point[None]))[2][0]
+
+    inner = _inverse_root(own.swapaxes(1, 2) @ curvature @ own, undetermined[columns])
+    cross = (own @ inner).swapaxes(1, 2) @ curvature @ shared
+    rest = np.tensordot(shared, curvature @ shared, [(0, 1)] * 2)
+    rest -= np.tensordot(cross, cross, [(0, 1)] * 2)
+    outer = np.empty((point.size, layout.shared.size))
+    outer[layout.shared] = root = _inverse_root(rest, undetermined[layout.shared])
+    outer[columns] = -inner @ cross @ root
+    places = (side.ravel() for side in np.broadcast_arrays(columns[..., None], columns[:, None]))
+    return sparse.csr_array((inner.ravel(), tuple(places)), (point.size, point.size)), outer
+
+
+def _inverse_root(information: Array, undetermined: Array) -> Array:
+    """A factor of the inverse, with the undetermined directions held fixed."""
+    held = undetermined @ undetermined.swapaxes(-1, -2)
+    free = np.eye(held.shape[-1]) - held
+    values, vectors = np.linalg.eigh(free @ information @ free + held)
+    return free @ vectors / np.sqrt(np.maximum(values, 1e-12))[..., None, :]
