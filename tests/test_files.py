@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import thurstone_glm as tg
-from thurstone_glm.files import grid
+from thurstone_glm.files import delimited, grid
 from thurstone_glm.files.write import table_files
 
 ROWS = [
@@ -85,7 +85,9 @@ SAME = {
 
 
 @pytest.mark.parametrize("content", SAME.values(), ids=SAME)
-def test_a_file_reads_as_the_clean_one(read, content):
+def test_a_file_reads_as_the_clean_one(read, content, monkeypatch):
+    pd.testing.assert_frame_equal(read(content), CLEAN)
+    monkeypatch.setattr(delimited, "_FEW_LINES", 0)  # as if it were long
     pd.testing.assert_frame_equal(read(content), CLEAN)
 
 

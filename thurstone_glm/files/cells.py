@@ -44,9 +44,9 @@ def clean(text: str) -> str:
 
 
 def are_clean(texts: Iterable[str]) -> bool:
-    """Whether `clean` would change none of them."""
-    joined = f"|{'|'.join(texts)}|"
-    if " " in joined and any(spaces in joined for spaces in ("  ", "| ", " |")):
+    """Whether `clean` would change none of these distinct texts, of which the first is blank."""
+    joined = f"|{' '.join(texts)} |"
+    if "  " in joined:
         return False
     return not joined.encode().translate(None, _PLAIN) or clean(joined) == joined
 
@@ -88,13 +88,12 @@ def to_numbers(texts: list[str], decimal: str) -> Array:
 
 
 def _block_to_numbers(texts: list[str], decimal: str) -> Array:
-    joined = "\n".join(texts)
-    # Of texts in these characters, Python takes just the numbers, and ten times as fast.
-    if not joined.encode().translate(None, f"0123456789+-eE\n{decimal}".encode()):
+    joined = ";".join(texts)
+    others = joined.encode().translate(None, f"0123456789+-eE{decimal}".encode())
+    # Of texts in these characters, numpy takes just the numbers, and ten times as fast.
+    if joined and others == b";" * (len(texts) - 1):
         with suppress(ValueError):
-            return np.array(
-                texts if decimal == "." else joined.replace(",", ".").split("\n"), float
-            )
+            return np.loadtxt([joined.replace(",", ".")], delimiter=";", ndmin=1)
     fits = NUMBER[decimal].fullmatch
     return np.array([to_number(text, decimal) if fits(text) else np.nan for text in texts])
 

@@ -47,8 +47,6 @@ def is_data_row(grid: Grid, rows: Array) -> bool:
     """Whether the first of `rows` has no usual names, but an answer that comes again below it."""
     head, below = grid.codes[rows[0]], grid.codes[rows[1:_ROWS_EXAMINED]]
     names = grid.texts[head]
-    if _usual_names(names):
-        return False
     same = below == head
     if np.count_nonzero(head) > 1:
         same = same[~same.all(axis=1)]  # a header may be repeated whole
@@ -56,7 +54,8 @@ def is_data_row(grid: Grid, rows: Array) -> bool:
     answers = set(filter(is_answer, again))
     if answers and sum(map(is_number, names)) > 1:  # as judges 1, 2 and 3 are
         answers -= {"0", "1"}
-    return bool(answers - {"correct", "y"} or (answers and not all(map(is_answer, again))))
+    suspect = answers - {"correct", "y"} or (answers and not all(map(is_answer, again)))
+    return bool(suspect) and not _usual_names(names)
 
 
 def _usual_names(row: Array) -> int:

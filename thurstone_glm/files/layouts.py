@@ -41,10 +41,11 @@ def wide_columns(sheet: Sheet, others: Collection[str]) -> list[str]:
     """The columns, apart from `others`, that each hold one judge's or replicate's responses."""
     taken = {sheet.find(name) for name in others}
     free = [name for name in sheet.names if name not in taken and not is_usual_name(name)]
-    numbered, answers = numbered_columns(free), answer_columns(sheet, free)
-    if numbered and (strays := [name for name in answers if name not in numbered]):
+    numbered = numbered_columns(free)
+    answers = answer_columns(sheet, [name for name in free if name not in numbered])
+    if numbered and answers:
         raise ValueError(
-            f"{listing(strays)} may hold responses, but unlike {listing(numbered, 3)} may be "
+            f"{listing(answers)} may hold responses, but unlike {listing(numbered, 3)} may be "
             "something else. List the columns of responses with wide_columns=."
         )
     if not (numbered or answers):

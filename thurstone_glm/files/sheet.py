@@ -104,9 +104,10 @@ class Sheet:
         self._refuse_overflow(head, body)
         used = np.flatnonzero((head > 0) | body.any(axis=0))
         self.names = [grid.texts[head[place]] or f"column {place + 1}" for place in used]
-        self._places = defaultdict(list)
+        self._keys, self._places = {}, defaultdict(list)
         for place, name in enumerate(self.names):
-            self._places[cells.name_key(name)].append(place)
+            self._keys[name] = key = cells.name_key(name)
+            self._places[key].append(place)
         self._codes = body[:, used]
         self.dropped: dict[int, str] = {}
         repeats = (self._codes == head[used]).all(axis=1)
@@ -140,7 +141,7 @@ class Sheet:
         return self.names[self._place(name)]
 
     def _place(self, name: str) -> int:
-        if not (places := self._places.get(cells.name_key(name))):
+        if not (places := self._places.get(self._keys.get(name) or cells.name_key(name))):
             raise unknown("column", name, self.names)
         if len(places) > 1:
             places = [at for at in places if self.names[at] == cells.clean(name)] or places
