@@ -412,6 +412,13 @@ def test_closed_forms_agree_with_the_general_fit(most):
             assert_allclose(found, general, rtol=1e-6, atol=1e-8)
 
 
+def test_preferences_tallied_by_frequency_are_put_in_order_or_refused():
+    answers = pd.Series(["B"] * 18 + ["A"] * 8 + ["none"] * 3)
+    assert tg.twoac(answers.value_counts()).dprime == tg.twoac([8, 3, 18]).dprime
+    with pytest.raises(ValueError, match="in the middle"):
+        tg.twoac(answers.replace({"A": "old", "B": "new"}).value_counts())
+
+
 def test_a_sparse_same_different_table_gets_the_mid_p():
     plain = stats.chi2_contingency([[15, 0], [13, 2]], False, "log-likelihood")
     factor = 1 + (30 / 15 + 30 / 15 - 1) * (30 / 28 + 30 / 2 - 1) / (6 * 30)

@@ -1,6 +1,7 @@
 """Same-different, 2-AC, degree of difference, A-not-A, compare, and their planning."""
 
 from functools import partial
+from math import erfc, exp, pi, sqrt
 from operator import attrgetter
 
 import numpy as np
@@ -65,9 +66,16 @@ def single_tests():
 
 
 def areas():
-    columns, figures, rates = pd.Index([*"abcd"]), np.ones((1, 4)), np.linspace(0, 1, 1000)
+    columns, rates = pd.Index([*"abcd"]), np.linspace(0, 1, 1000)
+
+    def one_row():
+        reach = 0.2 * float(ndtri(0.025))
+        low, area, high = erfc(-0.5 - reach / 2) / 2, erfc(-0.5) / 2, erfc(-0.5 + reach / 2) / 2
+        figures = np.array([[area, 0.2 * exp(-0.25) / sqrt(4 * pi), low, high]])
+        return pd.DataFrame(figures, None, columns, copy=False)
+
     others = {"sensR": R("sensR", "AUC(1, 0.2)")}
-    floor = Floor("a DataFrame", lambda: pd.DataFrame(figures, None, columns, copy=False))
+    floor = Floor("four figures in a DataFrame", one_row)
     yield Job("auc", "arrays", "one d′", partial(tg.auc, 1, 0.2), others, floor=floor)
     others = {"sensR": R("sensR", "AUC(1)")}
     yield Job("auc without limits", "arrays", "one d′", partial(tg.auc, 1), others)

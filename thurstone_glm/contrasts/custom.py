@@ -55,17 +55,16 @@ class ModelMatrix(WholeMatrix):
 
     def _rows(self, levels: Levels, integer: bool) -> Rows:
         weights = self._weights(levels)
-        if not all(filled := weights.any(axis=1).tolist()):
+        if not (filled := weights.any(axis=1)).all():
             raise ValueError(
-                f"{self._row_name(filled.index(False))} is all zeros, so it compares nothing. "
+                f"{self._row_name(filled.argmin())} is all zeros, so it compares nothing. "
                 "Remove it."
             )
         if self.normalize:
             weights = normalized(weights)
-        labels = [label if label is None else str(label) for label, _ in self._given]
-        if None in labels:
-            spelled = zip(labels, describe(weights, levels), strict=True)
-            labels = [own if label is None else label for label, own in spelled]
+        given = [label for label, _ in self._given]
+        labels = describe(weights, levels) if None in given else given
+        labels = [labels[i] if label is None else str(label) for i, label in enumerate(given)]
         rows = Rows(labels, weights)
         rows.check_independent()
         if integer:

@@ -45,7 +45,8 @@ class Tree(Contrast):
         if layout.open:
             layout = _Layout(self.splits, levels, layout.left_over(levels))
         order = levels.permutation("A Tree", layout.names)
-        weights, labels = np.zeros((len(order), len(order))), []
+        weights = np.zeros((len(order), len(order)))
+        labels: list[str] = []
         for node, start, turn, stop in layout.parts:
             row = len(labels)
             if isinstance(node, tuple):

@@ -30,6 +30,7 @@ NEED_NO_FIT = *_CONDITIONAL, "wilcoxon"
 _ENOUGH_ANSWERS, _ENOUGH_EXPECTED = 25, 5
 _LEAST_FOR_MID_P = 4  # trials of each kind
 _AMPLE_EXPECTED = 30  # from here on, the likelihood root keeps within 6.5%
+_BEYOND_DOUBT = 1e-3  # no mid-p overturns this in a table that is not sparse
 _USUAL_TAILS, _MOST_EXCESS = np.array([[0.025], [0.05]]), 6.5 / 5
 _MOST_EXACT = 10**9  # SciPy's time grows with the total
 ABOVE_ZERO = Hypothesis("difference", 0.0, 0.05, "greater")
@@ -79,17 +80,15 @@ def _for_pairs(counts: Array) -> Array:
     expected = samples[:, :, None] * answers[:, None] / total[:, None, None]
     least = expected.min(axis=(1, 2))
     sparse = (total < _ENOUGH_ANSWERS) | (least < _ENOUGH_EXPECTED)
-    small = (counts[:, 1, 1] > expected[:, 1, 1]) & (least < _AMPLE_EXPECTED)
-    small &= total <= _MOST_EXACT
-    chosen = np.full(len(counts), "likelihood")
-    for statistic in _CONDITIONAL:
-        suits = (samples.min(axis=1) >= _LEAST_FOR_MID_P) == (statistic == "mid-p")
-        if (own := np.flatnonzero(small & suits)).size:
-            plain = _root_tails(counts[own], expected[own])
-            fisher = compare_samples(counts[own], statistic, ABOVE_ZERO)[1]
-            chosen[own[np.where(sparse[own], fisher > plain, _overturns(fisher, plain))]] = (
-                statistic
-            )
+    plain, chosen = _root_tails(counts, expected), np.full(len(counts), "likelihood")
+    doubted = sparse | ((least < _AMPLE_EXPECTED) & (plain > _BEYOND_DOUBT))
+    doubted &= (counts[:, 1, 1] > expected[:, 1, 1]) & (total <= _MOST_EXACT)
+    fishers = np.where(samples.min(axis=1) < _LEAST_FOR_MID_P, "exact", "mid-p")
+    for statistic in set(fishers[doubted].tolist()):
+        own = np.flatnonzero(doubted & (fishers == statistic))
+        wary = compare_samples(counts[own], statistic, ABOVE_ZERO)[1]
+        wins = np.where(sparse[own], wary > plain[own], _overturns(wary, plain[own]))
+        chosen[own[wins]] = statistic
     return chosen
 
 
@@ -100,7 +99,7 @@ def _root_tails(counts: Array, expected: Array) -> Array:
 
 def _overturns(wary: Array, plain: Array) -> Array:
     """Whether only the `plain` one-sided p-values are significant at 5%, on one side or two."""
-    return ((plain <= _USUAL_TAILS) & (wary > _USUAL_TAILS)).any(axis=0)
+    return np.count_nonzero((plain <= _USUAL_TAILS) & (wary > _USUAL_TAILS), axis=0) > 0
 
 
 def compare_samples(counts: Array, statistic: str, hypothesis: Hypothesis) -> tuple[Array, Array]:
@@ -115,9 +114,10 @@ def compare_samples(counts: Array, statistic: str, hypothesis: Hypothesis) -> tu
         # At d′ = 0 the answers that take a side are tosses of a coin, and the rest say nothing.
         tail, margins = binom.sf, [lows + hits, 0.5]
     else:
+        totals = counts.sum(axis=(1, 2))
         answers = counts[..., 0 if hypothesis.alternative == "less" else 1].sum(axis=1)
-        tail, margins = hypergeom.sf, [counts.sum(axis=(1, 2)), answers, lows + hits]
-        if margins[0].max() > _MOST_EXACT:
+        tail, margins = hypergeom.sf, [totals, answers, lows + hits]
+        if totals.max() > _MOST_EXACT:
             raise ValueError(
                 f"Fisher's exact test takes at most {_MOST_EXACT:,} answers. "
                 "Pass statistic='likelihood'."

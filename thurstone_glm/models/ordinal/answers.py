@@ -14,14 +14,8 @@ from thurstone_glm.models.ordinal.rules import Rule
 
 _MOST_CATEGORIES = 200
 _SAME_DIFFERENT = {"same": 0, "s": 0, "different": 1, "diff": 1, "d": 1}
-_PREFERENCES = {
-    "a": 0,
-    "prefer a": 0,
-    "no difference": 1,
-    "no preference": 1,
-    "b": 2,
-    "prefer b": 2,
-}
+_NEITHER = {"no difference", "no preference", "none", "neither", "equal", "same", "tie"}
+_PREFERENCES = {"a": 0, "prefer a": 0, "b": 2, "prefer b": 2} | dict.fromkeys(_NEITHER, 1)
 _NO_YES = dict.fromkeys(FAILURE_WORDS - {"incorrect", "wrong"}, 0) | dict.fromkeys(
     SUCCESS_WORDS - {"correct", "right"}, 1
 )
@@ -57,6 +51,8 @@ def counts_in_order(rule: Rule, name: str, counts: Any) -> list[float]:
     tallied = (index.name or counts.name == "count") and not re.search(r"\d", "".join(words))
     if ordered and not index.is_monotonic_increasing:
         fault, remedy = "is not in the order of its answers", "sort_index()"
+    elif rule.mirrored and _NEITHER.intersection(words[::2]):
+        fault, remedy = "lacks 'no difference' in the middle", "reindex([first, neither, second])"
     elif tallied and not ordered and index.is_monotonic_increasing:
         fault, remedy = "lists its answers by alphabet", "reindex([lowest, ..., highest])"
     else:
@@ -74,10 +70,11 @@ def _says_same(name: str) -> bool:
 def _ordered_codes(
     rule: Rule, column: Column, rows: pd.Index, categories: Any
 ) -> tuple[Array, list[Any]]:
-    codes, seen = pd.factorize(column.values)
+    codes, distinct = pd.factorize(getattr(column.values, "array", column.values))
+    seen = distinct.tolist()
     words = [answer_word(answer) for answer in seen]
     if categories is None:
-        categories, places = _usual_order(rule, column, list(seen), words)
+        categories, places = _usual_order(rule, column, seen, words)
     else:
         categories = list(categories)
         places = {answer_word(name): place for place, name in enumerate(categories)}

@@ -99,10 +99,10 @@ def as_list(values: Any) -> list[Any]:
 
 def among(column: pd.Series, levels: list[Any]) -> Array:
     """Which rows have one of these levels."""
-    if not isinstance(column.dtype, pd.CategoricalDtype):
-        return column.isin(levels).to_numpy()
-    found = [level in levels for level in column.dtype.categories.tolist()]
-    return np.array([*found, False])[column.array.codes]
+    values = column.array
+    coded = isinstance(values, pd.Categorical)
+    codes, seen = (values.codes, values.categories) if coded else values.factorize()
+    return np.array([*(level in levels for level in seen.tolist()), False])[codes]
 
 
 def design_of(
@@ -154,7 +154,9 @@ def find_reference(
         for name in variables if in_formula else table.columns.difference(response, sort=False):
             column = table[name]
             if column.ndim == 1 and (column.dtype.kind in "OU" or (numeric and in_formula)):
-                levels = [level for level in column.unique() if answer_word(level) in words]
+                levels = [
+                    level for level in column.unique().tolist() if answer_word(level) in words
+                ]
                 found += [(name, levels)] * bool(levels)
         if len(found) == 1:
             if reference is not None and (lacking := words - set(map(answer_word, found[0][1]))):

@@ -7,7 +7,7 @@ from scipy.special import ndtr
 
 from thurstone_glm._types import Array
 
-_DIFFERENCE_SD = np.sqrt(2)
+_DIFFERENCE_SD = 2**0.5
 
 
 class Rule(NamedTuple):
