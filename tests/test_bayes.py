@@ -84,6 +84,26 @@ def test_a_bounded_prior_on_one_coefficient_matches_quadrature():
     assert posterior.priors["product[T.B]"] == "uniform(-1.5, 3)"
 
 
+def test_doses_far_past_100_percent_leave_the_slope_to_the_data():
+    doses, correct = 2 ** np.arange(11), [18, 9, 22, 28, 39, *[40] * 6]
+    posterior = tg.glm("k ~ x", {"x": doses, "k": correct}, "triangle", total=40).sample(**SHORT)
+    a, b = np.meshgrid(np.linspace(-3, 3, 150), np.linspace(0, 1, 150))
+    pc = tg.Triangle().inverse(a[..., None] + b[..., None] * doses)
+    flat_prior = stats.binom.logpmf(correct, 40, pc).sum(axis=-1)
+    mean, sd = on_grid(b, flat_prior)
+    assert posterior.params["x"] == pytest.approx(mean, abs=0.3 * sd)
+    with pytest.raises(ValueError, match="goes with new rows"):
+        posterior.predict(offset=1)
+
+
+def test_a_vague_gamma_prior_matches_quadrature():
+    model, prior = tg.glm("k ~ 1", {"k": [27]}, "triangle", total=30), stats.gamma(1e-3, scale=1e3)
+    grid = np.linspace(0.01, 15, 1500)
+    logs = stats.binom.logpmf(27, 30, tg.Triangle().inverse(grid)) + prior.logpdf(grid)
+    draws = model.sample(**SHORT, priors={"dprime": prior}).draws
+    assert_close(draws["Intercept"], *on_grid(grid, logs))
+
+
 def test_betabin_matches_quadrature_and_leaves_out_trials_exactly():
     correct = np.array([3, 9, 6, 8, 2, 10, 6, 7])
     posterior = tg.ThurstoneBetaBinomial(correct, None, "2afc", False, total=10).sample(**SHORT)
@@ -177,6 +197,7 @@ def test_plentiful_data_give_the_maximum_likelihood_curve(sigmoid, order):
     for name in ("threshold", "jnd", "pse"):
         ours, theirs = getattr(posterior, name)(), getattr(fit, name)()
         np.testing.assert_allclose(ours, theirs, atol=0.7 * theirs["se"].item())
+    assert posterior.notes() == [f"Every curve is taken to {'rise' if order > 0 else 'fall'}."]
     np.testing.assert_allclose(posterior.predict([2.5, 4]), fit.predict([2.5, 4]), atol=0.005)
 
 
@@ -247,6 +268,9 @@ def test_poor_runs_say_so():
         short = model.sample(20, 1, 0)
     assert not short.converged
     assert "Raise draws" in " ".join(str(short).split())
+    stuck = short._draws.take(np.zeros(20, dtype=int))
+    frozen = type(short)(model, short._hierarchy, stuck, short._statistics, 0)
+    assert "did not move" in frozen.faults()[0]
     with_a_gap = stats.rv_histogram(([1, 0, 1], [0, 2.4, 2.6, 5]), density=True)
     with pytest.warns(ConvergenceWarning, match="draws diverged"):
         model.sample(30, 1, 0, {"dprime": with_a_gap}, progress=False)

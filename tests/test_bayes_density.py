@@ -144,6 +144,52 @@ def test_the_default_prior_does_not_depend_on_the_coding(sides):
     np.testing.assert_allclose(found[1:], [found[0]] * 2, atol=1e-7)
 
 
+@pytest.mark.parametrize(
+    ("correct", "slope"),
+    [
+        ([18, 22, 28, 39, 40, 40, 40], 0.3),
+        ([11, 22, 40, 40, 40, 40, 40], 2),
+        ([34, 30, 22, 14, 15, 12, 13], -0.4),
+    ],
+)
+def test_far_doses_at_100_percent_or_at_chance_do_not_narrow_the_prior(correct, slope):
+    data = pd.DataFrame({"x": [0, 1, 3, 10, 30, 100, 1000], "k": correct, "p": "A", "j": 0})
+    data = pd.concat([data, data.assign(j=1), data.assign(p="B", k=40)], ignore_index=True)
+    for model in (
+        tg.glm("k ~ x + p", data, "triangle", total=40),
+        tg.betabin("k ~ x", data[:14], "triangle", total=40),
+        tg.glmm("k ~ x + (x || j)", data[:14], "triangle", total=40),
+    ):
+        hierarchy = Hierarchy(*specify(model), None)
+        block = hierarchy.fixed["dprime"]
+        row = block.to_params[block.names.index("x")]
+        assert np.sqrt(row @ block.covariance @ row) > abs(slope) / 2
+    assert hierarchy.scalar_priors[1].distribution.mean() > abs(slope) / 4
+
+
+def test_evenly_spread_doses_have_one_prior_whatever_the_answers():
+    found = []
+    for correct in ([20] * 5, [12, 14, 13, 15, 30], [14, 22, 30, 38, 40], [40] * 5, [13] * 5):
+        model = tg.glm("k ~ x", {"x": range(5), "k": correct}, "triangle", total=40)
+        found.append(Hierarchy(*specify(model), None).covariance)
+    np.testing.assert_allclose(found[1:], [found[0]] * 4, atol=1e-12)
+
+
+def test_a_given_rate_leaves_room_for_the_other():
+    for options, end in (({"guess": 0.25}, 0.75), ({"symmetric": True}, 0.5)):
+        hierarchy = Hierarchy(*specify(curves(lapse="1", **options)), {"lapse": stats.uniform()})
+        assert hierarchy.priors["lapse"] == f"uniform(), cut to (0, {end})"
+
+
+def test_priors_that_contradict_the_model_are_refused():
+    for priors in ({"lapse": stats.norm(-3, 1)}, {"slope": stats.norm(-0.3, 0.1)}):
+        with pytest.raises(ValueError, match="little mass"):
+            Hierarchy(*specify(curves(lapse="1")), priors)
+    ratings = tg.anota("k + m + n ~ product", PANEL, reference="B")
+    with pytest.raises(ValueError, match="takes no prior"):
+        Hierarchy(*specify(ratings), {"Intercept": stats.norm()})
+
+
 def test_default_priors_follow_the_units_of_the_stimulus():
     formulas = {"location": "1 + (1 | judge)", "slope": "1", "guess": 1 / 3}
     plain, scaled = (
@@ -165,7 +211,7 @@ def test_default_priors_follow_the_units_of_the_stimulus():
         ({"sd": None}, "Leave it out"),
         ({"sd": stats.norm(0, -1)}, "valid arguments"),
         ({"Intercept": stats.norm([0, 1])}, "one continuous"),
-        ({"sd": stats.uniform(-2, 1)}, "no mass"),
+        ({"sd": stats.uniform(-2, 1)}, "little mass"),
         ({"x": stats.norm()}, "aliased"),
         ({"dprime": stats.norm()}, "coefficients instead"),
         ([stats.norm()], "must be a dict"),
@@ -181,6 +227,11 @@ def test_impossible_curves_are_refused():
     opposed = PANEL.assign(x=PANEL.x * np.where(PANEL.team, 1, -1), k=PANEL.k * 9, m=PANEL.m * 9)
     with pytest.raises(ValueError, match="Some curves rise and others fall"):
         specify(curves(data=opposed, location="C(team)", slope="C(team)"))
+    one_reversed = PANEL.assign(x=PANEL.x.where(PANEL.judge > 0, 5 - PANEL.x))
+    one_reversed[["k", "m"]] *= 2
+    for slope in ("C(judge)", "1 + (1 | judge)"):
+        with pytest.raises(ValueError, match="Some curves rise and others fall"):
+            specify(curves(data=one_reversed, slope=slope))
     with pytest.raises(ValueError, match="at level 0"):
         specify(curves("weibull", PANEL.assign(x=PANEL.x - 1), lapse="1"))
     with pytest.raises(ValueError, match="single group"):

@@ -34,6 +34,13 @@ class PosteriorCurves(PosteriorResults):
     def _title(self) -> str:
         return f"Bayesian psychometric function ({self.model.sigmoid.name})"
 
+    def notes(self) -> list[str]:
+        """Also which way the curves run, since the draws cannot question that."""
+        if (slope := self._hierarchy.fixed.get("slope")) is None:
+            return super().notes()
+        rising = slope.formula.scale.support[1] > 0
+        return [*super().notes(), f"Every curve is taken to {'rise' if rising else 'fall'}."]
+
     def curve_draws(self, group: str | None = None) -> tuple[Array, pd.Index]:
         """Location, slope, guess and lapse, (draws, curves, 4), and the curves' labels."""
         model, hierarchy = self.model, self._hierarchy

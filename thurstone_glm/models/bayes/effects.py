@@ -14,10 +14,12 @@ from thurstone_glm.design.groups import Groups
 from thurstone_glm.design.matrix import Design
 from thurstone_glm.design.random_design import RandomDesign
 from thurstone_glm.fitting.predictor import Predictor, orthonormalise
+from thurstone_glm.models.bayes.extremes import held_cells
 from thurstone_glm.models.bayes.priors import Choices, Prior
 from thurstone_glm.models.bayes.scales import Fisher, Log10, Scale
 
 LKJ_SHAPE = 2.0
+_NEGLIGIBLE = 1e-12
 
 
 class Defaults(NamedTuple):
@@ -45,6 +47,7 @@ class Formula:
     terms: Sequence[RandomDesign] = field(default_factory=list)
     offset: Array | float = 0.0
     floored: bool = False
+    measured: Array | None = None  # whether each cell's answers are short of floor and ceiling
 
 
 class Fixed:
@@ -59,6 +62,8 @@ class Fixed:
         The cells' values, on the formula's scale, are ``basis @ coordinates + offset``.
     mean, covariance : ndarray
         The normal prior, and for the coordinates in `priors`, a rough stand-in for theirs.
+    weights : ndarray
+        How much each row counts towards the scale of the default priors.
     """
 
     def __init__(self, formula: Formula, choices: Choices) -> None:
@@ -93,17 +98,22 @@ class Fixed:
             self.start[place] = prior.start(self.start[place])
 
     def _set_normal(self) -> None:
-        defaults, (cells, size) = self.formula.defaults, self.basis.shape
-        # The basis is orthogonal, and its columns have one length.
-        project = self.basis.T / (self.basis[:, 0] @ self.basis[:, 0])
+        defaults, size = self.formula.defaults, self.basis.shape[1]
+        held = held_cells(self.basis, self.formula.measured)
+        self.weights = np.maximum(held, _NEGLIGIBLE)[self.formula.cells.codes]
+        project = np.linalg.pinv(self.basis[held])
         start = defaults.centre if defaults.start is None else defaults.start
-        self.mean, self.start = (project @ (at - self.offset) for at in (defaults.centre, start))
-        self.covariance = project @ project.T * (defaults.spread**2 * cells / size)
+        self.mean, self.start = (
+            project @ (at - self.offset[held]) for at in (defaults.centre, start)
+        )
+        self.covariance = project @ project.T * (defaults.spread**2 * held.sum() / size)
         self._normal_text = f"norm({defaults.centre:.4g}, {defaults.spread:.4g})"
         if self.formula.scale.prefix:
             self._normal_text += f" on the {self.formula.scale.prefix[:-1]} scale"
         if size > 1:
             self._normal_text += ", for each condition"
+        if not held.all():
+            self._normal_text += " short of floor and ceiling"
         if size > 1 and self.formula.terms:
             # Otherwise many conditions would pin their mean, which few groups determine poorly.
             shared = project.sum(axis=1) * defaults.spread
@@ -157,6 +167,8 @@ class Fixed:
                     f"{self.names[place]!r} is aliased with other coefficients, so it cannot have "
                     "a prior of its own. Drop a term from the formula."
                 )
+            if not self.to_params[place].any():
+                raise ValueError(f"The model fixes {self.names[place]!r}, so it takes no prior.")
         unit = self.to_params / np.linalg.norm(self.to_params, axis=1, keepdims=True).clip(1e-300)
         left = unit - unit @ np.linalg.pinv(unit[named]) @ unit[named]
         chosen = [*named, *qr(left.T, pivoting=True)[2][: self.mean.size - len(named)]]
@@ -215,8 +227,8 @@ class Random:
             for later in range(self.width * self.correlated)
             for earlier in range(later)
         }
+        _check(formula, term)
         weighted = term.matrix * np.sqrt(trials / trials.sum())[:, None]
-        _check(formula, term, weighted)
         sds = [choices.given(name, "sd") for name in self.sd_names]
         # Only the first effect's partial correlations are plain ones, which a user can name.
         pairs = self.correlation_names.items()
@@ -289,13 +301,14 @@ def _effect_name(formula: Formula, column: str) -> str:
     return stem if alone else f"{stem}:{column}"
 
 
-def _check(formula: Formula, term: RandomDesign, weighted: Array) -> None:
+def _check(formula: Formula, term: RandomDesign) -> None:
     if len(term.levels) < 2:
         raise ValueError(
             f"{term.group!r} has a single group, and a variance needs at least two. "
             f"Remove the random term from {formula.parameter}."
         )
-    if not weighted.any(axis=0).all() or (term.correlated and orthonormalise(weighted)[1].size):
+    matrix = term.matrix
+    if not matrix.any(axis=0).all() or (term.correlated and orthonormalise(matrix)[1].size):
         raise ValueError(
             f"The random effects of {term.group!r} include one that is always 0 or is a "
             "combination of the others. Remove it."

@@ -69,7 +69,11 @@ class Hierarchy:
             for place, prior in block.priors.items()
         }
 
-        random = [(f.parameter, Random(f, t, trials, choices)) for f in formulas for t in f.terms]
+        random = [
+            (name, Random(block.formula, term, trials * block.weights, choices))
+            for name, block in self.fixed.items()
+            for term in block.formula.terms
+        ]
         names = [name for _, term in random for name in term.sd_names]
         if repeated := {name for name in names if names.count(name) > 1}:
             raise ValueError(f"The random terms give {listing(repeated)} twice. Remove one.")

@@ -13,6 +13,7 @@ from thurstone_glm._types import Array
 from thurstone_glm.models.bayes.scales import Scale
 
 _MARKS = (0.001, 0.25, 0.75, 0.999)
+_LEAST_TAIL = 0.025  # a prior further off contradicts the model, and a cut would hide that
 _CELLS_A_UNIT = 32
 _CELLS_A_BLOCK = 128
 # From the values at -1, 0, 1 and 2 to the coefficients of the cubic through them.
@@ -46,17 +47,19 @@ class Prior:
         allowed = max(scale.support[0], least), scale.support[1]
         ends = np.clip([low, high], *allowed)
         below, above = distribution.cdf(ends)
-        if not above - below > 1e-6:
+        if not (above > _LEAST_TAIL and below < 1 - _LEAST_TAIL and above > below):
             raise ValueError(
                 f"{name!r} lies between {allowed[0]:g} and {allowed[1]:g}, where its prior, "
-                f"{_describe(distribution)}, has no mass. Choose a prior over that range."
+                f"{_describe(distribution)}, has little mass. Choose a prior over that range, "
+                "on the scale that the name shows."
             )
         with np.errstate(divide="ignore"):
             self.lower, self.upper = np.sort(scale.of(ends)).tolist()
             marks = scale.of(quantile(below + (above - below) * np.array(_MARKS)))
         # The quartiles of a vague prior, such as gamma(0.001), may round to its bounds.
         least, first, third, most = np.sort(np.nan_to_num(marks, neginf=-300, posinf=300))
-        self._plausible, self.spread = (least, most), float(third - first) / 1.349 or 10.0
+        self._plausible = least, most
+        self.spread = float(max((third - first) / 1.349, min((most - least) / 1000, 1))) or 10.0
         self.text = _describe(distribution)
         if (low, high) != tuple(ends):
             self.text += f", cut to ({ends[0]:g}, {ends[1]:g})"

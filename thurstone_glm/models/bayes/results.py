@@ -135,6 +135,8 @@ class PosteriorResults(Criticism, Fitted):
                 f"The chains have not mixed: R-hat is {unmixed.max():.3f} for "
                 f"{unmixed.idxmax()!r}. Raise draws, or narrow the priors."
             )
+        if not all(np.ptp(values, axis=0).all() for values in self._draws):
+            faults.append("The chains did not move, so the figures are wrong. Use milder priors.")
         if ess.min() < LEAST_ESS_A_CHAIN * self.chains:
             faults.append(
                 f"The draws of {ess.idxmin()!r} are worth only {ess.min():.0f} independent "
@@ -272,6 +274,8 @@ class PosteriorResults(Criticism, Fitted):
             Return a DataFrame of ``mean``, ``lower`` and ``upper``, with this probability.
         """
         if exog is None:
+            if offset is not None:
+                raise ValueError("offset= goes with new rows; the fitted rows keep their own.")
             rows = self.model.rows
             index, matrix, offset = rows.labels, rows.exog, rows.extras.get("offset", 0.0)
         else:

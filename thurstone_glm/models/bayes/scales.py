@@ -55,10 +55,12 @@ class Log10(Scale):
 
 
 class Logit(Scale):
-    """For a probability."""
+    """For a probability. A prior that is given for it is cut at `most`."""
 
     prefix = "logit_"
-    support = (0.0, 1.0)
+
+    def __init__(self, most: float = 1.0) -> None:
+        self.support = (0.0, most)
 
     def natural(self, y: Array) -> Array:
         return expit(y)

@@ -5,6 +5,7 @@ from functools import singledispatch
 from typing import Any
 
 import numpy as np
+from scipy.special import ndtri
 
 from thurstone_glm._types import Array
 from thurstone_glm.design.groups import Groups, group_rows
@@ -12,6 +13,7 @@ from thurstone_glm.design.random_design import RandomDesign
 from thurstone_glm.design.rows import Rows
 from thurstone_glm.links import ThurstoneLink
 from thurstone_glm.models.bayes.effects import Defaults, Formula
+from thurstone_glm.models.bayes.extremes import measured_cells
 from thurstone_glm.models.bayes.observations import (
     Curves,
     Discriminations,
@@ -29,7 +31,7 @@ from thurstone_glm.models.psychometric.model import Psychometric
 from thurstone_glm.models.psychometric.rows import ZERO_POSITION, positions
 
 Specification = tuple[list[Formula], Observations]
-_CLEAR_TREND = 4.0  # standard errors
+_FALSE_ALARMS = 0.005  # among studies whose curves are all flat
 
 
 @singledispatch
@@ -41,8 +43,8 @@ def specify(model: Any) -> Specification:
 @specify.register
 def _(model: ThurstoneGLM) -> Specification:
     rows = model.rows
-    formula = _dprime(model.protocol, rows)
     counts = np.array([rows.correct, rows.wrong]) * model.iweights
+    formula = _dprime(model.protocol, rows, counts)
     observations = Discriminations(model.protocol, formula.cells, counts)
     if np.any(model.iweights != 1):
         # A weighted row may hold just those who gave one answer, and so is no sample.
@@ -52,16 +54,16 @@ def _(model: ThurstoneGLM) -> Specification:
 
 @specify.register
 def _(model: ThurstoneBetaBinomial) -> Specification:
-    counts = model.cells, (model.rows.correct, model.rows.wrong)
-    return [_dprime(model.protocol, model.rows)], Replicates(
-        model.likelihood(), model.units, *counts
-    )
+    counts = model.rows.correct, model.rows.wrong
+    observations = Replicates(model.likelihood(), model.units, model.cells, counts)
+    return [_dprime(model.protocol, model.rows, counts)], observations
 
 
 @specify.register
 def _(model: ThurstoneGLMM) -> Specification:
-    formulas, rows = [_dprime(model.protocol, model.rows, model.terms)], model.rows
-    return formulas, Discriminations(model.protocol, _cells(formulas), (rows.correct, rows.wrong))
+    counts = model.rows.correct, model.rows.wrong
+    formulas = [_dprime(model.protocol, model.rows, counts, model.terms)]
+    return formulas, Discriminations(model.protocol, _cells(formulas), counts)
 
 
 @specify.register
@@ -96,6 +98,7 @@ def _(model: OrdinalModel) -> Specification:
     design, floored = model.design, model.rule.folded
     # The reference's rows borrow the first cell, whose d′ the likelihood ignores for them.
     codes = np.maximum(model.cells, 0)
+    below_top = model.counts[:, :-1].sum(axis=1) * (model.cells == codes)
     formula = Formula(
         "dprime",
         Scale(),
@@ -106,23 +109,30 @@ def _(model: OrdinalModel) -> Specification:
         np.ones((codes.size, 1)) if design is None else design.cells[codes],
         design,
         floored=floored,
+        measured=np.bincount(codes, below_top) > 0,
     )
     return [formula], Ratings(model)
 
 
-def _dprime(link: ThurstoneLink, rows: Rows, terms: Sequence[RandomDesign] = ()) -> Formula:
+def _dprime(
+    link: ThurstoneLink, rows: Rows, counts: Any, terms: Sequence[RandomDesign] = ()
+) -> Formula:
     floored, offset = not link.signed, rows.extras.get("offset", 0.0)
+    predictor, cells = pool(rows.cells, rows.groups, rows.extras.get("offset"))
+    correct, wrong = map(cells.sum, counts)
     return Formula(
         "dprime",
         Scale(),
         _dprime_defaults(floored, bool(terms)),
-        *pool(rows.cells, rows.groups, rows.extras.get("offset")),
+        predictor,
+        cells,
         rows.columns,
         rows.exog,
         rows.design,
         terms,
         offset,
         floored,
+        measured=measured_cells(correct, wrong, link.chance * floored),
     )
 
 
@@ -143,9 +153,10 @@ def _cells(formulas: Sequence[Formula], *others: Array) -> Groups:
 
 def _curve_defaults(model: Psychometric, name: str, position: Array) -> tuple[Scale, Defaults]:
     if name == "guess":
-        return Logit(), Defaults(-1.5, 2.0, 1.0)
+        return Logit(1 - model.fixed.get("lapse", 0)), Defaults(-1.5, 2.0, 1.0)
     if name == "lapse":
-        return Logit(), Defaults(-3.5, 1.25, 1.0)
+        guess = 0.5 if model.symmetric else model.fixed.get("guess", 0)
+        return Logit(1 - guess), Defaults(-3.5, 1.25, 1.0)
     levels = position[position > ZERO_POSITION]
     if not levels.size or not np.ptp(levels):
         raise ValueError(
@@ -184,12 +195,13 @@ def _direction(model: Psychometric, position: Array, slope: Formula, curves: Gro
     ranks = np.unique(position, return_inverse=True)[1] * 1.0
     ranks = ranks - (curves.sum(trials * ranks) / curves.sum(trials))[codes]
     rates = (curves.sum(model.correct) / curves.sum(trials))[codes]
-    scores = slope.cells.sum(ranks * model.correct)
-    variances = slope.cells.sum(ranks**2 * trials * rates * (1 - rates)) + 1e-9
-    trends = scores / np.sqrt(variances)
-    if trends.max() > _CLEAR_TREND and trends.min() < -_CLEAR_TREND:
+    slopes = _cells([slope])
+    scores = slopes.sum(ranks * model.correct)
+    variances = slopes.sum(ranks**2 * trials * rates * (1 - rates)) + 1e-9
+    sign = -1.0 if scores.sum() / np.sqrt(variances.sum()) < -2 else 1.0
+    if (sign * scores / np.sqrt(variances)).min() < ndtri(_FALSE_ALARMS / scores.size):
         raise ValueError(
             "Some curves rise and others fall, but .sample() gives all slopes one sign. Reverse "
             "the stimulus or the response in the falling conditions, or sample them separately."
         )
-    return -1.0 if scores.sum() / np.sqrt(variances.sum()) < -2 else 1.0
+    return sign
