@@ -14,7 +14,7 @@ from thurstone_glm.models.ordinal.rules import Rule
 
 _MOST_CATEGORIES = 200
 _SAME_DIFFERENT = {"same": 0, "s": 0, "different": 1, "diff": 1, "d": 1}
-_NEITHER = {"no difference", "no preference", "none", "neither", "equal", "same", "tie"}
+_NEITHER = {"no difference", "no preference", "none", "neither", "equal", "tie"}
 _PREFERENCES = {"a": 0, "prefer a": 0, "b": 2, "prefer b": 2} | dict.fromkeys(_NEITHER, 1)
 _NO_YES = dict.fromkeys(FAILURE_WORDS - {"incorrect", "wrong"}, 0) | dict.fromkeys(
     SUCCESS_WORDS - {"correct", "right"}, 1
