@@ -183,3 +183,38 @@ def test_a_maximum_with_two_cells_barely_across_a_kink():
     table["correct"] = [12, 9, 7, 11, 7, 12, 20, 21, 15, 17]
     fit = tg.glm("correct ~ gender + conc", table, tg.ThreeAFC(signed=False), total=30).fit()
     assert fit.llf == pytest.approx(-24.283793, abs=1e-5)  # the best of scipy's Nelder–Mead
+
+
+def best_ramp(x, correct, total, link, feet):
+    """The highest log-likelihood on a grid of ramps that leave the floor at `feet`."""
+    slopes = np.outer([-1, 1], np.geomspace(0.3, 8, 25)).reshape(-1, 1, 1)
+    return binom.logpmf(correct, total, link.inverse(slopes * (x - feet[:, None]))).sum(-1).max()
+
+
+@pytest.mark.parametrize(("rows", "total"), [(2000, 1), (90, 10)])
+@pytest.mark.parametrize("long_tail", [False, True])
+def test_a_line_through_a_u_gives_one_side_up(rows, total, long_tail):
+    rng, link = np.random.default_rng(3), tg.Triangle()
+    scores = rng.normal(size=rows)
+    x = np.exp(scores) - 1 if long_tail else scores
+    correct = rng.binomial(total, link.inverse(3 * (np.abs(scores) - 0.6)))
+    fit = tg.glm("correct ~ x", {"x": x, "correct": correct}, link, total=total).fit()
+    assert fit.llf >= best_ramp(x, correct, total, link, np.linspace(-1, 1, 9))
+
+
+@pytest.mark.parametrize("seed", [11, 14, 30, 33])
+def test_a_line_through_the_origin_takes_the_better_side_of_a_v(seed):
+    rng, link = np.random.default_rng(seed), tg.Tetrad()
+    x = rng.normal(size=90)
+    correct = rng.binomial(10, link.inverse(2 * np.abs(x)))
+    fit = tg.glm("correct ~ 0 + x", {"x": x, "correct": correct}, link, total=10).fit()
+    assert fit.llf >= best_ramp(x, correct, 10, link, np.zeros(1))
+
+
+def test_perfect_cells_do_not_hide_a_rival_among_the_others():
+    table = pd.DataFrame(product("ABCD", [1, 2, 4]), columns=["product", "conc"])
+    table["correct"] = [4, 4, 4, 4, 1, 2, 2, 3, 3, 4, 4, 4]
+    fit = tg.glm("correct ~ product + conc", table, "tetrad", total=4).fit()
+    # As the slope falls without end, each product can be perfect, then free, then at chance.
+    rates = [1, 1, 1, 1, 1 / 3, 1 / 3, 1 / 2, 1 / 3, 1 / 3, 1, 1, 1]
+    assert fit.llf == pytest.approx(binom.logpmf(table["correct"], 4, rates).sum(), abs=1e-6)

@@ -38,7 +38,7 @@ def simulate(rng):
     link = tg.link(PROTOCOLS[rng.integers(len(PROTOCOLS))])
     terms = rng.choice(list(DESIGNS))
     if DESIGNS[terms] is None:
-        rows = rng.choice([30, 60, 200])
+        rows = rng.choice([30, 60, 200, 600])
         data = pd.DataFrame({"x": rng.normal(size=rows), "product": np.resize(list("ABC"), rows)})
         total = 1
     else:
@@ -47,7 +47,10 @@ def simulate(rng):
     truth = rng.choice([0, 0.5, 1, 1.5, 3]) + rng.normal(0, rng.choice([0, 0.4]), len(data))
     for _, column in data.items():
         if column.dtype.kind in "if":
-            truth += rng.normal(0, 0.6) * (column - column.mean()).to_numpy() / column.std()
+            scores = (column - column.mean()).to_numpy() / column.std()
+            truth += rng.normal(0, 0.6) * scores
+            if rng.random() < 0.3:  # a U or a hump, which the model may not be able to follow
+                truth += rng.normal(0, 1.5) * (np.abs(scores) - 0.8)
         else:
             truth += rng.normal(0, 0.6, column.nunique())[pd.factorize(column)[0]]
     data["correct"] = rng.binomial(total, link.inverse(truth))

@@ -3,7 +3,7 @@
 import copy
 from abc import abstractmethod
 from collections.abc import Sequence
-from functools import cached_property, partial
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -13,11 +13,13 @@ from thurstone_glm._types import Array
 from thurstone_glm.fitting.boundary import AT_FLOOR, Boundary, settle
 from thurstone_glm.fitting.likelihood import Evaluation, Likelihood
 from thurstone_glm.fitting.maximise import MAX_ITERATIONS, Maximum, maximise
+from thurstone_glm.fitting.misfit import misfits
 from thurstone_glm.fitting.predictor import MANY_LEVELS, Predictor
 from thurstone_glm.fitting.ramps import Ramps
 from thurstone_glm.fitting.restriction import Linear, Restriction
 from thurstone_glm.fitting.rivals import (
     FEW_CELLS,
+    PROFILE_MARGIN,
     CellGuesses,
     across_kinks,
     cliffs,
@@ -117,9 +119,12 @@ class CellLikelihood(Likelihood):
         return (self.lower.size + 8) * max(cells, self.lower.size)
 
     def evaluate(self, points: Array) -> Evaluation:
+        dprimes, rate, turn = self._floor(self.predictor.eta(points))
+        return self._chain(self.terms(dprimes, points[:, self.predictor.size :]), rate, turn)
+
+    def _chain(self, terms: CellTerms, rate: Array | None, turn: Array | None) -> Evaluation:
+        """From derivatives by d′ to derivatives by the working parameters."""
         predictor, size = self.predictor, self.predictor.size
-        dprimes, rate, turn = self._floor(predictor.eta(points))
-        terms = self.terms(dprimes, points[:, size:])
         slopes, bends = terms.slopes, terms.bends
         if rate is not None:
             slopes, bends = slopes * rate, bends * rate
@@ -129,7 +134,7 @@ class CellLikelihood(Likelihood):
         if terms.extra_slopes is None or terms.cross_bends is None or terms.extra_bends is None:
             return Evaluation(terms.value, gradient, curvature)
         cross = terms.cross_bends if rate is None else terms.cross_bends * rate[:, None]
-        whole = np.empty((*points.shape, points.shape[1]))
+        whole = np.empty((len(gradient), self.lower.size, self.lower.size))
         whole[:, :size, :size], whole[:, size:, size:] = curvature, -terms.extra_bends
         whole[:, size:, :size] = -predictor.gradient(cross)
         whole[:, :size, size:] = np.swapaxes(whole[:, size:, :size], 1, 2)
@@ -157,8 +162,7 @@ class CellLikelihood(Likelihood):
         return np.hstack([np.repeat(point, len(self.extra_starts), axis=0), self.extra_starts])
 
     def rivals(self, point: Array, thorough: bool) -> Array:
-        # Along a profile, a cell can be drawn part of the way to the floor.
-        return self._rivals(point, thorough, margin=0 if thorough else 2)
+        return self._rivals(point, thorough, margin=0 if thorough else PROFILE_MARGIN)
 
     def near_rivals(self, point: Array, margin: float) -> Array:
         if self.predictor.saturated:
@@ -176,17 +180,29 @@ class CellLikelihood(Likelihood):
         starts = steep_ramps(predictor, point[: predictor.size], min(predictor.size - 2, 3))
         return _with_extras(starts, point)
 
-    def _rivals(self, point: Array, thorough: bool, margin: float) -> Array:
-        predictor, size = self.predictor, self.predictor.size
-        if not self.floored or size <= predictor.saturated:
-            return np.empty((0, point.size))
-        here, own = self.evaluate(point[None]), point[:size]
-        least, curvature = here.value[0] - margin, here.curvature[0]
-        doubtful = partial(self.might_give_up, least)
-        # Most searches end here, before the guesses are worked out.
-        cells = within_reach(
-            predictor, lambda: self.guesses, doubtful, own, curvature, thorough, margin
+    def _within_reach(self, point: Array, thorough: bool, margin: float) -> tuple[Array, float]:
+        """The cells that a rival might take across the floor, and the value that it must reach."""
+        predictor, eta = self.predictor, self.predictor.eta(point)
+        dprimes, rate, turn = self._floor(eta[None])
+        terms = self.terms(np.maximum(dprimes, AT_FLOOR), point[None, predictor.size :])
+        here = self._chain(terms, rate, turn)
+        least = here.value[0] - margin
+        cells = np.flatnonzero(self.might_give_up(least))
+        if predictor.basis is None or not cells.size:
+            return cells[np.argsort(np.abs(eta[cells]))], least
+        near = within_reach(
+            predictor, self.guesses, cells, eta, here.curvature[0], thorough, margin
         )
+        if near.size or not thorough or eta.size <= FEW_CELLS or predictor.columns is None:
+            return near, least
+        wrong_shape = misfits(predictor.columns, eta, terms.slopes[0], self.guesses.weights)
+        return cells if wrong_shape else near, least
+
+    def _rivals(self, point: Array, thorough: bool, margin: float) -> Array:
+        predictor, own = self.predictor, point[: self.predictor.size]
+        if not self.floored or predictor.size <= predictor.saturated:
+            return np.empty((0, point.size))
+        cells, least = self._within_reach(point, thorough, margin)
         if not cells.size:
             return np.empty((0, point.size))
         starts, whole = self.ramp_rivals(own, least, thorough)

@@ -2,11 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from thurstone_glm._types import Array
+
+if TYPE_CHECKING:
+    from thurstone_glm.fitting.restriction import Restriction
 
 
 class Evaluation(NamedTuple):
@@ -53,6 +56,10 @@ class Likelihood(ABC):
     @abstractmethod
     def starts(self) -> Array:
         """Points to climb from, of shape (count, size)."""
+
+    def contested(self, points: Array, restriction: "Restriction | None") -> Array:
+        """Which of these local maxima could have a rival. The others are spared the search."""
+        return np.ones(len(points), dtype=bool)
 
     def rivals(self, point: Array, thorough: bool) -> Array:
         """Starts from which a maximum higher than the one at `point` might be reached.

@@ -4,7 +4,6 @@ A cell above chance pulls its d′ up, but not once it is on the floor. So each 
 cells to give up can have a maximum of its own, and the search tries other choices.
 """
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +14,7 @@ from thurstone_glm.fitting.boundary import AT_FLOOR, least_distance
 from thurstone_glm.fitting.predictor import Predictor
 
 FEW_CELLS = 64
+PROFILE_MARGIN = 2.0  # of log-likelihood: a profile can draw a cell part of the way to the floor
 _CELLS_A_SEARCH = 40_000  # starts × cells
 _STARTS_ALONG_PROFILE = 6
 _STEEP = 40.0  # the sd of η over the cells
@@ -31,32 +31,27 @@ class CellGuesses(NamedTuple):
 
 def within_reach(
     predictor: Predictor,
-    guesses: Callable[[], CellGuesses],
-    doubtful: Callable[[], Array],
-    point: Array,
+    guesses: CellGuesses,
+    cells: Array,
+    eta: Array,
     curvature: Array,
     thorough: bool,
     margin: float,
 ) -> Array:
-    """Those of the `doubtful` cells that a rival might take across the floor, nearest first.
+    """Those of `cells` that a rival might take across the floor, nearest first.
 
     None is if bringing the nearest to the floor would cost well over the whole lack of fit.
     Among many cells, one that is known closely cannot start a rival.
     """
-    reach = eta = predictor.eta(point)
-    near, searched = np.ones(reach.size, dtype=bool), reach.size <= FEW_CELLS and thorough
-    if predictor.basis is not None:
-        errors = _cell_errors(predictor.basis, curvature)
-        reach = reach / errors
-        if not searched:
-            near = (np.abs(reach) < 3) & ((reach.size <= FEW_CELLS) | (errors > 0.25))
-    cells = np.flatnonzero(near & doubtful().ravel() if near.any() else near)
-    if searched and not predictor.saturated:
-        dprimes, weights, _ = guesses()
-        misfit = weights.ravel() @ (eta - dprimes.ravel()) ** 2
-        if (reach[cells] > max(3.5, 1.5 + np.sqrt(misfit)) + np.sqrt(2 * margin)).all():
-            return cells[:0]
-    return cells[np.argsort(np.abs(reach[cells]))]
+    errors = _lengths(_spread(predictor.matrix, curvature))[cells]
+    reach = eta[cells] / errors
+    if thorough and eta.size <= FEW_CELLS:
+        misfit = guesses.weights @ (eta - guesses.dprimes) ** 2
+        bar = max(3.5, 1.5 + np.sqrt(misfit)) + np.sqrt(2 * margin)
+        near = np.full(cells.size, reach.min() <= bar)
+    else:
+        near = (np.abs(reach) < 3) & ((eta.size <= FEW_CELLS) | (errors > 0.25))
+    return cells[near][np.argsort(np.abs(reach[near]))]
 
 
 def floor_rivals(
@@ -76,10 +71,26 @@ def floor_rivals(
     return np.vstack([starts, sunk, _scattered(predictor, guesses, min(most, 8 * point.size))])
 
 
-def _cell_errors(basis: Array, curvature: Array) -> Array:
+def to_floor(predictor: Predictor, eta: Array, curvature: Array, cells: Array) -> Array:
+    """Each member's η once one of `cells` is on the floor and the rest have followed at least cost.
+
+    The shape is (len(cells), batch, all cells).
+    """
+    spread = _spread(predictor.matrix, curvature)
+    shifts = spread[:, cells] * (eta / _lengths(spread) ** 2)[:, cells, None]
+    return eta - (shifts @ spread.swapaxes(1, 2)).swapaxes(0, 1)
+
+
+def _spread(basis: Array, curvature: Array) -> Array:
+    """Rows whose inner products are the covariances of the cells' η."""
     values, vectors = np.linalg.eigh(curvature)
-    spread = basis @ (vectors[: basis.shape[1]] / np.sqrt(np.abs(values) + 1e-9))
-    return np.sqrt(np.einsum("ij,ij->i", spread, spread)) + 1e-12
+    return basis @ (
+        vectors[..., : basis.shape[1], :] / np.sqrt(np.abs(values) + 1e-9)[..., None, :]
+    )
+
+
+def _lengths(rows: Array) -> Array:
+    return np.sqrt(np.einsum("...j,...j->...", rows, rows)) + 1e-12
 
 
 def _flipped(predictor: Predictor, guesses: CellGuesses, point: Array, cells: Array) -> Array:

@@ -31,7 +31,7 @@ def find_maximum(
     if start is not None:
         starts = np.vstack([starts, start])
     maxima = maximise(likelihood, starts, maxiter=maxiter)
-    best = maxima.take(_merits(maxima).argmax(keepdims=True))
+    best = maxima.take(np.array([_merits(maxima).argmax()]))
     return search(likelihood, best, thorough=True, maxiter=maxiter).first()
 
 
@@ -77,14 +77,14 @@ def search(
         return maximise(likelihood.take(owners), starts, held, maxiter=maxiter, **options)
 
     maxima = Maxima(*(field.copy() for field in maxima))
-    members = np.arange(len(maxima.points))
+    members = np.flatnonzero(likelihood.contested(maxima.points, restriction) | ~maxima.converged)
     for attempt in range(_MOST_SEARCH_ROUNDS if members.size else 0):
         owners, starts = _rivals(likelihood, maxima, members, thorough, None if attempt else also)
         if restriction is not None and not _free(likelihood, starts).all():
             # Or the penalty would at once pull a start off the bound that makes it a rival.
             starts = _moved(likelihood, restriction.take(owners), starts)
         if restriction is not None and not attempt:
-            more, steep = _steep(likelihood, maxima, restriction)
+            more, steep = _steep(likelihood, maxima, members, restriction)
             owners, starts = np.append(owners, more), np.vstack([starts, steep])
         if not owners.size:
             break
@@ -113,12 +113,13 @@ def _rivals(
     return np.repeat(members, list(map(len, found))), np.concatenate(found)
 
 
-def _steep(likelihood: Likelihood, maxima: Maxima, held: Restriction) -> tuple[Array, Array]:
-    """The owner of each steep start, and the starts, moved onto the restriction."""
-    members = np.arange(len(maxima.points))
+def _steep(
+    likelihood: Likelihood, maxima: Maxima, members: Array, held: Restriction
+) -> tuple[Array, Array]:
+    """The owner of each steep start of these members, and the starts, on the restriction."""
     found = [
-        likelihood.take(member).steep_starts(point, value)
-        for member, point, value in zip(members[:, None], maxima.points, maxima.values, strict=True)
+        likelihood.take(m).steep_starts(maxima.points[m[0]], maxima.values[m[0]])
+        for m in members[:, None]
     ]
     owners, starts = np.repeat(members, list(map(len, found))), np.concatenate(found)
     return owners, _moved(likelihood, held.take(owners), starts) if owners.size else starts

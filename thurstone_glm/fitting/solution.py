@@ -198,7 +198,7 @@ class Solution:
         """Whether the design determines each function."""
         if not self.coordinates.aliased.size:
             return np.ones(len(rows), dtype=bool)
-        return ~combine(rows, self.coordinates.aliased, 1e-7).any(axis=1)
+        return np.count_nonzero(combine(rows, self.coordinates.aliased, 1e-7), axis=1) == 0
 
     def estimates(self, rows: Array) -> Array:
         """The functions' values, which may be infinite."""

@@ -7,13 +7,14 @@ import numpy as np
 from scipy.special import gammaln, xlogy
 
 from thurstone_glm._types import Array
-from thurstone_glm.fitting.boundary import Boundary
+from thurstone_glm.fitting.boundary import AT_FLOOR, Boundary
 from thurstone_glm.fitting.cells import CellLikelihood, CellTerms
 from thurstone_glm.fitting.likelihood import Likelihood
 from thurstone_glm.fitting.maximise import MAX_ITERATIONS, Maximum
 from thurstone_glm.fitting.predictor import Predictor
 from thurstone_glm.fitting.ramps import FEW_TRIALS
-from thurstone_glm.fitting.rivals import FEW_CELLS, CellGuesses
+from thurstone_glm.fitting.restriction import Restriction
+from thurstone_glm.fitting.rivals import FEW_CELLS, PROFILE_MARGIN, CellGuesses, to_floor
 from thurstone_glm.fitting.scan import GRID
 from thurstone_glm.links import ThurstoneLink
 
@@ -84,11 +85,32 @@ class BinomialLikelihood(CellLikelihood):
         at_chance = correct * np.log(chance) + wrong * np.log1p(-chance)
         return at_chance, xlogy(correct, rates) + xlogy(wrong, 1 - rates)
 
-    def might_give_up(self, value: float) -> Array:
+    def might_give_up(self, value: float | Array) -> Array:
         # Giving a cell up cannot pay if it costs more than the whole lack of fit.
         at_chance, best = self._cell_maxima
         worth = best - at_chance
-        return (worth > 1e-12) & (worth < best.sum() - value + 0.1)
+        return (worth > 1e-12) & (worth < best.sum(axis=-1, keepdims=True) - value + 0.1)
+
+    def contested(self, points: Array, restriction: Restriction | None) -> Array:
+        """A maximum clear of the floor is safe if taking any cell there doubles its lack of fit.
+
+        In simulated tables, the most that it grew where a rival won was by a half.
+        """
+        if not self.floored:
+            return np.zeros(len(points), dtype=bool)
+        if self.predictor.offset.size > FEW_CELLS:
+            return super().contested(points, restriction)
+        here, eta = self.evaluate(points), self.predictor.eta(points)
+        doubtful = self.might_give_up(here.value[:, None] - PROFILE_MARGIN)
+        cells = np.flatnonzero(doubtful.any(axis=0))
+        if not cells.size:
+            return np.zeros(len(points), dtype=bool)
+        curvature = (here if restriction is None else restriction.apply(points, here)).curvature
+        moved = to_floor(self.predictor, eta, curvature, cells)
+        logs = self.link.log_probabilities(moved, 0)[0]
+        there = (logs[0] * self.correct + logs[1] * self.wrong).sum(axis=-1).max(axis=0)
+        safe = here.value - there > self._cell_maxima[1].sum(axis=-1) - here.value
+        return doubtful.any(axis=1) & ~(safe & (eta > AT_FLOOR).all(axis=1))
 
     def ramp_rivals(self, point: Array, least: float, thorough: bool) -> tuple[Array, bool]:
         predictor, counts = self.predictor, np.array([self.correct, self.wrong])
