@@ -11,6 +11,7 @@ from thurstone_glm.fitting.boundary import AT_FLOOR
 from thurstone_glm.fitting.predictor import orthonormalise
 
 _SAMPLE = 4000  # cells; a misfit that matters shows in this many
+_FEW = 1000
 
 
 def misfits(columns: Array, eta: Array, slopes: Array, weights: Array) -> bool:
@@ -29,8 +30,8 @@ def misfits(columns: Array, eta: Array, slopes: Array, weights: Array) -> bool:
     places = _ranked(columns)
     places = places @ orthonormalise(places)[0]
     shape = (places @ np.linalg.eigh((places.T * residuals) @ places)[1][:, -1]) ** 2
-    # A fit that has given cells up already may have chosen the wrong ones by little.
-    bar = 1.5 if eta.min() < AT_FLOOR else 3
+    # With few trials, a fit that has given cells up may have chosen the wrong ones by little.
+    bar = 1.5 if eta.min() < AT_FLOOR and eta.size <= _FEW else 3
     return residuals @ shape > bar * np.sqrt(weights @ shape**2)
 
 
