@@ -1,6 +1,8 @@
 """Time our calls and the peers' side by side."""
 
+import cProfile
 import importlib.util
+import pstats
 import shutil
 import subprocess
 import tempfile
@@ -27,6 +29,12 @@ def best_time(call):
         times.append(time.perf_counter() - start)
         spent += times[-1]
     return min(times)
+
+
+def print_profile(call):
+    profile = cProfile.Profile()
+    profile.runcall(best_time, call)
+    pstats.Stats(profile).strip_dirs().sort_stats("cumulative").print_stats(30)
 
 
 def peak_megabytes(call):

@@ -1,4 +1,4 @@
-"""Print the speed table: ``python -m benchmarks.speed [MODULE ...] [--only TEXT]``."""
+"""Print the speed table: ``python -m benchmarks.speed [MODULE ...] [--only TEXT] [--profile]``."""
 
 import argparse
 import importlib
@@ -6,7 +6,7 @@ import pkgutil
 import subprocess
 
 from benchmarks import speed
-from benchmarks.timing import best_time, peak_megabytes
+from benchmarks.timing import best_time, peak_megabytes, print_profile
 
 COLUMNS = "feature,interface,size,ms,peak MB,fastest peer,peer ms,ratio,goal,met,floor,floor ms"
 
@@ -60,6 +60,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("modules", nargs="*", default=known, help=", ".join(known))
     parser.add_argument("--only", default="", help="run the jobs whose row contains this text")
+    parser.add_argument("--profile", action="store_true", help="show where each job's time goes")
     arguments = parser.parse_args()
     print(COLUMNS)
     for module in arguments.modules:
@@ -67,6 +68,8 @@ def main():
             if arguments.only in f"{job.feature} {job.interface} {job.size}":
                 cells = (f'"{cell}"' if "," in cell else cell for cell in measure(job))
                 print(",".join(cells), flush=True)
+                if arguments.profile:
+                    print_profile(job.ours)
 
 
 if __name__ == "__main__":
