@@ -57,6 +57,10 @@ class Likelihood(ABC):
     def starts(self) -> Array:
         """Points to climb from, of shape (count, size)."""
 
+    def confine(self, points: Array) -> Array:
+        """The points brought back to where a climb may go."""
+        return np.minimum(np.maximum(points, self.lower), self.upper)
+
     def contested(self, points: Array, restriction: "Restriction | None") -> Array:
         """Which of these local maxima could have a rival. The others are spared the search."""
         return np.ones(len(points), dtype=bool)

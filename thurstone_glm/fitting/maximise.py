@@ -144,7 +144,7 @@ def _climb(
             own, held = own.take(going), None if held is None else held.take(going)
 
         taken = np.minimum(length, radius)
-        trial = np.minimum(np.maximum(points + step * (taken / length)[:, None], lower), upper)
+        trial = own.confine(points + step * (taken / length)[:, None])
         there = _usable(own.evaluate(trial))
         if not likelihood.exact_curvature:
             drop = here.gradient - there.gradient

@@ -8,7 +8,6 @@ from thurstone_glm._types import Array
 from thurstone_glm.fitting.likelihood import Evaluation, Likelihood
 from thurstone_glm.fitting.maximise import MAX_ITERATIONS, Maxima, maximise
 from thurstone_glm.models.psychometric.candidates import Steps, grid_candidates
-from thurstone_glm.models.psychometric.layout import dense
 from thurstone_glm.models.psychometric.linked import Linked
 from thurstone_glm.models.psychometric.rows import LOCATION, SLOPE
 from thurstone_glm.models.psychometric.solo import Solo
@@ -112,7 +111,7 @@ class Shared(Likelihood):
     def __post_init__(self) -> None:
         layout = self.linked.layout
         self.lower, self.upper = layout.lower[layout.shared], layout.upper[layout.shared]
-        self._design = dense(layout.matrix[:, layout.shared]).reshape(*layout.offset.shape, -1)
+        self._design = layout.shared_rows
 
     def completed(self, points: Array) -> Array:
         """All four values of every curve, given the shared parameters."""

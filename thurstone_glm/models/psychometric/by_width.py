@@ -10,7 +10,8 @@ from thurstone_glm._types import Array
 from thurstone_glm.fitting.likelihood import Evaluation
 from thurstone_glm.models.psychometric.form import Form, Recoded
 from thurstone_glm.models.psychometric.linked import Linked
-from thurstone_glm.models.psychometric.rows import SLOPE
+from thurstone_glm.models.psychometric.rows import LOCATION, SLOPE
+from thurstone_glm.models.psychometric.solo import STEEPEST
 
 # Slopes are per spread of the levels.
 KNEE = 0.5
@@ -39,6 +40,8 @@ class ByWidth(Recoded):
         return cls(base, columns, layout.units[block] * spread[: columns.size], knee)
 
     def __post_init__(self) -> None:
+        # With no location to find, a step is harmless, and a level may lie ever so near it.
+        self._steepest = _STEEPEST if self.base.frame.free[LOCATION] else STEEPEST
         self._end = 4 / self.knee  # the coordinate of an infinite slope; the knee's is half of it
         self.lower, self.upper = self.base.lower.copy(), self.base.upper.copy()
         for bounds in (self.lower, self.upper):
@@ -49,7 +52,7 @@ class ByWidth(Recoded):
 
     def encode(self, points: Array) -> Array:
         ratio = points[..., self.columns] * self.units / self.knee
-        size = np.minimum(np.abs(ratio), _STEEPEST / self.knee)
+        size = np.minimum(np.abs(ratio), self._steepest / self.knee)
         points = points.copy()
         bent = np.minimum(size, 1) + 1 - 1 / np.maximum(size, 1)
         points[..., self.columns] = np.sign(ratio) * bent * self._end / 2
@@ -70,7 +73,7 @@ class ByWidth(Recoded):
 
     def slopes(self, points: Array) -> Array:
         """The base's values of the slopes, which are infinite at the steepest."""
-        ends = np.abs(points[..., self.columns]) > self._end * (1 - self.knee / _STEEPEST)
+        ends = np.abs(points[..., self.columns]) > self._end * (1 - self.knee / self._steepest)
         return self.decode(points)[..., self.columns] * np.where(ends, np.inf, 1)
 
     def evaluate(self, points: Array) -> Evaluation:

@@ -59,7 +59,7 @@ def _search_grid(solo: Solo) -> tuple[Array, Array]:
         if not solo.free[LOCATION]:
             # A level may lie so near a given location that only it is on the rise.
             nearest = np.abs(position).min(axis=1, keepdims=True)
-            widths = np.hstack([widths, np.maximum(2 * nearest, 1e-6)])
+            widths = np.hstack([widths, np.maximum(2 * nearest, 1e-7)])
         slope = ((high - low) / np.hstack([widths, -widths]))[..., None]
     intercept = np.zeros_like(slope)
     if solo.free[LOCATION]:

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import sparse
 
 from thurstone_glm._types import Array
-from thurstone_glm.models.psychometric.layout import Table, dense
+from thurstone_glm.models.psychometric.layout import Table
 from thurstone_glm.models.psychometric.linked import Linked
 
 
@@ -17,8 +17,7 @@ def covariance_factors(linked: Linked, point: Array, undetermined: Array) -> tup
     kinds = np.flatnonzero(layout.own)
     columns = np.searchsorted(layout.kinds, kinds) + layout.codes[kinds].T
     own = (layout.matrix @ (layout.kinds[:, None] == kinds)).reshape(count, 4, -1)
-    shared = dense(layout.matrix[:, layout.shared]).reshape(count, 4, -1)
-    curvature = linked.terms(layout.values(point[None]))[2][0]
+    shared, curvature = layout.shared_rows, linked.terms(layout.values(point[None]))[2][0]
 
     inner = _inverse_root(own.swapaxes(1, 2) @ curvature @ own, undetermined[columns])
     cross = (own @ inner).swapaxes(1, 2) @ curvature @ shared

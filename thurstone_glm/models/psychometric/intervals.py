@@ -1,10 +1,7 @@
 """Standard errors and intervals of a quantity that each curve has."""
 
-from collections.abc import Sequence
-
 import numpy as np
 import pandas as pd
-from scipy.special import ndtri
 
 from thurstone_glm._types import Array
 from thurstone_glm.models.psychometric.layout import dense
@@ -15,7 +12,7 @@ from thurstone_glm.models.psychometric.rows import LOCATION, SLOPE
 from thurstone_glm.models.psychometric.solution import CurveSolution
 from thurstone_glm.models.resampling import Bootstrap
 
-METHODS: Sequence[str] = ("likelihood", "bootstrap", "wald")
+METHODS = ("likelihood", "bootstrap", "wald")
 
 
 def standard_errors(solution: CurveSolution, quantity: Crossing | Width) -> Array:
@@ -23,10 +20,6 @@ def standard_errors(solution: CurveSolution, quantity: Crossing | Width) -> Arra
     layout = solution.likelihood.layout
     gradient = quantity.gradient(layout.values(solution.maximum.point))
     return solution.errors(layout.combined(gradient))
-
-
-def wald_limits(estimates: Array, errors: Array, conf_int: float) -> Array:
-    return estimates[:, None] + np.outer(errors, [-1, 1]) * ndtri((1 + conf_int) / 2)
 
 
 def bootstrap_table(estimates: Array, resampled: Array, conf_int: float) -> Array:

@@ -153,6 +153,11 @@ class Layout:
         return matrix
 
     @cached_property
+    def shared_rows(self) -> Array:
+        """The `shared` columns of the `matrix`, (curves, 4, count)."""
+        return dense(self.matrix[:, self.shared]).reshape(len(self.offset), 4, -1)
+
+    @cached_property
     def uses(self) -> Table:
         """(curves, size): above 0 for the working parameters that each curve depends on."""
         return sum(abs(self.matrix[kind::4]) for kind in self.blocks)

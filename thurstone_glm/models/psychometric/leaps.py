@@ -17,6 +17,7 @@ _TRIES = 12
 _RUNGS = np.log([0.05, 0.5, 1.2, 2.5, 5, 10, 25, 80, 1000])  # slopes, per spread of the levels
 
 
+@np.errstate(all="ignore")
 def leaps(task: Task, parents: Array, rng: np.random.Generator, turns: int) -> Array:
     """A start for each of the parents (members, chains, size)."""
     count, chains, size = parents.shape

@@ -38,26 +38,32 @@ class Crossing:
         z = self.sigmoid.quantile(np.where(inside, share, 0.5))
         return np.where(inside, _denoised(z), np.copysign(np.inf, share - 0.5))
 
-    def z_derivatives(self, values: Array) -> tuple[Array, Array, Array]:
-        """`z`, its gradient (batch, 4) and its Hessian (batch, 4, 4).
+    def endless_z(self, values: Array) -> Array:
+        """`z`, going on in a straight line within `margin` of an asymptote and beyond it.
 
-        Within `margin` of an asymptote and beyond it, z goes on in a straight line. That
-        spares the maximiser a wall that it could only creep along.
+        That spares the maximiser a wall that it could only creep along.
         """
+        return self._rise(values)[0]
+
+    def _rise(self, values: Array) -> tuple[Array, Array, Array, Array]:
+        """`endless_z`, the `share`, and F′ and F″ / F′ there."""
         share = self.share(values)
         inside = np.minimum(np.maximum(share, self.margin), 1 - self.margin)
-        z = self.sigmoid.quantile(inside)
+        z = _denoised(self.sigmoid.quantile(inside))
+        density, bend = self.sigmoid.derivatives(z, inside, 1 - inside)
+        return z + (share - inside) / density, share, density, bend * (inside == share)
+
+    def z_derivatives(self, values: Array) -> tuple[Array, Array, Array]:
+        """`endless_z`, its gradient (batch, 4) and its Hessian (batch, 4, 4)."""
+        z, share, density, bend = self._rise(values)
         gradient, hessian = np.zeros_like(values), np.zeros((len(values), 4, 4))
         if self.relative:
-            return _denoised(z), gradient, hessian
-        below, above = self.sigmoid.tails(z)
-        density, bend = self.sigmoid.derivatives(z, below, above)
-        span = _span(values)
-        rates = np.stack([share - 1, share], axis=1) / (span * density)[:, None]
-        gradient[:, GUESS:] = rates
-        hessian[:, GUESS:, GUESS:] = (rates[:, None] + rates[:, :, None]) / span[:, None, None]
-        hessian -= (bend * (inside == share))[:, None, None] * _outer(gradient, gradient)
-        return z + (share - inside) / density, gradient, hessian
+            return z, gradient, hessian
+        span = _span(values)[:, None]
+        gradient[:, GUESS:] = rates = (share[:, None] - [1, 0]) / (span * density[:, None])
+        half = rates[:, None] * (1 / span - bend[:, None] * rates / 2)[..., None]
+        hessian[:, GUESS:, GUESS:] = half + half.swapaxes(1, 2)
+        return z, gradient, hessian
 
     def __call__(self, values: Array) -> Array:
         position = self.sigmoid.to_axis(values[..., LOCATION]) + self.z(values) / values[..., SLOPE]
@@ -81,10 +87,6 @@ class Crossing:
         hessian[:, SLOPE] -= gradient / slope
         hessian[:, :, SLOPE] -= gradient / slope
         return z / values[:, SLOPE], gradient, hessian
-
-    def given_intercept(self, values: Array) -> Array:
-        """The threshold's position, for curves whose first value is the intercept of z."""
-        return (self.z_derivatives(values)[0] - values[:, LOCATION]) / values[:, SLOPE]
 
     def intercept(self, values: Array) -> tuple[Array, Array, Array]:
         """The intercept of z, given the threshold's position; with two derivatives."""
@@ -120,7 +122,3 @@ def _denoised(z: Array) -> Array:
 
 def _span(values: Array) -> Array:
     return np.maximum(1 - values[..., GUESS] - values[..., LAPSE], 1e-9)
-
-
-def _outer(left: Array, right: Array) -> Array:
-    return left[:, :, None] * right[:, None]

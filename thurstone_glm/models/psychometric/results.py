@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.special import chdtrc, xlogy
+from scipy.special import chdtrc, ndtri, xlogy
 
 from thurstone_glm._checks import check_choice, check_integer, check_probability
 from thurstone_glm._types import Array, Seed
@@ -164,7 +164,7 @@ class PsychometricResults(Results):
             if level is None:
                 limits = np.empty((len(estimates), 0))
             elif method == "wald":
-                limits = intervals.wald_limits(estimates, errors, level)
+                limits = estimates[:, None] + np.outer(errors, [-1, 1]) * ndtri((1 + level) / 2)
             elif method == "bootstrap":
                 with np.errstate(all="ignore"):
                     table = intervals.bootstrap_table(estimates, quantity(resampled), level)

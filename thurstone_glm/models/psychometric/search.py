@@ -1,5 +1,7 @@
 """The search for the highest maximum, for the data or for a batch of resamples."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from thurstone_glm._types import Array
@@ -7,16 +9,17 @@ from thurstone_glm.fitting.maximise import MAX_ITERATIONS, Maxima, Maximum, maxi
 from thurstone_glm.models.psychometric.apart import GAIN, Shared, climb_all, fit_apart, natural
 from thurstone_glm.models.psychometric.by_width import ByWidth
 from thurstone_glm.models.psychometric.candidates import grid_candidates
+from thurstone_glm.models.psychometric.layout import MANY_PARAMETERS
+from thurstone_glm.models.psychometric.leaps import leaps
 from thurstone_glm.models.psychometric.levels import Levels
 from thurstone_glm.models.psychometric.linked import Linked
-from thurstone_glm.models.psychometric.rows import GUESS, LAPSE, LOCATION, SLOPE
-from thurstone_glm.models.psychometric.survey import MANY_PARAMETERS, survey
+from thurstone_glm.models.psychometric.rows import GUESS, LOCATION
+from thurstone_glm.models.psychometric.survey import FEW_CHAINS, survey
 from thurstone_glm.models.psychometric.task import Task
 
 _HOPELESS_LOSS = 1.5  # for each curve
 _FEW_TRIALS = 40  # a parameter, allowing for guesses
 _MOST_ROUNDS = 8
-_MOST_GROUPS = 12
 _MANY_CURVES = 100
 _CREEP = 1e-2
 
@@ -25,6 +28,11 @@ def highest_maximum(linked: Linked, maxiter: int = MAX_ITERATIONS) -> Maximum:
     """The global maximum for one set of responses."""
     best = highest_maxima(linked, maxiter, effort=3).first()
     if not best.converged:
+        # A very steep slope, as for a level beside a fixed location, needs larger units.
+        layout, point = linked.layout.around(best.point, linked.levels)
+        end = maximise(replace(linked, layout=layout), point[None], maxiter=maxiter).first()
+        if end.converged:
+            return end._replace(point=end.point * layout.units / linked.layout.units)
         # The ridge that leads to a step is endless in slopes, but short in widths.
         by_width = ByWidth.of(linked, linked)
         end = maximise(by_width, by_width.encode(best.point[None]), maxiter=maxiter).first()
@@ -47,18 +55,20 @@ def highest_maxima(linked: Linked, maxiter: int = MAX_ITERATIONS, effort: float 
     best, members = _climb(linked, _starts(linked), maxiter), np.arange(count)
     guess = layout.values(best.points)[..., GUESS].mean()
     few = layout.weights.sum() * (1 - guess) / (1 + guess) < _FEW_TRIALS * size
+    large, rng = size >= MANY_PARAMETERS, np.random.default_rng(0)
     for attempt in range(_MOST_ROUNDS):
         some, points = linked.take(members), best.points[members]
-        if size >= MANY_PARAMETERS:
-            others = _kicks(some, points)
+        if large and layout.own[LOCATION]:
+            # Each climb is costly, and the curves' own parts are searched one by one anyway.
+            parents = points[:, None].repeat(FEW_CHAINS, axis=1)
+            others = leaps(Task(some, np.zeros(members.size)), parents, rng, turns=2)
         else:
-            others = _surveyed(some, points, maxiter, 0 if attempt else effort)
+            others = _surveyed(some, points, maxiter, effort if large or not attempt else 0)
         if any(layout.own):
             # Unless trials are few, what curves share is clear, and only their own part in doubt.
             bases = np.hstack([points[:, None], others]) if few else points[:, None]
-            if size >= MANY_PARAMETERS and layout.free[LOCATION] and not layout.own[LOCATION]:
+            if large and layout.free[LOCATION] and not layout.own[LOCATION]:
                 bases = np.hstack([bases, _beside_levels(some, points)])
-                others = np.hstack([others, _surveyed(some, points, maxiter, 0)])
             repeated = some.take(np.arange(members.size).repeat(bases.shape[1]))
             values = fit_apart(repeated, layout.values(bases.reshape(-1, size)))[0]
             others = np.hstack([others, layout.nearest(values).reshape(bases.shape)])
@@ -88,7 +98,6 @@ def _climb(linked: Linked, points: Array, maxiter: int, to_beat: Array | None = 
     """The best maximum that each member reaches from its points, (members, starts, size)."""
     layout, curves = linked.layout, len(linked.layout.offset)
     if layout.lower.size >= MANY_PARAMETERS and layout.own[LOCATION]:
-        # Each climb is costly, and the curves' own parts are searched one by one anyway.
         fit = _fit(linked, points)
         least = fit.max(axis=1, keepdims=True) - _HOPELESS_LOSS * curves
         points = points[:, (fit > least).any(axis=0)]
@@ -138,45 +147,8 @@ def _grid_curves(linked: Linked, levels: Levels, success: Array) -> Array:
     solo, centre, unit = linked.as_solo(values, linked.layout.free, (levels, success))
     table, fit = grid_candidates(solo)
     table = natural(linked, table, centre[:, None], unit[:, None])
-    members = np.arange(len(table))[:, None]
-    sets = [table[members, fit.argmax(axis=1)[:, None]], table]
-    if solo.free[SLOPE] and curves > 1:
-        widths = np.arange(fit.shape[1] // 2)
-        falling = fit[:, widths.size :] > fit[:, : widths.size]
-        sets.append(table[members, widths + widths.size * falling])
-    return np.concatenate(sets, axis=1).reshape(count, curves, -1, 4).swapaxes(1, 2)
-
-
-def _kicks(linked: Linked, points: Array) -> Array:
-    """Points (members, count, size) with steeper curves and more lapses, or gentler ones.
-
-    All the curves change, or those of one group that shares something.
-    """
-    layout, values = linked.layout, linked.layout.values(points)
-    slope, guess, lapse = np.moveaxis(values[..., SLOPE:], -1, 0)
-    span, unit = 1 - guess - lapse, linked.levels.standard[1]
-    gentle, moderate = (np.clip(0.4 * slope, -most / unit, most / unit) for most in (1.5, 6))
-    options = [(gentle, 1e-3, 1e-3), (moderate, guess, lapse)]
-    # A rate of 0 can be a maximum of its own, beside one that owns up to a single slip.
-    for factor, share in (1.5, 0.01), (3, 0.1), (20, 0.02):
-        options.append((factor * slope, guess + share * span, lapse + share * span))
-    if layout.free[GUESS] and layout.free[LAPSE]:
-        options += [(slope, 1e-3, lapse + 0.1 * span), (slope, guess + 0.1 * span, 1e-3)]
-    changed = np.stack(
-        [
-            np.stack(np.broadcast_arrays(values[..., LOCATION], *option), axis=-1)
-            for option in options
-        ],
-        axis=1,
-    )
-    masks = [np.ones(len(unit), dtype=bool)]
-    for kind, cells in layout.cells.items():
-        if kind != LOCATION and not layout.own[kind] and 0 < cells.max() < _MOST_GROUPS:
-            masks += list(cells == np.unique(cells)[:, None])
-    changed = np.where(
-        np.unique(masks, axis=0)[:, None, :, None], changed[:, None], values[:, None, None]
-    )
-    return layout.nearest(changed).reshape(len(points), -1, points.shape[1])
+    best = np.take_along_axis(table, fit.argmax(axis=1)[:, None, None], axis=1)
+    return np.hstack([best, table]).reshape(count, curves, -1, 4).swapaxes(1, 2)
 
 
 def _beside_levels(linked: Linked, points: Array) -> Array:

@@ -14,7 +14,7 @@ from thurstone_glm.fitting.solution import Solution
 from thurstone_glm.models.psychometric.by_width import ByWidth
 from thurstone_glm.models.psychometric.covariance import covariance_factors
 from thurstone_glm.models.psychometric.form import Form
-from thurstone_glm.models.psychometric.layout import Table, dense
+from thurstone_glm.models.psychometric.layout import MANY_PARAMETERS, Table, dense
 from thurstone_glm.models.psychometric.limits.outermost import outermost
 from thurstone_glm.models.psychometric.limits.recoded import ByIntercept, on_axis
 from thurstone_glm.models.psychometric.limits.slopes import slope_limits
@@ -24,7 +24,7 @@ from thurstone_glm.models.psychometric.nested import maximum_without
 from thurstone_glm.models.psychometric.quantities import Crossing
 from thurstone_glm.models.psychometric.rows import LOCATION, SLOPE
 from thurstone_glm.models.psychometric.small_sample import SmallSample
-from thurstone_glm.models.psychometric.survey import MANY_PARAMETERS, is_rugged, survey
+from thurstone_glm.models.psychometric.survey import is_rugged, survey
 from thurstone_glm.models.psychometric.task import Task
 
 

@@ -18,6 +18,7 @@ from thurstone_glm.models.psychometric.leaps import leaps
 from thurstone_glm.models.psychometric.solo import Solo
 from thurstone_glm.models.psychometric.task import Task
 
+FEW_CHAINS = 8  # for many parameters
 _STEPS = 20
 _KEPT = 16  # maxima
 _TIE, _PASSABLE, _HOPELESS = 5e-3, 3.0, 8.0  # differences of log-likelihood
@@ -58,7 +59,7 @@ def survey(
     points, values = np.empty((count, _KEPT, size)), np.empty((count, _KEPT))
     judged = seeds.swapaxes(0, 1)[: 1 + at_limit]
     rugged = np.any([is_rugged(task.form, each) for each in judged], 0) & (not task.form.concave)
-    chains = 8 if size >= MANY_PARAMETERS else round(effort * (2 * size + 24))
+    chains = FEW_CHAINS if size >= MANY_PARAMETERS else round(effort * (2 * size + 24))
     thorough = _Plan(round(6 * effort), chains, 5)
     brief = _Plan(3, min(chains, 2 * size + 2), min(curves, 3))
     for members, plan in (np.flatnonzero(rugged), thorough), (np.flatnonzero(~rugged), brief):

@@ -66,23 +66,24 @@ class Task(Likelihood):
         # From beyond its target, a step towards it should land there, not overshoot.
         force = (rows @ gradient[..., None])[..., 0] / (rows * rows).sum(axis=2)
         stiffness = np.where(short, strength, np.fmin(np.fmax(-0.9 * force / gaps, 0), strength))
+        stiffness *= self.sides[:, None] * force <= 0  # nothing hinders a step farther beyond
         return Evaluation(
             value - (pull * gaps).sum(axis=1) / 2,
             gradient - (pull[:, None] @ rows)[:, 0],
             curvature + rows.swapaxes(1, 2) * stiffness[:, None] @ rows,
         )
 
-    def meet(self, points: Array) -> Array:
+    def confine(self, points: Array) -> Array:
         """The nearest points that meet the targets, to first order and within the bounds."""
         if self.held is not None:
             gaps, rows, short = self._gaps(points)
             moves = gaps * short / np.maximum((rows * rows).sum(axis=2), 1e-300)
             points = points - (moves[:, None] @ rows)[:, 0]
-        return points.clip(self.lower, self.upper)
+        return super().confine(points)
 
     def judge(self, points: Array) -> tuple[Array, Array]:
-        """The points moved to `meet` the targets, and their values."""
-        points = self.meet(points)
+        """The points brought to the targets, and their values."""
+        points = self.confine(points)
         values = self.form.value(points)
         if self.held is not None:
             gaps, _, short = self._gaps(points)

@@ -28,13 +28,9 @@ _MARGIN = 0.2  # by which the table reaches beyond the root that is wanted
 _BEYOND = 1e4  # the curvature outside the table
 
 
-def _shared(layout: Layout) -> list[int]:
-    return [kind for kind in layout.blocks if not layout.own[kind]]
-
-
 def can_tabulate(layout: Layout) -> bool:
     """Whether there are many curves, each with its own location, that all share the same things."""
-    whole = all(kind in layout.cells and not layout.cells[kind].any() for kind in _shared(layout))
+    whole = not (layout.bases or layout.codes[layout.kinds[layout.shared]].any())
     return whole and layout.own[LOCATION] and layout.lower.size >= MANY_PARAMETERS
 
 
@@ -55,7 +51,7 @@ class Among(Solo):
         cls, linked: Linked, point: Array, solo: Solo, points: Array, root: float
     ) -> "Among | None":
         """From every curve alone, at its fitted `points`. None if no series is accurate."""
-        layout, kinds = linked.layout, _shared(linked.layout)
+        layout, kinds = linked.layout, linked.layout.kinds[linked.layout.shared]
         ends = _limits_of_shared(linked, point, root + _MARGIN)
         if not np.isfinite(ends).all():
             return None

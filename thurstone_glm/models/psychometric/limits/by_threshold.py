@@ -12,7 +12,7 @@ from thurstone_glm.models.psychometric.form import Form, Recoded
 from thurstone_glm.models.psychometric.limits.focus import Focus
 from thurstone_glm.models.psychometric.linked import Linked
 from thurstone_glm.models.psychometric.quantities import Crossing
-from thurstone_glm.models.psychometric.rows import GUESS, LOCATION
+from thurstone_glm.models.psychometric.rows import GUESS, LOCATION, SLOPE
 from thurstone_glm.models.psychometric.solo import Solo
 
 _SHORT_PENALTY = 1e7
@@ -38,19 +38,21 @@ class ByThreshold(Recoded):
             self._ratios[base.layout.blocks[LOCATION]] = True
 
     def encode(self, points: Array) -> Array:
-        values, axis = self.focus.values(points), self.focus.base.sigmoid
-        if isinstance(self.base, Solo):
-            position = self.crossing.given_intercept(values)
-        else:
-            position = axis.to_axis(values[:, LOCATION]) + self.crossing.step(values)[0]
-        return self.with_threshold(points, axis.from_axis(position))
+        return self._convert(points, 1)
 
-    def with_threshold(self, points: Array, thresholds: Array) -> Array:
-        """The points moved so that the first values of the members' curves are these."""
-        now = self.focus.values(points)[:, LOCATION]
+    def decode(self, points: Array) -> Array:
+        return self._convert(points, -1)
+
+    def _convert(self, points: Array, way: int) -> Array:
+        """The points with thresholds for first values, or with a `way` of −1 the reverse."""
+        values = self.focus.values(points)
+        first, slope, z = values[:, LOCATION], values[:, SLOPE], self.crossing.endless_z(values)
         if self._ratios.any():
-            return points * np.where(self._ratios, (thresholds / now)[:, None], 1)
-        return points + self._direction * (thresholds - now)[:, None]
+            return points * np.exp(way * z / slope)[:, None] ** self._ratios
+        move = way * z / slope
+        if isinstance(self.base, Solo):
+            move = ((z - first) / slope if way > 0 else z - first * slope) - first
+        return points + self._direction * move[:, None]
 
     def _to_base(self, points: Array) -> tuple[Array, Array, Array, Array]:
         """The direction of the move and its length, with two derivatives in the curve's values."""
@@ -66,10 +68,6 @@ class ByThreshold(Recoded):
         factor = np.exp(length)
         gradient, hessian = factor[:, None] * gradient, factor[:, None, None] * hessian
         return points * self._ratios, factor - 1, gradient, hessian
-
-    def decode(self, points: Array) -> Array:
-        direction, length, _, _ = self._to_base(points)
-        return points + direction * length[:, None]
 
     def value(self, points: Array) -> Array:
         penalty = _SHORT_PENALTY * (self._shortfalls(points) ** 2).sum(axis=1) / 2

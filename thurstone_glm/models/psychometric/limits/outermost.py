@@ -11,8 +11,9 @@ from thurstone_glm.fitting import profile
 from thurstone_glm.fitting.maximise import warn_unless
 from thurstone_glm.fitting.restriction import Linear, Smooth
 from thurstone_glm.models.psychometric.form import Form
+from thurstone_glm.models.psychometric.layout import MANY_PARAMETERS
 from thurstone_glm.models.psychometric.rows import SLOPE
-from thurstone_glm.models.psychometric.survey import MANY_PARAMETERS, is_rugged, survey
+from thurstone_glm.models.psychometric.survey import is_rugged, survey
 from thurstone_glm.models.psychometric.task import Task
 
 _MOST_SURVEYS = 40
@@ -50,7 +51,7 @@ def outermost(
         reach[fresh] += gains
         ends[fresh[gains > 0]] = walk.inside_points[gains > 0]
         # Where the profile cannot be followed, the surveys take ever longer strides.
-        stride[fresh] *= 4 * (gains < stride[fresh])
+        stride[fresh] *= 4 * ((gains < stride[fresh]) | ~walk.converged)
         ceiling[reach >= ceiling] = np.inf
         least = _PRECISION * reach + 1e-5 * scales
         with np.errstate(all="ignore"):
@@ -58,7 +59,7 @@ def outermost(
             targets = estimates + sides * (reach + stride)
             task = Task.holding(form, quantity, targets[:, None], scales, sides, signs)
             # A limit that is at a bound has nothing beyond it.
-            doubtful = (ceiling - reach > 1.01 * least) & (task.meet(ends) != ends).any(axis=1)
+            doubtful = (ceiling - reach > 1.01 * least) & (task.confine(ends) != ends).any(axis=1)
         if form.concave and walk.converged.all():
             # With one maximum, only a step can strand a climb.
             doubtful &= np.abs(form.to_curves(ends)[:, 0, SLOPE]) > 5
