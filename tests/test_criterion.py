@@ -412,6 +412,36 @@ def test_closed_forms_agree_with_the_general_fit(most):
             assert_allclose(found, general, rtol=1e-6, atol=1e-8)
 
 
+def u_shaped_trials(seed):
+    rng = np.random.default_rng(seed)
+    x = np.r_[np.zeros(150), np.linspace(-2, 2, 150)]
+    tested = np.arange(x.size) >= 150
+    different = np.abs(rng.normal(x * x, np.sqrt(2))) > 1.5
+    return pd.DataFrame({"x": x, "pair": np.where(tested, "other", "same"), "different": different})
+
+
+def best_line(table):
+    """The greatest log-likelihood of same-different with a line for d′, by scipy."""
+    x, tested = table["x"].to_numpy(), (table["pair"] != "same").to_numpy()
+    different = table["different"].to_numpy()
+
+    def loss(point):
+        dprimes, tau = np.maximum(point[0] + point[1] * x, 0) * tested, abs(point[2])
+        same = np.diff(special.ndtr(([[-tau], [tau]] - dprimes) / np.sqrt(2)), axis=0)[0]
+        return -np.log(np.where(different, 1 - same, same) + 1e-300).sum()
+
+    starts = [[1, 0, 1.5], [-4, 4, 1], [-4, -4, 1]]
+    return -min(optimize.minimize(loss, start, method="Nelder-Mead").fun for start in starts)
+
+
+@pytest.mark.parametrize("seed", [414, 424])
+def test_a_line_through_a_u_shape_reaches_the_best_ramp(seed):
+    table = u_shaped_trials(seed)
+    assert tg.samediff("different ~ x", table).fit().llf == pytest.approx(
+        best_line(table), abs=1e-4
+    )
+
+
 def test_preferences_tallied_by_frequency_are_put_in_order_or_refused():
     answers = pd.Series(["B"] * 18 + ["A"] * 8 + ["none"] * 3)
     assert tg.twoac(answers.value_counts()).dprime == tg.twoac([8, 3, 18]).dprime

@@ -42,16 +42,20 @@ def independent(protocol, counts, exog, unequal, rng):
 def shortfall(rng):
     protocol = rng.choice(["samediff", "dod", "twoac", "anota"])
     steps = 1 if protocol in ("samediff", "twoac") else rng.integers(1, 6)
-    rows = rng.choice([5, 7, 13, 25])
+    rows = rng.choice([5, 7, 13, 25, 60])
     table = pd.DataFrame(
         {"product": np.arange(rows) % rng.integers(2, 4), "x": rng.normal(size=rows)}
     )
     tested = (np.arange(rows) > 0) | (protocol == "twoac")
     dprimes = rng.choice([-0.5, 0, 0.5, 1, 2, 5], 3)[table["product"]]
-    dprimes = (dprimes + rng.choice([0, 1]) * table["x"].to_numpy()) * tested
+    # The line that is fitted may be far from the truth, and one row may lie far out.
+    x = table["x"].to_numpy(copy=True)
+    trends = [0 * x, x, x, x * x, 3 * np.exp(-2 * x * x), 3 * (np.abs(x) > 1), 2 * np.sin(3 * x)]
+    dprimes = (dprimes + rng.choice(trends)) * tested
+    table.loc[rows - 1, "x"] *= rng.choice([1, 1, 1, 10])
     dprimes *= rng.choice([0.2, 1, 1])
     shares = probabilities(protocol, dprimes, rng.exponential(rng.choice([0.5, 1.5]), steps))
-    trials = rng.choice([1, 3, 10] if rows > 13 else [3, 10, 40])
+    trials = rng.choice([1, 3, 10, 100] if rows > 13 else [3, 10, 40, 400])
     counts = rng.multinomial(np.where(tested, trials, max(trials, rows // 2)), shares)
     answers = [f"answer{number}" for number in range(counts.shape[1])]
     table[answers], table["pair"] = counts, np.where(tested, "different", "same")

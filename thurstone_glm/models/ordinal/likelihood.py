@@ -29,6 +29,7 @@ _OUTER_CUT = 1e6
 _OFF_THE_FLOOR, _WELL_OFF_THE_FLOOR = 0.5, 1.2
 _PLAINLY_CURVED = 1e-2  # on the way to infinity, the curvature ends far below this
 _RAMP_STEP = 1 / 8
+_ALWAYS_SEARCHED = 2000  # cells
 _ENOUGH_INNER, _OTHER_SCALES = 20, np.array([-2.0, 2.0])
 _VAST, _MOST_IMBALANCE = 1e5, 1e3
 _SIDES, _OUTWARDS = np.array([[0], [1]]), np.array([[-1.0], [1.0]])
@@ -174,6 +175,13 @@ class OrdinalLikelihood(CellLikelihood):
         starts[:, -1] += _OTHER_SCALES
         return starts
 
+    def _within_reach(self, point: Array, thorough: bool, margin: float) -> tuple[Array, float]:
+        """Thresholds that move with the cells can bring even those far off to the floor."""
+        cells, least = super()._within_reach(point, thorough, margin)
+        if thorough and not cells.size and self.predictor.offset.size <= _ALWAYS_SEARCHED:
+            cells = np.argsort(np.abs(self.predictor.eta(point)))
+        return cells, least
+
     def _rivals(self, point: Array, thorough: bool, margin: float) -> Array:
         """Cells on the floor are more of the reference, so each rival has thresholds of its own."""
         starts, samples = super()._rivals(point, thorough, margin), self.samples
@@ -190,21 +198,25 @@ class OrdinalLikelihood(CellLikelihood):
             return super().ramp_rivals(point, least, thorough)
         predictor, tested = self.predictor, self.samples.by_cell(self.samples.counts.T)
         scans, level = self.ramps, np.full((1, tested.shape[1]), _WELL_OFF_THE_FLOOR)
-        etas = np.vstack([level, *(self._scan(scan, tested, point, least) for scan in scans)])
+        etas = np.vstack([level, *(self._scan(scan, tested, point) for scan in scans)])
         starts = predictor.gradient(etas) / etas.shape[1]
         if scans and scans[0].exhaustive and tested.sum(axis=0).mean() < FEW_TRIALS:
             return starts, True
         return np.vstack([starts, cliffs(predictor.matrix, tested[:-1].sum(axis=0) == 0)]), False
 
-    def _scan(self, ramps: Ramps, tested: Array, point: Array, least: float) -> Array:
-        """Few cells are off the floor on a steep ramp, so all the answers set its thresholds."""
-        sets = self.samples.pooled(True)
-        cuts = guesses.steps_at_origin(self.rule, sets.sum(axis=0)).cumsum()
-        logs = np.log(self.rule.probabilities(np.maximum(_RAMP_STEP * GRID, 0), cuts).T + 1e-300)
-        # The scan leaves out the reference, so it is held to the same gain over chance.
-        least += logs[:, 0] @ tested.sum(axis=1)
-        least -= xlogy(sets, sets / sets.sum(axis=1, keepdims=True)).sum()
-        return ramps.starts(logs[::-1], tested[::-1], point, least, _RAMP_STEP)
+    def _scan(self, ramps: Ramps, tested: Array, point: Array) -> Array:
+        """The best ramps under two sets of thresholds, between which a maximum's will lie.
+
+        All the answers set them if few cells are off the floor, and the reference's if most are.
+        """
+        found = []
+        for chosen in (True, self.samples.cells == REFERENCE):
+            answers = self.samples.pooled(chosen).sum(axis=0)
+            cuts = guesses.steps_at_origin(self.rule, answers).cumsum()
+            shares = self.rule.probabilities(np.maximum(_RAMP_STEP * GRID, 0), cuts)
+            logs = np.log(shares.T + 1e-300)
+            found.append(ramps.starts(logs[::-1], tested[::-1], point, -np.inf, _RAMP_STEP))
+        return np.vstack(found)
 
     def fit(
         self, start: Array | None = None, *, maxiter: int = MAX_ITERATIONS
