@@ -389,6 +389,8 @@ def test_each_judge_has_a_dprime_as_in_the_likelihood_fit(judges):
         assert ours.index.equals(theirs.index) and list(ours) == list(theirs)
         np.testing.assert_allclose(ours["dprime"], theirs["dprime"], atol=0.15)
         np.testing.assert_allclose(ours["upper"], theirs["upper"], atol=0.15)
+    column = pd.DataFrame(reference("glmm_cases")[0]["data"])["product"]
+    assert judges.individual_dprimes(column).equals(judges.individual_dprimes("product"))
 
 
 def test_checks_do_not_depend_on_the_size_of_their_batches(observers, monkeypatch):

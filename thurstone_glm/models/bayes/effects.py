@@ -47,7 +47,7 @@ class Formula:
     terms: Sequence[RandomDesign] = field(default_factory=list)
     offset: Array | float = 0.0
     floored: bool = False
-    measured: Array | None = None  # whether each cell's answers are short of floor and ceiling
+    standing: Array | None = None  # of each cell's answers; see `extremes`
 
 
 class Fixed:
@@ -99,7 +99,7 @@ class Fixed:
 
     def _set_normal(self) -> None:
         defaults, size = self.formula.defaults, self.basis.shape[1]
-        held = held_cells(self.basis, self.formula.measured)
+        held = held_cells(self.basis, self.formula.standing)
         self.weights = np.maximum(held, _NEGLIGIBLE)[self.formula.cells.codes]
         project = np.linalg.pinv(self.basis[held])
         start = defaults.centre if defaults.start is None else defaults.start

@@ -10,29 +10,33 @@ from scipy.spatial import KDTree
 
 from thurstone_glm._types import Array
 
+FLOOR, BETWEEN, CEILING = range(3)
 _ENOUGH_TRIALS = 10  # to show that a cell is at the floor
-_FAR_OUT = 10.0  # times a cell's prior variance
+# Ratios of prior variances. Ordinary cells often seem to be at chance, so they must lie further.
+_FAR_BELOW, _FAR_ABOVE = 100.0, 10.0
 _ROUNDING = 1e-9
 
 
-def measured_cells(correct: Array, wrong: Array, floor: float) -> Array:
-    """Whether each cell's rate is short of 100% and of the `floor`, or failing that, of 100%."""
+def standings(correct: Array, wrong: Array, floor: float) -> Array:
+    """Whether each cell's answers are at the `FLOOR`, at the `CEILING` or `BETWEEN`."""
     trials = correct + wrong
     guessing = correct <= trials * floor + 2 * np.sqrt(trials * floor * (1 - floor))
-    between = (wrong > 0) & ~(guessing & (trials >= _ENOUGH_TRIALS))
-    return between if between.sum() > 1 else wrong > 0
+    return np.select([wrong == 0, guessing & (trials >= _ENOUGH_TRIALS)], [CEILING, FLOOR], BETWEEN)
 
 
-def held_cells(basis: Array, measured: Array | None) -> Array:
-    """All the cells, unless some lie far beyond the `measured` ones. The basis is orthogonal."""
-    every = np.ones(len(basis), dtype=bool)
-    if measured is None or not measured.any() or len(basis) == basis.shape[1]:
-        return every
-    basis = basis / np.linalg.norm(basis[:, 0])
-    held = _with_neighbours(basis, measured)
-    extrapolated = basis @ np.linalg.inv(np.linalg.qr(basis[held], mode="r"))
-    wider = held.mean() * (extrapolated**2).sum(axis=1) > _FAR_OUT * (basis**2).sum(axis=1)
-    return held if wider.any() else every
+def held_cells(basis: Array, standing: Array | None) -> Array:
+    """All the cells, unless extreme ones lie far beyond the rest. The basis is orthogonal."""
+    if standing is not None and len(basis) > basis.shape[1]:
+        basis = basis / np.linalg.norm(basis[:, 0])
+        between = standing == BETWEEN
+        between &= between.sum() > 1  # one alone may be luck
+        for measured, far in (between, _FAR_BELOW), (standing != CEILING, _FAR_ABOVE):
+            if measured.any():
+                held = _with_neighbours(basis, measured)
+                reach = basis @ np.linalg.inv(np.linalg.qr(basis[held], mode="r"))
+                if (held.mean() * (reach**2).sum(axis=1) > far * (basis**2).sum(axis=1)).any():
+                    return held
+    return np.ones(len(basis), dtype=bool)
 
 
 def _with_neighbours(basis: Array, measured: Array) -> Array:

@@ -1,6 +1,5 @@
 """The posterior of a mixed model, whose judges each have a d′."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -10,6 +9,7 @@ from scipy import sparse
 from thurstone_glm._checks import check_probability
 from thurstone_glm.design.random_design import number_levels
 from thurstone_glm.models.bayes import checks
+from thurstone_glm.models.bayes.criticism import By
 from thurstone_glm.models.bayes.prediction import Targets
 from thurstone_glm.models.bayes.results import PosteriorResults
 from thurstone_glm.models.bayes.table import limits
@@ -51,7 +51,7 @@ class PosteriorPanel(PosteriorResults):
 
     def individual_dprimes(
         self,
-        by: str | Sequence[str] | None = None,
+        by: By = None,
         *,
         group: str | None = None,
         reference: Any = None,
@@ -66,7 +66,7 @@ class PosteriorPanel(PosteriorResults):
         require_reference(link, reference)
         hierarchy, judge = self._hierarchy, self._terms(None, group)[1][0].random.term
         judges = judge.levels[judge.codes].to_frame()
-        columns = self._columns(by) if by else {}
+        columns = self._columns(by) if isinstance(by, pd.Series) or by else {}
         labels, codes = number_levels({name: judges[name] for name in judges} | columns)
         trials, cells = hierarchy.observations.trials, hierarchy.observations.cells.codes
         means = sparse.csr_array((trials / np.bincount(codes, trials)[codes], (codes, cells)))

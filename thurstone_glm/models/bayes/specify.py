@@ -13,7 +13,7 @@ from thurstone_glm.design.random_design import RandomDesign
 from thurstone_glm.design.rows import Rows
 from thurstone_glm.links import ThurstoneLink
 from thurstone_glm.models.bayes.effects import Defaults, Formula
-from thurstone_glm.models.bayes.extremes import measured_cells
+from thurstone_glm.models.bayes.extremes import BETWEEN, CEILING, standings
 from thurstone_glm.models.bayes.observations import (
     Curves,
     Discriminations,
@@ -109,7 +109,7 @@ def _(model: OrdinalModel) -> Specification:
         np.ones((codes.size, 1)) if design is None else design.cells[codes],
         design,
         floored=floored,
-        measured=np.bincount(codes, below_top) > 0,
+        standing=np.where(np.bincount(codes, below_top), BETWEEN, CEILING),
     )
     return [formula], Ratings(model)
 
@@ -132,7 +132,7 @@ def _dprime(
         terms,
         offset,
         floored,
-        measured=measured_cells(correct, wrong, link.chance * floored),
+        standing=standings(correct, wrong, link.chance * floored),
     )
 
 
