@@ -73,7 +73,7 @@ class Observations(ABC):
         """The log probability of each answer, (answers, draws, cells)."""
 
     @abstractmethod
-    def information(self, eta: Array) -> Array:
+    def information(self, eta: Array, extras: Array) -> Array:
         """Roughly Fisher's information, averaged over the draws: (formulas, formulas, cells)."""
 
     def _fisher(self, by_success: Array, by_failure: Array) -> Array:
@@ -126,7 +126,7 @@ class Discriminations(Observations):
     def log_chances(self, eta: Array, extras: Array, cells: Array) -> Array:
         return self.link.log_probabilities(eta[:, 0], 0)[0]
 
-    def information(self, eta: Array) -> Array:
+    def information(self, eta: Array, extras: Array) -> Array:
         return self._fisher(*self.link.log_probabilities(eta, 1)[1])
 
 
@@ -229,6 +229,6 @@ class Curves(Observations):
     def log_chances(self, eta: Array, extras: Array, cells: Array) -> Array:
         return np.log(self.chances(eta, self.position[cells]))
 
-    def information(self, eta: Array) -> Array:
+    def information(self, eta: Array, extras: Array) -> Array:
         slopes = [self._terms(eta.swapaxes(0, 1), *answer)[1] for answer in ((1, 0), (0, 1))]
         return self._fisher(*np.swapaxes(slopes, 1, 2))

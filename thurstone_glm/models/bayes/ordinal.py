@@ -19,6 +19,7 @@ from thurstone_glm.models.ordinal.model import OrdinalModel
 from thurstone_glm.models.ordinal.samples import REFERENCE
 
 _LEAST_CHANCE = 1e-300
+_STEP = 0.01  # of d′
 
 
 class Ratings(Observations):
@@ -72,8 +73,11 @@ class Ratings(Observations):
         chances = self.chances(eta[:, 0], extras, *kinds)
         return np.log(np.maximum(np.moveaxis(chances, -1, 0), _LEAST_CHANCE))
 
-    def information(self, eta: Array) -> Array:
-        return (self._totals.sum(axis=0) * self._tested / 4)[None, None]
+    def information(self, eta: Array, extras: Array) -> Array:
+        cells = np.arange(eta.shape[2])
+        here, there = (self.log_chances(at, extras, cells) for at in (eta, eta + _STEP))
+        each = (np.exp(here) * ((there - here) / _STEP) ** 2).sum(axis=0).mean(axis=0)
+        return (self._totals.sum(axis=0) * each)[None, None]
 
     def reported(self, extras: Array) -> dict[str, Array]:
         cuts = self.likelihood.to_cuts[:, 1 + self.rule.mirrored : -1]

@@ -27,7 +27,9 @@ from thurstone_glm.models.ordinal.model import OrdinalModel
 from thurstone_glm.models.psychometric.model import Psychometric
 
 _PILOTS = ({"tune": 60, "draws": 40, "maxdepth": 6}, {"tune": 50, "draws": 200, "maxdepth": 7})
-_USUAL, _BOLD = 0.8, 0.62  # acceptance rates
+_USUAL = 0.8  # acceptance rate
+# Three long steps cross a small posterior that is nearly normal; seven gain no more.
+_BOLD = {"target_accept": 0.62, "maxdepth": 2}
 _LEAST_DRAWS = 10
 _THINNING = 3
 _RESULTS: dict[type, type[PosteriorResults]] = {
@@ -93,51 +95,43 @@ def sample(
                 density, density.size, seed, target_accept=_USUAL, on_draw=bar.update, **pilot
             )
             draws = density.draws(chain.points)
-        target = settings.target_accept or _target_after(chain)
-        settings = settings._replace(target_accept=target)
-        draws, statistics = _run(Density(hierarchy, draws), settings, 1, generator, bar.update)
+        target = settings.target_accept or _USUAL
+        bold = settings.target_accept is None and _is_easy(chain)
+        steps = _BOLD if bold else {"target_accept": target}
+        run = partial(_run, hierarchy, settings, generator, bar.update)
+        draws, statistics = run(draws, 1, **steps)
         results = kind(model, hierarchy, draws, statistics, int(generator.integers(2**63)))
         if results.worth_repeating():
             share = results.divergences / len(results.draws)
             careful = 0.99 if share > 0.01 else 0.95 if share else _USUAL
-            settings = settings._replace(target_accept=max(target, careful))
             bar.total = bar.n + settings.chains * (settings.tune + _THINNING * settings.draws)
-            draws, statistics = _run(
-                Density(hierarchy, draws), settings, _THINNING, generator, bar.update
-            )
+            draws, statistics = run(draws, _THINNING, target_accept=max(target, careful))
             results = kind(model, hierarchy, draws, statistics, int(generator.integers(2**63)))
     if faults := results.faults():
         warnings.warn(" ".join(faults), ConvergenceWarning, stacklevel=3)
     return results
 
 
-def _target_after(pilot: Chain) -> float:
-    """The acceptance rate to aim at.
-
-    Where the posterior is nearly normal in few dimensions, slightly longer steps cross it in three
-    rather than seven, and its draws are worth as much.
-    """
+def _is_easy(pilot: Chain) -> bool:
+    """Whether the draws took a mix of three steps and seven, and none diverged."""
     steps = pilot.statistics["n_steps"]
-    easy = 4 < steps.mean() < 6.7 and steps.max() <= 7 and not pilot.statistics["diverging"].any()
-    return _BOLD if easy else _USUAL
+    return 4 < steps.mean() < 6.7 and steps.max() <= 7 and not pilot.statistics["diverging"].any()
 
 
 def _run(
-    density: Density,
+    hierarchy: Hierarchy,
     settings: Settings,
-    thinning: int,
     rng: np.random.Generator,
     advance: Callable[..., object],
+    earlier: Draws,
+    thinning: int,
+    **steps: Any,
 ) -> tuple[Draws, dict[str, Array]]:
     """The chains' draws, one chain after another, and their statistics (chains, draws)."""
     seeds, length = rng.integers(2**63, size=settings.chains).tolist(), thinning * settings.draws
-    run = partial(
-        run_chain,
-        density,
-        density.size,
-        tune=settings.tune,
-        draws=length,
-        target_accept=settings.target_accept or _USUAL,
+    density = Density(hierarchy, earlier)
+    run: Callable[..., Chain] = partial(
+        run_chain, density, density.size, tune=settings.tune, draws=length, **steps
     )
     if settings.n_jobs == 1:
         chains = [run(seed, on_draw=advance) for seed in seeds]

@@ -75,13 +75,13 @@ def _normal_likelihood(hierarchy: Hierarchy, draws: Draws) -> tuple[Any, Array]:
     """The information on all the effects and the score, each averaged over the draws."""
     observations, matrix = hierarchy.observations, hierarchy.matrix
     eta = hierarchy.predictors(draws, np.arange(observations.cells.first.size))
-    extras = draws.scalars[:, hierarchy.extras].tolist()
+    extras = draws.scalars[:, hierarchy.extras]
     slopes = [
         observations.evaluate(*draw)[1]
-        for draw in zip(eta.reshape(len(eta), -1), extras, strict=True)
+        for draw in zip(eta.reshape(len(eta), -1), extras.tolist(), strict=True)
     ]
     weights = sparse.bmat(
-        [[sparse.diags(cells) for cells in row] for row in observations.information(eta)]
+        [[sparse.diags(cells) for cells in row] for row in observations.information(eta, extras)]
     )
     return sparse.csr_array(matrix.T @ weights @ matrix), matrix.T @ np.mean(slopes, axis=0)
 
