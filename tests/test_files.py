@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import thurstone_glm as tg
-from thurstone_glm.files import delimited, grid
+from thurstone_glm.files import grid
 from thurstone_glm.files.write import table_files
 
 ROWS = [
@@ -64,6 +64,7 @@ SAME = {
     "tabs and decimal commas": EUROPEAN.replace(";", "\t"),
     "quoted decimal commas": '"' + EUROPEAN.replace(";", '","').replace("\n", '"\n"')[:-1],
     "separator hint": f"sep=;\n{EUROPEAN}",
+    "code fences": f"```csv\n{TEXT}```\n",
     "title": f"Triangle test\n\n{TEXT}",
     "padded title": f"Triangle test,,,\n,,,\n{TEXT}",
     "title with commas": f"Triangle test, salt, spring, lab B\n{TEXT}",
@@ -85,9 +86,7 @@ SAME = {
 
 
 @pytest.mark.parametrize("content", SAME.values(), ids=SAME)
-def test_a_file_reads_as_the_clean_one(read, content, monkeypatch):
-    pd.testing.assert_frame_equal(read(content), CLEAN)
-    monkeypatch.setattr(delimited, "_FEW_LINES", 0)  # as if it were long
+def test_a_file_reads_as_the_clean_one(read, content):
     pd.testing.assert_frame_equal(read(content), CLEAN)
 
 

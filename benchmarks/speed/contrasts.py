@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 import patsy
 from scipy import stats
-from scipy.linalg import lapack
 
 import thurstone_glm as tg
 from benchmarks.timing import Floor, Job, Python, R
@@ -54,54 +53,16 @@ def halves(levels):
 
 
 def floor(contrast, count):
-    """The matrix's fewest numpy or LAPACK calls, its labels and its wrapper, with no checks."""
-    levels, shape = tuple(range(count)), (count, count - 1)
+    """A filled and labelled matrix; trends must be orthogonalised first, and own rows inverted."""
     square = np.random.default_rng(0).normal(size=(count, count))
-
-    def baseline():
-        matrix, first = np.empty(shape), f"{levels[0]}"
-        matrix.fill(-1 / count)
-        matrix.ravel()[count - 1 :: count] = 1 - 1 / count
-        return matrix, [f"[{level} - {first}]" for level in levels[1:]]
-
-    def grand_mean():
-        matrix = np.zeros(shape)
-        matrix[-1], matrix.ravel()[:-1:count] = -1, 1
-        whole = ", ".join(map(str, levels)) if count < 9 else f"{levels[0]}, ..., {levels[-1]}"
-        return matrix, [f"[{level} - mean({whole})]" for level in levels[:-1]]
-
-    def helmert():
-        values, lengths = np.zeros(2 * count - 2), np.empty(2 * count - 2, int)
-        values[1::2] = shares = np.reciprocal(np.arange(-count, -1.0))
-        lengths[::2] = lengths[::-2] = np.arange(1, count)
-        matrix, texts = values.repeat(lengths), [f"{level}" for level in levels]
-        matrix[:: count + 1] = shares + 1
-        labels = [f"[{texts[i]} - mean({texts[i + 1]}, ..., {texts[-1]})]" for i in levels[:-9]]
-        labels += [f"[{texts[i]} - mean({', '.join(texts[i + 1 :])})]" for i in levels[-9:-1]]
-        return matrix.reshape(-1, count).T, labels
-
-    def polynomial():
-        bordered = np.diag(np.array((0, *levels), float))
-        bordered[1:, 0] = 1
-        reflectors, _, leads, factors, _ = lapack.dsytrd(bordered, lower=True)
-        trends = lapack.dorghr(reflectors, factors)[0][1:, 2:]
-        sizes = np.copysign(np.abs(trends).sum(axis=0) / 2, leads.cumprod()[1:])
-        return trends * sizes, [f"[degree {k}]" for k in levels[1:]]
-
-    def inverse():
-        return np.linalg.inv(square)[:, 1:], [f"[{k} - {k - 1}]" for k in levels[1:]]
-
-    def blank():
-        return np.zeros(shape), [f"[{k} - {k - 1}]" for k in levels[1:]]
-
-    name, code = {
-        tg.Baseline: ("filling the matrix", baseline),
-        tg.GrandMean: ("filling the matrix", grand_mean),
-        tg.Helmert: ("filling the matrix", helmert),
-        tg.Polynomial: ("LAPACK's orthogonalisation", polynomial),
-        tg.ModelMatrix: ("numpy's inv", inverse),
-    }.get(type(contrast), ("numpy's zeros", blank))
-    return Floor(f"{name}, labels, ContrastMatrix", lambda: patsy.ContrastMatrix(*code()))
+    name, fill = {
+        tg.Polynomial: ("qr", lambda: np.linalg.qr(square)[0][:, 1:]),
+        tg.ModelMatrix: ("inv", lambda: np.linalg.inv(square)[:, 1:]),
+    }.get(type(contrast), ("full", lambda: np.full((count, count - 1), 0.5)))
+    return Floor(
+        f"numpy's {name}, labels, patsy.ContrastMatrix",
+        lambda: patsy.ContrastMatrix(fill(), [f"[{k} - {k - 1}]" for k in range(1, count)]),
+    )
 
 
 def new_factorial(count):

@@ -2,7 +2,6 @@
 
 import copy
 from collections.abc import Iterable
-from contextlib import suppress
 from numbers import Real
 from typing import Any
 
@@ -46,7 +45,6 @@ class ModelMatrix(WholeMatrix):
         self.M = copy.deepcopy(M)
         self.normalize = normalize
         self._given = _labelled_rows(self.M)
-        self._by_position = _as_matrix([row for _, row in self._given])
 
     def _named_levels(self) -> list[Any] | None:
         if any(not is_named(row) or _is_numbered(row) for _, row in self._given):
@@ -73,8 +71,6 @@ class ModelMatrix(WholeMatrix):
 
     def _weights(self, levels: Levels) -> Array:
         """A weight for each level in each row."""
-        if self._by_position.shape == (len(self._given), len(levels)):
-            return self._by_position
         weights = np.empty((len(self._given), len(levels)))
         for i, (_, given) in enumerate(self._given):
             if _is_numbered(given) and set(given.index) != set(levels.names):
@@ -90,14 +86,6 @@ class ModelMatrix(WholeMatrix):
 def _is_numbered(row: Any) -> bool:
     """Whether `row` is a Series with pandas' default numbering in place of names."""
     return isinstance(row, pd.Series) and row.index.equals(pd.RangeIndex(len(row)))
-
-
-def _as_matrix(rows: list[Any]) -> Array:
-    """The rows, if they are plain numbers that need no matching to levels; otherwise nothing."""
-    with suppress(TypeError, ValueError):
-        if not any(map(is_named, rows)) and np.isfinite(matrix := np.array(rows, float)).all():
-            return matrix
-    return np.empty(0)
 
 
 def _labelled_rows(M: Any) -> list[tuple[Any, Any]]:

@@ -21,7 +21,7 @@ def check_unrepeated(kind: str, names: Collection[Any]) -> None:
 
 def is_named(values: Any) -> bool:
     """Whether `values` are keyed by name rather than by position."""
-    return isinstance(values, (Mapping, pd.Series))
+    return isinstance(values, Mapping | pd.Series)
 
 
 def as_numbers(what: str, values: Any) -> Array:
@@ -30,7 +30,7 @@ def as_numbers(what: str, values: Any) -> Array:
         numbers = np.array(values, dtype=float)
     except (TypeError, ValueError):
         numbers = np.array(np.nan)
-    if numbers.ndim != 1 or np.count_nonzero(np.isfinite(numbers)) < numbers.size:
+    if numbers.ndim != 1 or not np.isfinite(numbers).all():
         raise ValueError(f"{what} must be finite numbers, one a level, not {values!r}.")
     return numbers
 

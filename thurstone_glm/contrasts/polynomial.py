@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.linalg import lapack
 
 from thurstone_glm._checks import check_integer, listing
 from thurstone_glm._types import Array
@@ -20,11 +19,12 @@ from thurstone_glm.contrasts.rows import (
     Rows,
     as_fractions,
     lowest_terms,
+    normalized,
     residual,
     without_rounding,
 )
 
-TRENDS = ["linear", "quadratic", "cubic", "quartic", "quintic"]
+TRENDS = {1: "linear", 2: "quadratic", 3: "cubic", 4: "quartic", 5: "quintic"}
 _AMOUNT = re.compile(r"([-+]?\d*[.,]?\d+)(\D*)")
 
 
@@ -75,21 +75,18 @@ class Polynomial(Contrast):
                 f"degree={degree} needs {degree + 1} levels, and there are {len(levels)}: "
                 f"{listing(levels.names)}. Lower the degree."
             )
-        labels = TRENDS[:degree] + [f"degree {k}" for k in range(len(TRENDS) + 1, degree + 1)]
-        if integer:
-            rows = [*map(lowest_terms, labels, _trends(_exact_scores(scores), degree))]
-            return Rows(labels, np.reshape(rows, (degree, len(scores))))
-        whole = degree == len(scores) - 1
-        weights = _all_trends(scores) if whole else np.array([*_trends(scores, degree)])
-        # A trend sums to 0, so its positive entries are half of its size.
-        return Rows(labels, without_rounding(weights) / (np.abs(weights).sum(axis=1)[:, None] / 2))
+        labels = [TRENDS.get(power, f"degree {power}") for power in range(1, degree + 1)]
+        trends = _trends(_exact_scores(scores) if integer else scores, degree)
+        rows = [*map(lowest_terms, labels, trends)] if integer else [*trends]
+        weights = np.array(rows).reshape(degree, len(levels))
+        return Rows(labels, weights if integer else normalized(without_rounding(weights)))
 
 
 def _own_scores(levels: Levels) -> Array:
     """The scores that the levels themselves imply."""
     names = levels.names
     kinds = set(map(type, names))
-    if all(issubclass(kind, (int, float, Real, Decimal, np.bool_)) for kind in kinds):
+    if all(issubclass(kind, Real | Decimal | np.bool_) for kind in kinds):
         return as_numbers("Numeric levels", names)
     if all(issubclass(kind, date | timedelta | np.datetime64 | np.timedelta64) for kind in kinds):
         return np.array([pd.Timedelta(name - names[0]) / pd.Timedelta(days=1) for name in names])
@@ -121,17 +118,6 @@ def _exact_scores(scores: Array) -> Array:
     spacing = (scores - scores[0]) / (np.ptp(scores) or 1)
     choices = as_fractions(scores), as_fractions(spacing)
     return np.array(min(choices, key=lambda choice: max(one.denominator for one in choice)))
-
-
-def _all_trends(scores: Array) -> Array:
-    """Every trend at once: the basis in which multiplying by the scores is tridiagonal."""
-    count = len(scores)
-    bordered = np.zeros((count + 1, count + 1), order="F")
-    bordered[1:, 0] = 1
-    bordered.flat[count + 2 :: count + 2] = scores - scores.sum() / count
-    reflectors, _, leads, factors, _ = lapack.dsytrd(bordered, lower=True, overwrite_a=True)
-    basis = lapack.dorghr(reflectors, factors, overwrite_a=True)[0]
-    return basis.T[2:, 1:] * np.copysign(1, leads).cumprod()[1:, None]
 
 
 def _trends(scores: Array, degree: int) -> Iterator[Array]:

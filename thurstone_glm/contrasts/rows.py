@@ -88,10 +88,9 @@ def in_level_order(weights: Array, positions: list[int]) -> Array:
 
 
 def without_rounding(values: Array) -> Array:
-    """Restore the exact zeros in each row, in place."""
+    """Restore the exact zeros in each row."""
     sizes = np.abs(values)
-    values[sizes < 1e-14 * sizes.max(axis=-1, keepdims=True)] = 0
-    return values
+    return np.where(sizes < 1e-14 * sizes.max(axis=-1, keepdims=True), 0.0, values)
 
 
 def residual(row: Array, basis: Array, inverse: Array) -> Array:
@@ -185,7 +184,7 @@ def describe(weights: Array, levels: Levels) -> list[str]:
 
 
 def _describe(plus: dict[int, float], minus: dict[int, float], levels: Levels) -> str:
-    if len(plus) == len(levels.names):
+    if len(plus) == len(levels):
         for label, each in ("mean", 1 / len(plus)), ("sum", 1):
             if all(abs(weight / each - 1) < ROUNDING for weight in plus.values()):
                 return label
@@ -211,7 +210,7 @@ def coding_beside_intercept(rows: Rows) -> tuple[Array, list[str]]:
     to 0. One other row can be served by the intercept itself, which becomes that row's mean.
     """
     is_contrast = rows.is_contrast
-    if all(is_contrast.tolist()):
+    if is_contrast.all():
         return right_inverse(rows.weights), rows.labels
     effects, others = rows.select(is_contrast), rows.select(~is_contrast)
     coding = right_inverse(effects.weights)

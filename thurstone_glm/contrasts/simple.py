@@ -29,30 +29,15 @@ class Helmert(Contrast):
     _is_orthogonal = True
 
     def _effects(self, levels: Levels, integer: bool) -> Rows:
-        later = np.arange(len(levels) - 1.0, 0, -1)
+        count, texts = len(levels), levels.texts
+        later = np.arange(count - 1, 0, -1)
         own = later if integer else 1
-        return Rows(_step_labels(levels), _steps(own, -own / later))
-
-    def _coding(self, levels: Levels) -> tuple[Array, list[str]]:
-        shares = np.reciprocal(np.arange(-len(levels.names), -1.0))
-        return _steps(shares + 1.0, shares).T, _step_labels(levels)
-
-
-def _steps(own: Array | float, later: Array) -> Array:
-    """A row for each level but the last: its `own` weight, and that of each `later` level."""
-    rows = len(later)
-    # Each row is two runs: of zeros, which end in its own weight, and of the later weight.
-    values, lengths = np.zeros(2 * rows), np.empty(2 * rows, int)
-    values[1::2] = later
-    lengths[::2] = lengths[::-2] = np.arange(1, rows + 1)
-    weights = values.repeat(lengths)
-    weights[:: rows + 2] = own
-    return weights.reshape(rows, rows + 1)
-
-
-def _step_labels(levels: Levels) -> list[str]:
-    texts, count = levels.texts, len(levels.names)
-    return [f"{texts[i - 1]} - {mean_label(range(i, count), levels)}" for i in range(1, count)]
+        weights = np.where(np.tri(count - 1, count, dtype=bool), 0, (-own / later)[:, None])
+        np.fill_diagonal(weights, own)
+        labels = [
+            f"{texts[i - 1]} - {mean_label(range(i, count), levels)}" for i in range(1, count)
+        ]
+        return Rows(labels, weights)
 
 
 class _AgainstGroup(Contrast):
@@ -75,13 +60,13 @@ class _AgainstGroup(Contrast):
 
 
 def _against(group: range, omitted: int, levels: Levels, integer: bool = False) -> Array:
-    count, own = len(levels.names), len(group) if integer else 1
-    share = own / len(group)
+    count, own = len(levels), len(group) if integer else 1
     weights = np.zeros((count - 1, count))
-    weights[:, group.start : group.stop] = -share
+    weights[:, group.start : group.stop] = -own / len(group)
     # The diagonal steps over the column of the omitted level.
     cells, turn = weights.ravel(), omitted * (count + 1)
-    cells[: turn : count + 1] = cells[turn + 1 :: count + 1] = own - share * (len(group) > 1)
+    cells[: turn : count + 1] += own
+    cells[turn + 1 :: count + 1] += own
     return weights
 
 

@@ -16,7 +16,6 @@ from thurstone_glm.files.grid import Grid, check_shape, cleaned, factorize
 
 # In order of preference: a comma is the likeliest to be part of a value.
 SEPARATORS = ("\t", ";", "|", ",")
-_FEW_LINES = 1000  # up to here, pandas takes longer to set up a column than Python to split it
 _ANY_BYTES = "l1"  # Latin-1, which fits any file, and so ends the search before it guesses
 
 
@@ -30,27 +29,22 @@ def text_grid(saved: bytes, separator: str | None, encoding: str | None) -> Grid
             "The file is not a table of text, or is UTF-16 with no byte-order mark. Save it as "
             "CSV UTF-8 or as xlsx."
         )
+    if "```" in text:  # the fences of a table pasted from Markdown
+        text = re.sub(r"(?m)^```\w* *$", "", text)
     if hint := re.match(r'"?sep=(.)"?.*', text, re.IGNORECASE):
         separator, text = separator or hint[1], text[hint.end() :]
     separator = separator or _find_separator(text)
     if len(separator.encode()) != 1 or separator in '"\n':
         raise ValueError(f"separator= must be one character, such as ';', not {separator!r}.")
     # pandas would end a cell at a NUL, which fixed-width exports use as padding.
-    text = text.replace("\0", "")
-    content = text.encode() + b"\n"
+    content = text.replace("\0", "").encode() + b"\n"
     others = bytes(range(256)).translate(None, f"{separator}\n".encode())
     marks = np.frombuffer(b"\n" + content.translate(None, others), np.uint8)
     widths = np.diff(np.flatnonzero(marks == ord("\n")))
     # A quoted line break divides a row's separators between lines.
     width = int(widths.max()) * (2 if '"' in text and len(set(widths[:-1].tolist())) > 1 else 1)
     check_shape(len(widths), width)
-    if '"' in text or len(widths) > _FEW_LINES:
-        cells = _split(content, separator, width)
-    else:
-        cells = np.full((len(widths) + 1, width), "", dtype=object)
-        given = np.array(text.replace("\n", separator).split(separator), dtype=object)
-        cells[1:][np.arange(width) < widths[:, None]] = given
-    codes, distinct = factorize(cells)
+    codes, distinct = factorize(_split(content, separator, width))
     lines = np.arange(1, len(codes) + 1)
     if len(codes) < len(widths):
         breaks = np.array([cell.count("\n") for cell in distinct])[codes].sum(axis=1)
