@@ -58,6 +58,8 @@ class BetaBinomialLikelihood(CellLikelihood):
     however many there are. It is bounded by γ = 0 and γ = 1.
     """
 
+    _searched: tuple[Array, Array] | None = None  # the last point to have rivals, and its curvature
+
     def __init__(
         self, link: ThurstoneLink, predictor: Predictor, outcomes: Outcomes, corrected: bool
     ) -> None:
@@ -164,6 +166,7 @@ class BetaBinomialLikelihood(CellLikelihood):
             moves = gradients[:, :-1] / curvatures.diagonal(0, 1, 2)[:, :-1]
             followed = gradients[:, -1] - (curvatures[:, -1, :-1] * moves).sum(axis=1)
             heights = values + (gradients[:, :-1] * moves).sum(axis=1) / 2
+        self._searched = point.copy(), curvatures[0]
         # A start that slopes back towards the maximum in hand would only find it again.
         outward = starts[:, -1] - point[-1]
         returning = (gradients[:, -1] * outward < 0) & (followed * outward < 0)
@@ -178,6 +181,11 @@ class BetaBinomialLikelihood(CellLikelihood):
         if self.predictor.saturated:
             return starts[hopeful]
         return np.vstack([starts[hopeful], super().rivals(point, thorough)])
+
+    def information(self, point: Array) -> Array:
+        if self._searched and np.array_equal(point, self._searched[0]):
+            return self._searched[1]
+        return super().information(point)
 
     def _rivals(self, point: Array, thorough: bool, margin: float) -> Array:
         others = super()._rivals(point, thorough, margin)

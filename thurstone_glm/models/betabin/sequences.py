@@ -142,20 +142,16 @@ def _ragged(lengths: Array) -> tuple[Array, Array, Array]:
 def _products(firsts: Array, gamma: Array, longest: int) -> Array:
     """The jets of R(a, i) for a in `firsts` (batch, count) and i from 0 to `longest`."""
     r, a = np.arange(longest), firsts[..., None]
-    later = r > 0
+    later = np.sign(r * 1.0)  # the first factor is a itself
     spread = gamma[..., None] * later
-    factors = a * (1 - spread) + spread * r
+    rest = 1 - spread
+    factors = a * rest + spread * r
     inverse = later / factors
-    by_mean, by_gamma = (1 - spread) / factors, (r - a) * inverse
     jets = np.zeros((6, *firsts.shape, longest + 1))
-    for row, increments in enumerate((np.log(factors), by_mean, by_gamma)):
-        increments.cumsum(axis=-1, out=jets[row, ..., 1:])
-    so_far_mean, so_far_gamma = jets[1:3, ..., :-1]
-    seconds = (
-        2 * by_mean * so_far_mean,
-        by_mean * so_far_gamma + by_gamma * so_far_mean - inverse,
-        2 * by_gamma * so_far_gamma,
-    )
-    for row, increments in enumerate(seconds, 3):
-        increments.cumsum(axis=-1, out=jets[row, ..., 1:])
+    increments = np.array([np.log(factors), rest / factors, (r - a) * inverse])
+    increments.cumsum(axis=-1, out=jets[:3, ..., 1:])
+    # Each slope of a factor times each slope of the product so far, by μμ, μγ and γγ.
+    pairs = increments[1:, None] * jets[1:3, ..., :-1]
+    seconds = np.array([2 * pairs[0, 0], pairs[0, 1] + pairs[1, 0] - inverse, 2 * pairs[1, 1]])
+    seconds.cumsum(axis=-1, out=jets[3:, ..., 1:])
     return jets
