@@ -11,7 +11,7 @@ from statsmodels.tools.sm_exceptions import ConvergenceWarning
 from support import dataset, reference
 
 import thurstone_glm as tg
-from thurstone_glm.models.glmm.laplace import MatchedMoments
+from thurstone_glm.models.glmm.laplace import Laplace, MatchedMoments
 from thurstone_glm.models.glmm.lattice import Lattice
 from thurstone_glm.models.glmm.methods import likelihood_of
 from thurstone_glm.models.glmm.quadrature import Quadrature
@@ -645,3 +645,64 @@ def test_between_chance_and_perfect_rows_a_far_wider_sd_can_be_the_maximum():
     fit = tg.glmm("correct + wrong ~ dose + (1 | judge)", panel, link).fit()
     rival = grid_llf(panel, link, -5.054 + 4.199 * panel["dose"].to_numpy(), 3.291, 8001)
     assert fit.llf > rival > grid_llf(panel, link, -2.24 + 2.5 * panel["dose"].to_numpy(), 0.904)
+
+
+def three_sessions_llf(panel, protocol, eta, judge_sd, session_sd):
+    """A dense grid for judges crossed with three sessions."""
+    t = np.linspace(-5, 5, 41)
+    weights = softmax(-t * t / 2)
+    pc = tg.link(protocol).inverse(eta[:, None, None] + session_sd * t[:, None] + judge_sd * t)
+    logs = np.zeros((panel["judge"].max() + 1, 3, t.size, t.size))
+    rows = binom.logpmf(panel["correct"].to_numpy()[:, None, None], 3, pc)
+    np.add.at(logs, (panel["judge"], panel["session"]), rows)
+    judges = np.einsum("jan,jbn,jcn,n->jabc", *np.exp(logs).swapaxes(0, 1), weights, optimize=True)
+    return np.log(judges.prod(axis=0) @ weights @ weights @ weights)
+
+
+@pytest.mark.parametrize(
+    ("protocol", "fixed", "digits", "rival"),
+    [
+        (
+            "twofive",
+            "dose",
+            "001120200010030 002010111200220 010110100000100 "
+            "011010201000000 001010000000001 010000000000001",
+            [1.838, -1.299, 0.936, 0.445],
+        ),
+        (
+            "tetrad",
+            "C(product)",
+            "311-1212233-312 11212-0-13002-- -111---11-1-303 "
+            "11211---1322111 1112-0023222-21 2002021123-23-3",
+            [-0.503, -1.078, 2.5, 0.968],
+        ),
+    ],
+)
+def test_a_second_maximum_of_crossed_groups_is_found(protocol, fixed, digits, rival):
+    panel = from_digits(3, digits)
+    panel["product"], panel["session"] = divmod(panel["product"], 3)
+    panel["dose"] = 2 ** panel["product"]
+    fit = tg.glmm(f"correct + wrong ~ {fixed} + (1 | judge) + (1 | session)", panel, protocol).fit()
+    eta = fit.model.rows.exog @ rival[:2]
+    assert fit.llf > three_sessions_llf(panel, protocol, eta, *rival[2:]) - 0.02
+
+
+def test_the_sign_of_an_sd_does_not_change_a_sampled_likelihood():
+    panel = simulate(1, judges=12, sessions=3, trials=4, mean=0.8, extra=0.5)
+    model = tg.glmm("correct + wrong ~ 1 + (1 | judge) + (1 | session)", panel, "triangle")
+    point, signs = np.array([0.8, 1.0, 0.3]), np.array([1, -1, -1])
+    likelihood = likelihood_of(model.structure.panel, "quadrature", point)
+    values, gradients, _ = likelihood.evaluate(np.array([point, signs * point]))
+    assert values[0] == values[1]
+    assert gradients[0] == pytest.approx(signs * gradients[1])
+
+
+def test_sharp_rows_that_pull_each_other_to_the_floor_are_fitted():
+    panel = simulate(2, judges=8, products=2, sessions=3, trials=10**5, mean=0.8, extra=0.5)
+    formula = "correct + wrong ~ 1 + (1 | judge) + (1 | session) + (1 | judge:product)"
+    model = tg.glmm(formula, panel, "triangle")
+    # With this many trials, Laplace's method errs only for the few rows at the floor.
+    point, sharp = np.array([0.8, 1, 0.3, 0.3]), model.structure.panel
+    at_mode = Laplace(sharp).at(point)[0]
+    assert MatchedMoments(sharp).at(point)[0] == pytest.approx(at_mode, rel=1e-6)
+    assert model.fit().converged

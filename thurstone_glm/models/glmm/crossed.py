@@ -75,7 +75,7 @@ class Crossed(Grid):
         self._guide = _Guide(rates[0], np.zeros((size, size)), rates[:, 0], rates)
         self._efficiency, self._room, self._centred = 0.0, 0.0, False
 
-    def at(self, point: Array) -> tuple[float, Array, Array]:
+    def _at_positive(self, point: Array) -> tuple[float, Array, Array]:
         # Far along a profile, wide sds take so many nodes that there is room for fewer draws.
         room = max(self._room / self.strain(point), self._fewest) if self._centred else self._draws
         draws = min(self._draws, 2 ** int(np.log2(room)))
@@ -93,6 +93,7 @@ class Crossed(Grid):
 
     def centre(self, point: Array) -> None:
         """Fit the guide to this point, and keep it, so that no value depends on earlier ones."""
+        point = self.panel.signs(point) * point
         self._guide, self._centred = self._refit(point, self._draws), True
         figures, efficiency, _ = self._sample(point, self._guide, self._draws)
         affordable = self._fewest / self.strain(point)
@@ -102,7 +103,7 @@ class Crossed(Grid):
             self._draws = 2 ** int(np.log2(wanted))
             self._guide = self._refit(point, self._draws)
             figures, efficiency, _ = self._sample(point, self._guide, self._draws)
-        self._efficiency, self._latest = efficiency, (point.copy(), figures)
+        self._efficiency, self._latest = efficiency, (point, figures)
         self.resolution = max(RESOLUTION, _roughness(efficiency, self._draws) / 10)
         self._room = self._fewest * max(2 * self._draws / affordable, _AFAR)
         self.ration(min(max(4 * self._fewest / affordable, _AFAR), 1))

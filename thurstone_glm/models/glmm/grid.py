@@ -51,7 +51,6 @@ class Grid(MarginalLikelihood):
 
     method = "quadrature"
     spacing = 1.3  # of the nodes, in standard deviations of the sharpest possible peak
-    patient = False  # whether a climb goes on through the roughness of a coarse rule
     margin = 2.5  # how far they reach beyond the likely extreme of the levels
 
     def __init__(self, panel: Panel, layout: Layout, draws: int = 1, order: int = 2) -> None:
@@ -68,6 +67,12 @@ class Grid(MarginalLikelihood):
         self._most = self._affordable = _MOST_NUMBERS / self._size / draws
 
     def at(self, point: Array) -> tuple[float, Array, Array]:
+        # The nodes are not symmetric, so an sd's sign would otherwise change their error.
+        signs = self.panel.signs(point)
+        value, gradient, curvature = self._at_positive(signs * point)
+        return value, signs * gradient, np.outer(signs, signs) * curvature
+
+    def _at_positive(self, point: Array) -> tuple[float, Array, Array]:
         found = self.integrals(point, np.zeros((1, 1)), np.zeros((1, point.size, 1)), order=2)
         return found.values[0], found.gradients[0], -found.hessians[0]
 
@@ -121,7 +126,7 @@ class Grid(MarginalLikelihood):
             if found.left_out[found.values.argmax()] < _LEFT_OUT:
                 break
         roughness = np.clip(needed / count, 1, 10) ** 2 * (1 + 3 * has_kink(panel.link))
-        self.noise = GRID_ERROR * (1 if self.patient else roughness)
+        self.noise = GRID_ERROR * roughness
         return found
 
     def _add(

@@ -27,6 +27,8 @@ TOLERANCE = 1e-5  # of the change in matched moments
 ROUGH_TOLERANCE = 2e-3  # where they only supply a start, or place nodes
 WIDEST = 4.0  # no variance is allowed past this multiple of the prior's
 FARTHEST = 50.0  # nor any effect past this many of its standard deviations
+MANY_TRIALS = 500  # in a row
+CLEAR = 5.0  # standard errors above chance
 
 
 class Normal(NamedTuple):
@@ -180,6 +182,16 @@ class MatchedMoments(NormalApproximation):
         self.tolerance, self.restless = tolerance, False
         self.curves = np.zeros((2, panel.cell.size)) if curves is None else curves
         kept = min(MOST_VISITED, 1 + VISITED_ROWS // panel.cell.size)
+        trials, chance = panel.correct + panel.wrong, panel.link.chance
+        sharp = trials > MANY_TRIALS
+        self._most_steps = 2 * MOST_STEPS if sharp.any() else MOST_STEPS
+        # Near chance, a sharp row can bend upwards so steeply that nothing settles.
+        self._least = np.where(sharp, 0, -np.inf)
+        # Clear of chance, it would leap between its peak and the floor where other rows pull it
+        # down. Matched as many equal parts, each feels only the neighbourhood of the posterior.
+        scores = (panel.correct - chance * trials) / np.sqrt(trials * chance * (1 - chance))
+        self._parts = np.where(sharp & (scores > CLEAR), np.minimum(scores**2, panel.wrong) / 2, 1)
+        self._parts = np.maximum(self._parts, 1)
         self._visited: deque[tuple[Array, Array]] = deque(maxlen=kept)
 
     def _solve(self, point: Array) -> Normal:
@@ -196,19 +208,18 @@ class MatchedMoments(NormalApproximation):
         panel, widest = self.panel, WIDEST * dots(loadings, loadings) + 1e-13
         curves, step = np.zeros(self.curves.shape), self.curves
         mixer = _Mixer()
-        for _ in range(MOST_STEPS):
+        for _ in range(self._most_steps):
             curves, normal, halvings = self._advance(fixed, loadings, curves, step)
-            eta = fixed + dots(loadings, normal.mean)
+            parts = self._parts if curves.any() else 1  # whole rows find their peaks at once
+            eta, pull = fixed + dots(loadings, normal.mean), normal.slope / parts
             variance = dots(loadings, normal.with_eta()) + 1e-14
-            # Each row's η as the other rows alone would have it.
-            others = 1 / np.maximum(1 / variance - curves[1], 1 / widest)
-            centre = eta - others * normal.slope
-            logs, slope, bend = smoothed_rows(
-                panel.link, centre, np.sqrt(others), panel.correct, panel.wrong
-            )
-            weight = bend / (1 - others * bend)
-            step = np.stack([slope + weight * (centre + others * slope), weight]) - curves
-            scale = np.sqrt(variance + 1 / (1e3 + np.abs(weight)))
+            # Each row's η as the other rows and parts alone would have it.
+            others = 1 / np.maximum(1 / variance - curves[1] / parts, 1 / widest)
+            centre, counts = eta - others * pull, (panel.correct / parts, panel.wrong / parts)
+            logs, slope, bend = smoothed_rows(panel.link, centre, np.sqrt(others), *counts)
+            weight = np.maximum(bend / (1 - others * bend), self._least)
+            step = parts * np.stack([slope + weight * (centre + others * slope), weight]) - curves
+            scale = np.sqrt(variance + 1 / (1e3 + np.abs(parts * weight)))
             error = np.append(step[1] * scale**2, (step[0] - step[1] * eta) * scale)
             change = np.abs(error).max()
             if not self.tolerance < change < np.inf or halvings > MOST_HALVINGS:
@@ -216,12 +227,13 @@ class MatchedMoments(NormalApproximation):
             step = mixer.step(curves, step, error)
         if not change < 1e-2:
             return normal._replace(value=-np.inf)
-        # The gradient assumes that the curves are at rest and that no variance was cut down.
+        # The gradient assumes that the curves are at rest and that nothing was cut down.
         self.restless = bool(change > 10 * self.tolerance or (others > 0.999 * widest).any())
-        self.noise = self.rounding + (0.02 if self.restless else 10 * self.tolerance)
+        inexact = self.restless or (weight == self._least).any()
+        self.noise = self.rounding + (0.02 if inexact else 10 * self.tolerance)
         self.curves = curves if self.restless else curves + step
-        rows = logs + (others * normal.slope**2 + np.log(others / variance)) / 2
-        value = normal.value + rows.sum()
+        rows = logs + (others * pull**2 + np.log(others / variance)) / 2
+        value = normal.value + np.sum(parts * rows)
         # Where variances were cut down, the value can be one that no model could have.
         return normal._replace(value=value if value < panel.best_values.sum() + 1e-3 else -np.inf)
 

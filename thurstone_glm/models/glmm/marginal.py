@@ -8,7 +8,7 @@ import numpy as np
 from thurstone_glm._types import Array
 from thurstone_glm.fitting.likelihood import Evaluation, Likelihood
 from thurstone_glm.models.binomial import has_kink
-from thurstone_glm.models.glmm.panel import FIRST_SD, LARGEST_SD, SMALL_SD, Panel
+from thurstone_glm.models.glmm.panel import FIRST_SD, LARGEST_SD, Panel
 from thurstone_glm.models.glmm.rivals import floor_rivals
 from thurstone_glm.models.glmm.rows import ROW_ERROR
 
@@ -75,14 +75,11 @@ class MarginalLikelihood(Likelihood):
         return start[None]
 
     def rivals(self, point: Array, thorough: bool) -> Array:
-        start, diagonal = point.copy(), self.panel.diagonal
-        if thorough and diagonal.size > 1:
+        if thorough and self.panel.diagonal.size > 1:
             # These fits have one maximum, or have been started from a global search.
             return super().rivals(point, thorough)
-        # The gradient vanishes at a variance of 0 even where that is not the maximum.
-        small = diagonal[np.abs(point[diagonal]) < SMALL_SD]
-        start[small] = FIRST_SD / 2
-        starts = [start] if small.size else []
+        start = self.panel.off_zero(point, FIRST_SD / 2)
+        starts = [start] if (start != point).any() else []
         if thorough and not self.panel.link.signed:
             starts += floor_rivals(self.panel, point, self.recall(point, 1e-3)[0])
         return np.reshape(starts, (-1, point.size))

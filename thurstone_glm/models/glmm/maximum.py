@@ -15,22 +15,25 @@ from thurstone_glm.models.glmm.crossed import MOST_DRAWN
 from thurstone_glm.models.glmm.grid import GRID_ERROR, Grid
 from thurstone_glm.models.glmm.laplace import ROUGH_TOLERANCE, Laplace, MatchedMoments
 from thurstone_glm.models.glmm.lattice import one_effect
-from thurstone_glm.models.glmm.marginal import MarginalLikelihood
+from thurstone_glm.models.glmm.marginal import MarginalLikelihood, positive
 from thurstone_glm.models.glmm.methods import Reducible, grid_of
 from thurstone_glm.models.glmm.nodes import MOST_EFFECTS
-from thurstone_glm.models.glmm.panel import FIRST_SD, SMALL_SD, Panel
+from thurstone_glm.models.glmm.panel import FIRST_SD, Panel
 from thurstone_glm.models.glmm.rivals import MANY_GROUPS
 from thurstone_glm.models.glmm.settle import TIE, settle
 
 _HARMLESS_SHIFT = 0.1  # in standard errors
-_MOST_RENEWALS, _LAST_STEPS = 4, 8
+_MOST_RENEWALS, _ITERATIONS_A_RULE = 4, 40
+_HIGHEST_STEP = 0.05  # in log-likelihood, between one spacing of the nodes and the next
 _ROUGH_GAIN = 1e-3  # a fit that is only a start ends when a step promises less
 _GAIN = 1e-4
 _WIDEST_START = 5.0
 _FEW_TRIALS = 300
-_NEAR_CHANCE = 1.0  # a median d′
+_NEAR_CHANCE = 1.0  # a cell's η
 _PROMISING = 1.0  # how far a single effect may lie below the maximum, and yet lead to a higher one
-_MOST_RIVALS, _MOST_SCATTERED = 2, 8
+_MOST_RIVALS = 2
+_WIDTHS = np.array([1, 1, 3, 2, 1, 5, 1.7, 3])  # of the scattered starts' sds, against the fit's
+_PIVOT = 2.0  # the η that stays where it is as they widen
 _CHEAP, _MOST_STRAIN = 0.06, 2.0  # as shares of the nodes that quadrature can afford
 
 
@@ -82,7 +85,7 @@ def _fit_floored(panel: Panel, method: str, maxiter: int) -> _Fit:
     singles = sorted(_single_effects(panel), key=lambda single: -single.value)
     best = _refine(panel, method, _blend(panel, singles), maxiter)
     for single in islice((s for s in singles if _is_rival(s, best)), _MOST_RIVALS):
-        rival = _refine(panel, method, _off_zero(panel, single.point), maxiter)
+        rival = _refine(panel, method, panel.off_zero(single.point), maxiter)
         best = max(best, rival, key=_height)
     if singles[0].value > best.maximum.value:
         best = _Fit(best.likelihood, singles[0]._replace(converged=best.maximum.converged))
@@ -96,7 +99,7 @@ def _fit_floored(panel: Panel, method: str, maxiter: int) -> _Fit:
 def _is_near_chance(panel: Panel, maximum: Maximum) -> bool:
     """Whether so many groups may be on the floor that the likelihood has many maxima."""
     sd = np.median(np.linalg.norm(panel.loadings(maximum.point), axis=1))
-    return bool(np.median(panel.predictor.eta(maximum.point)) < max(_NEAR_CHANCE, sd))
+    return bool(panel.predictor.eta(maximum.point).min() < max(_NEAR_CHANCE, sd))
 
 
 def _look_around(best: _Fit, maxiter: int) -> _Fit:
@@ -105,9 +108,15 @@ def _look_around(best: _Fit, maxiter: int) -> _Fit:
     coarse, fine = grid_of(panel), grid_of(panel)
     assert coarse and fine
     point = point / max(1, np.abs(point).max() / _WIDEST_START)
-    count = int(min(_CHEAP / coarse.strain(point), _MOST_SCATTERED))
+    count = int(min(_CHEAP / coarse.strain(point), len(_WIDTHS)))
+    # The cells start from this fit and the pooled one in turn. Wider sds go with lower means.
+    widths, predictor = _WIDTHS[:count, None], panel.predictor
+    eta = predictor.eta(np.resize([point, panel.pooled[0].point], (count, point.size)))
+    eta = _PIVOT + widths * (eta.clip(-1, _WIDEST_START) - _PIVOT)
+    roots = widths * panel.off_zero(point, FIRST_SD / 2)[predictor.size :]
+    starts = np.hstack([predictor.nearest(eta, np.ones(eta.shape)), roots])
     rng = np.random.default_rng(0)  # fixed, so that the same data give the same fit
-    starts = point + np.resize([0.4, 0.4, 1.2], (count, 1)) * rng.normal(size=(count, point.size))
+    starts += np.resize([0.4, 0.4, 1.2], (count, 1)) * rng.normal(size=starts.shape)
     coarse.ration(_CHEAP)
     found = maximise(
         coarse, starts, maxiter=20, tolerance=_ROUGH_GAIN, to_beat=np.full(count, value)
@@ -189,19 +198,19 @@ def _climb_corrected(
 ) -> _Fit:
     """Climb, and renew the correction until it is made close to the maximum."""
     panel = rough.panel
-    maximum = _climb(corrected, _off_zero(panel, near), maxiter)
+    maximum = _climb(corrected, panel.off_zero(near), maxiter)
     for _ in range(_MOST_RENEWALS):
         if corrected.reaches(maximum):
             break
         renewed = Corrected(rough, maximum.point)
-        higher = _climb(renewed, _off_zero(panel, maximum.point), maxiter)
+        higher = _climb(renewed, panel.off_zero(maximum.point), maxiter)
         if maximum.converged and not higher.converged:
             break
         corrected, maximum = renewed, higher
     if not maximum.converged:
         # One grouping alone can be too skewed for matched moments, though all together are not.
         steady = Corrected(rough, near, follow=False)
-        if (found := _climb(steady, _off_zero(panel, near), maxiter)).converged:
+        if (found := _climb(steady, panel.off_zero(near), maxiter)).converged:
             corrected, maximum = steady, found
     return _Fit(corrected, maximum)
 
@@ -216,26 +225,24 @@ def _grid_for(panel: Panel, method: str, point: Array, at_any_cost: bool) -> Gri
 
 def _climb_grid(grid: Grid, start: Array, maxiter: int) -> _Fit:
     """Climb, and centre the rule on the maximum until that no longer moves it."""
-    maximum = _climb(grid, _off_zero(grid.panel, start), maxiter)
+    maximum = _climb_to_step(grid, grid.panel.off_zero(start), maxiter)
     for _ in range(_MOST_RENEWALS):
-        grid.centre(maximum.point)
-        before = grid.recall(maximum.point)[0]
-        maximum = _climb(grid, maximum.point, maxiter)
+        point = grid.panel.signs(maximum.point) * maximum.point
+        grid.centre(point)
+        before, maximum = grid.recall(point)[0], _climb_to_step(grid, point, maxiter)
         if maximum.converged and maximum.value < before + 4 * max(GRID_ERROR, grid.resolution):
             break
-    if grid.noise > 2 * GRID_ERROR and maximum.converged:
-        # One failed step ends a climb within the noise, though shorter ones may still rise.
-        grid.patient = True
-        higher, grid.patient = _climb(grid, maximum.point, _LAST_STEPS), False
-        maximum = max(maximum, higher._replace(converged=True), key=lambda each: each.value)
     return _Fit(grid, maximum)
 
 
-def _off_zero(panel: Panel, point: Array) -> Array:
-    """The point with no variance at 0, where the gradient would hold it."""
-    start = point.copy()
-    start[panel.diagonal[np.abs(point[panel.diagonal]) < SMALL_SD]] = 3 * SMALL_SD
-    return start
+def _climb_to_step(grid: Grid, start: Array, maxiter: int) -> Maximum:
+    """Climb to the top, or to a step beside it, where the nodes' spacing and its error change."""
+    maximum = _climb(grid, start, min(maxiter, _ITERATIONS_A_RULE))
+    if maximum.converged or maxiter < _ITERATIONS_A_RULE or not np.isfinite(maximum.value):
+        return maximum
+    _, gradient, curvature = grid.recall(maximum.point)
+    gain = gradient @ np.linalg.solve(positive(curvature, 1), gradient) / 2
+    return maximum._replace(converged=bool(gain < _HIGHEST_STEP))
 
 
 def _distance_to_top(likelihood: MarginalLikelihood, point: Array) -> float:

@@ -48,6 +48,19 @@ class Panel:
         """ZΛ."""
         return self.effects @ self.root(point)
 
+    def off_zero(self, point: Array, sd: float = 3 * SMALL_SD) -> Array:
+        """The point with `sd` for each small one, since the gradient vanishes at 0."""
+        start = point.copy()
+        start[self.diagonal[np.abs(point[self.diagonal]) < SMALL_SD]] = sd
+        return start
+
+    def signs(self, point: Array) -> Array:
+        """−1 for each negative sd that is alone in its column of Λ, and 1 elsewhere."""
+        alone = np.bincount(self.free[1])[self.free[1]] == 1
+        return np.where(
+            (point < 0) & np.append(np.zeros(self.predictor.size, bool), alone), -1.0, 1.0
+        )
+
     def keeping(self, effects: Array) -> "Panel":
         """The panel with only these of its effects, which are given in order."""
         kept = np.isin(self.free, effects).all(axis=0)

@@ -9,7 +9,7 @@ from thurstone_glm._types import Array
 from thurstone_glm.fitting.likelihood import Likelihood
 from thurstone_glm.fitting.maximise import Maximum, maximise
 from thurstone_glm.models.glmm.laplace import Normal, NormalApproximation
-from thurstone_glm.models.glmm.panel import FIRST_SD, SMALL_SD, Panel, dots
+from thurstone_glm.models.glmm.panel import FIRST_SD, Panel, dots
 from thurstone_glm.models.glmm.sparse import Precision
 
 _LEAST_DAMPING = 1e-4
@@ -73,7 +73,7 @@ def fit_quasi(panel: Panel, maxiter: int) -> QuasiFit | None:
             return None
         iterations += 1
         working.linearise(eta)
-        point[panel.diagonal[np.abs(point[panel.diagonal]) < SMALL_SD]] = FIRST_SD / 2
+        point = panel.off_zero(point, FIRST_SD / 2)
         # A working model that is about to be replaced need not be fitted to the last digit.
         tolerance = np.clip(1e-6 * last, 1e-11, 1e-3)
         point = maximise(working, point[None], tolerance=tolerance).points[0]
