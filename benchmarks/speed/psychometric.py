@@ -122,7 +122,21 @@ def linked_curves():
             )
 
 
+def many_observers():
+    """Time and memory here should grow in step with the curves, but for patsy's dense coding."""
+    each = {"sigmoid": "normal", "location": "0 + C(run)", "slope": "0 + C(run)"}
+    for curves in (500, 2000):
+        data, size = study(11, 30, curves), f"{curves:,} observers"
+        linked = partial(by_formula, data, **each, lapse="1", symmetric=True)
+        fit = linked()
+        yield Job("curves sharing a lapse", "formula", size, linked)
+        yield Job("thresholds of curves apart", "formula", size, by_formula(data, **each).threshold)
+        yield Job("curves' predictions", "formula", size, partial(fit.predict, data))
+        yield Job("curves' summary", "formula", size, fit.summary)
+
+
 def jobs():
     yield from one_curve()
     yield from many_curves()
     yield from linked_curves()
+    yield from many_observers()

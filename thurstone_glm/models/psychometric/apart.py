@@ -50,7 +50,7 @@ def _line(solo: Solo) -> Array:
     return np.column_stack([height - slope * centre, slope])
 
 
-def fit_solo(solo: Solo, maxiter: int) -> Maxima:
+def fit_solo(solo: Solo, maxiter: int = MAX_ITERATIONS) -> Maxima:
     """Each single curve's global maximum."""
     if not solo.free[LOCATION]:
         return climb_all(solo, solo.points(_grid_starts(solo)), maxiter)

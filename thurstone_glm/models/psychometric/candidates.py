@@ -41,11 +41,9 @@ def grid_candidates(solo: Solo) -> tuple[Array, Array]:
     """For each of several slopes, the best curve on a grid: (members, slopes, 4), and its fit."""
     size = max(1, _NUMBERS_A_PASS // (200 * min(solo.position.shape[1], _MOST_LEVELS)))
     count = len(solo.position)
-    parts = [
-        _search_grid(solo.take(part))
-        for part in np.split(np.arange(count), range(size, count, size))
-    ]
-    return np.concatenate([part[0] for part in parts]), np.concatenate([part[1] for part in parts])
+    parts = map(solo.take, np.split(np.arange(count), range(size, count, size)))
+    tables, fits = zip(*map(_search_grid, parts), strict=True)
+    return np.concatenate(tables), np.concatenate(fits)
 
 
 def _search_grid(solo: Solo) -> tuple[Array, Array]:
@@ -64,9 +62,7 @@ def _search_grid(solo: Solo) -> tuple[Array, Array]:
     intercept = np.zeros_like(slope)
     if solo.free[LOCATION]:
         rank = _RANKS * (levels - 1)
-        inner = (
-            _pick(position, np.floor(rank).astype(int)) + _pick(position, np.ceil(rank).astype(int))
-        ) / 2
+        inner = sum(_pick(position, side(rank).astype(int)) for side in (np.floor, np.ceil)) / 2
         beyond = extent * [0.15, 0.5]
         places = np.hstack([position[:, :1] - beyond, inner, position[:, -1:] + beyond])
         intercept = middle - slope * places[:, None]
@@ -81,23 +77,18 @@ def _search_grid(solo: Solo) -> tuple[Array, Array]:
         position = moment / np.maximum(success + failure, 1e-9)
 
     shape = intercept.shape
-    z = (intercept[..., None] + slope[..., None] * position[:, None, None]).reshape(
-        shape[0], -1, position.shape[1]
-    )
+    z = intercept[..., None] + slope[..., None] * position[:, None, None]
+    z = z.reshape(shape[0], -1, position.shape[1])
     below, above = solo.sigmoid.tails(z)
     guess, lapse = _rough_rates(solo, below, above, success[..., None], failure[..., None])
     p, q = chances(below, above, guess, lapse)
     fit = (np.log(p) @ success[..., None] + np.log(q) @ failure[..., None]).reshape(shape)
-    table = np.stack(
-        [intercept, np.broadcast_to(slope, shape), guess.reshape(shape), lapse.reshape(shape)],
-        axis=-1,
-    )
+    values = intercept, slope, guess.reshape(shape), lapse.reshape(shape)
+    table = np.stack(np.broadcast_arrays(*values), axis=-1)
     if not solo.free[SLOPE]:
         # With one slope, the rival maxima lie at different locations.
-        table, fit = (
-            table.reshape(shape[0], 3 if shape[2] > 1 else 1, -1, 4),
-            fit.reshape(shape[0], 3 if shape[2] > 1 else 1, -1),
-        )
+        fit = fit.reshape(shape[0], 3 if solo.free[LOCATION] else 1, -1)
+        table = table.reshape(*fit.shape, 4)
     best = fit.argmax(axis=2)[..., None]
     return np.take_along_axis(table, best[..., None], 2)[:, :, 0], fit.max(axis=2)
 
@@ -112,11 +103,8 @@ def _rough_rates(
         return guess, lapse
     # The residual is guess × above − lapse × below − (the share of successes − below).
     trials = success + failure
-    aa, ab, bb = (
-        (above * above) @ trials + 1e-3,
-        (above * below) @ trials,
-        (below * below) @ trials + 1e-3,
-    )
+    aa, bb = (above * above) @ trials + 1e-3, (below * below) @ trials + 1e-3
+    ab = (above * below) @ trials
     ay, by = above @ success - ab, bb - below @ success
     least = np.minimum(1 / trials.sum(axis=1, keepdims=True), 0.01)
     if solo.tied:
@@ -151,10 +139,7 @@ class Steps:
         sums = _running(np.array([solo.success, solo.failure]))
         left, right = sums[..., start], sums[..., -1:] - sums[..., stop]
         middle = sums[..., stop] - left
-        low, on, high = (
-            np.concatenate(pair, axis=-1)
-            for pair in ((left, right), (middle, middle), (right, left))
-        )
+        low, on, high = np.concatenate([[left, middle, right], [right, middle, left]], axis=-1)
         low_trials, on_trials, high_trials = (side[0] + side[1] for side in (low, on, high))
         self.direction = np.repeat([1, -1], start.size)
         self.start, self.stop = np.concatenate([start, start]), np.concatenate([stop, stop])
@@ -179,9 +164,8 @@ class Steps:
             fit += binomial(side[0], side[1], *chances(below, 1 - below, guess, lapse))
         self.fit = np.where(valid, fit, -np.inf)
 
-        padded = np.hstack([position[:, :1] - 1, position, position[:, -1:] + 1])
+        self._padded = padded = np.hstack([position[:, :1] - 1, position, position[:, -1:] + 1])
         padded[:, 1:] = np.where(np.arange(count + 1) < levels, padded[:, 1:], padded[:, -1:])
-        self._padded = padded
 
     def best(self, count: int) -> Array:
         """The numbers (members, count) of the steps that fit best."""
@@ -202,9 +186,7 @@ class Steps:
         if not solo.free[SLOPE]:
             curves[..., SLOPE] = solo.fixed[:, SLOPE, None]
         curves[..., LOCATION] = z - curves[..., SLOPE] * place
-        curves[..., GUESS], curves[..., LAPSE] = (
-            _pick(self.guess, chosen),
-            _pick(self.lapse, chosen),
-        )
+        curves[..., GUESS] = _pick(self.guess, chosen)
+        curves[..., LAPSE] = _pick(self.lapse, chosen)
         curves[1, ..., GUESS:] = np.maximum(curves[1, ..., GUESS:], 1e-3)
         return curves[0], curves[1]

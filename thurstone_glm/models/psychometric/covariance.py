@@ -21,8 +21,8 @@ def covariance_factors(linked: Linked, point: Array, undetermined: Array) -> tup
 
     inner = _inverse_root(own.swapaxes(1, 2) @ curvature @ own, undetermined[columns])
     cross = (own @ inner).swapaxes(1, 2) @ curvature @ shared
-    rest = np.tensordot(shared, curvature @ shared, [(0, 1)] * 2)
-    rest -= np.tensordot(cross, cross, [(0, 1)] * 2)
+    rest = np.tensordot(shared, curvature @ shared, ((0, 1), (0, 1)))
+    rest -= np.tensordot(cross, cross, ((0, 1), (0, 1)))
     outer = np.empty((point.size, layout.shared.size))
     outer[layout.shared] = root = _inverse_root(rest, undetermined[layout.shared])
     outer[columns] = -inner @ cross @ root

@@ -117,9 +117,8 @@ def diagnose(linked: Linked, point: Array) -> Diagnosis:
     centre, unit = levels.standard
     away = np.abs(linked.sigmoid.to_axis(values[:, LOCATION]) - centre)
     level = (away > _REMOTE * unit) | (linked.sigmoid.logarithmic & (away > _REMOTE_LOG))
-    level |= (np.abs(values[:, SLOPE]) * unit < 1e-6) | (
-        values[:, GUESS] + values[:, LAPSE] > 1 - 1e-6
-    )
+    level |= np.abs(values[:, SLOPE]) * unit < 1e-6
+    level |= values[:, GUESS] + values[:, LAPSE] > 1 - 1e-6
     level |= (rising == 0) & ((on_top == 0) | (on_floor == 0))
     steps, flat = np.zeros((2, len(values)), dtype=bool)
     some = _doubtful_and_kin(layout, level | (rising < 2))

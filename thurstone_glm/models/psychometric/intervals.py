@@ -37,6 +37,13 @@ def likelihood_limits(
     layout = linked.layout
     estimates = quantity(layout.values(point))[:, None]
     limits = np.repeat(estimates, 2, axis=1)
+    if not layout.separable and layout.families.any():
+        for family in range(layout.families.max() + 1):
+            curves = np.flatnonzero(layout.families == family)
+            limits[curves] = likelihood_limits(
+                solution.only(curves), quantity, errors[curves], conf_int
+            )
+        return limits
     direct = layout.varies(LOCATION)
     working = layout.combined(np.eye(4)[np.where(direct, LOCATION, SLOPE)])
     roots = solution.roots(working, conf_int)

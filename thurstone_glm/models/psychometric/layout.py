@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from scipy import linalg, sparse
+from scipy.sparse import csgraph
 
 from thurstone_glm._types import Array
 from thurstone_glm.fitting.predictor import Predictor, combine
@@ -162,6 +163,33 @@ class Layout:
         """(curves, size): above 0 for the working parameters that each curve depends on."""
         return sum(abs(self.matrix[kind::4]) for kind in self.blocks)
 
+    @cached_property
+    def families(self) -> Array:
+        """A number for each curve, such that curves with different ones share nothing."""
+        if self.bases:
+            return np.zeros(len(self.offset), dtype=int)
+        uses = sparse.csr_array(self.uses)
+        graph = sparse.block_array([[None, uses], [uses.T, None]])
+        return csgraph.connected_components(graph)[1][: len(self.offset)]
+
+    def only(self, curves: Array) -> tuple["Layout", Array]:
+        """The layout of some whole `families`, and which working parameters it keeps."""
+        kept = np.flatnonzero(np.isin(self.anchors, curves))
+        ends = np.searchsorted(self.kinds[kept], range(5)).tolist()
+        to_params = dense(self.coordinates.to_params[:, kept])
+        layout = Layout(
+            self.offset[curves],
+            np.array([np.unique(codes[curves], return_inverse=True)[1] for codes in self.codes]),
+            {kind: slice(ends[kind], ends[kind + 1]) for kind in self.blocks},
+            np.searchsorted(curves, self.anchors[kept]),
+            self.units[kept],
+            self.bases,
+            self.tied,
+            self.coordinates._replace(to_params=to_params),
+            *(self.lower[kept], self.upper[kept], self.weights[curves]),
+        )
+        return layout, kept
+
     def rows(self, kind: int | Array, curves: Array) -> Array:
         """How some curves' values of a parameter follow from the working ones."""
         places = 4 * curves + kind
@@ -179,7 +207,7 @@ class Layout:
     def varies(self, kind: int) -> Array:
         """The curves in which this parameter is estimated."""
         if kind in self.bases:
-            return self.bases[kind].any(axis=1)
+            return np.count_nonzero(self.bases[kind], axis=1) > 0
         return np.full(len(self.offset), kind in self.blocks)
 
     def nearest(self, values: Array) -> Array:
@@ -242,12 +270,9 @@ class Layout:
             columns = block.start + self.cells[SLOPE][blank]
             lower[columns[point[columns] > GENTLEST]] = GENTLEST
             upper[columns[point[columns] < -GENTLEST]] = -GENTLEST
-        coordinates = self.coordinates._replace(
-            to_params=_scaled(self.coordinates.to_params, factors)
-        )
-        scaled = replace(
-            self, units=self.units * factors, coordinates=coordinates, lower=lower, upper=upper
-        )
+        to_params = _scaled(self.coordinates.to_params, factors)
+        scaled = replace(self, units=self.units * factors, lower=lower, upper=upper)
+        scaled.coordinates = self.coordinates._replace(to_params=to_params)
         return scaled, point / factors
 
 
@@ -273,9 +298,8 @@ def _block_diagonal(parts: list[Array]) -> Table:
 
 def _anchored(cells: Array) -> tuple[Predictor, Array]:
     """The predictor whose coordinates are the values of the outermost cells, and which they are."""
-    identity = (
-        cells.shape[1] == len(cells) == np.count_nonzero(cells) == (cells.diagonal() == 1).sum()
-    )
+    ones = np.count_nonzero(cells.diagonal() == 1)
+    identity = cells.shape == (ones, ones) and np.count_nonzero(cells) == ones
     predictor = Predictor.identity(len(cells)) if identity else Predictor.of(cells)
     if predictor.basis is None:
         return predictor, np.arange(len(cells))

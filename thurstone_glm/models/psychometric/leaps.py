@@ -83,12 +83,10 @@ def _leap(frame: Frame, curves: Array, signs: Array, rng: np.random.Generator) -
         location = curves[..., LOCATION].clip(low - frame.unit, high + frame.unit)
         pull = np.fmax(1 - np.abs(slope / leapt[..., SLOPE]), 0)
         location += pull * (_nearest(frame, location) - location)
-        share = _spread(rng, chains, [0, 0.3, 0.5, 0.7, 1]) + _spread(
-            rng, chains, [0.03, 0.1, 0.25]
-        ) * rng.normal(size=shape)
-        leapt[..., LOCATION] = np.where(
-            _some(rng, chains, 0.25), low + share * (high - low), location
-        )
+        share = _spread(rng, chains, [0, 0.3, 0.5, 0.7, 1])
+        share = share + _spread(rng, chains, [0.03, 0.1, 0.25]) * rng.normal(size=shape)
+        anywhere = low + share * (high - low)
+        leapt[..., LOCATION] = np.where(_some(rng, chains, 0.25), anywhere, location)
     for kind, most in (GUESS, 0.8), (LAPSE, 0.4):
         if frame.free[kind]:
             rate = most * (1 - leapt[..., GUESS + LAPSE - kind]) * _spread(rng, chains, [0, 1])

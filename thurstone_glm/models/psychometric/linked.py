@@ -167,6 +167,14 @@ class Linked(Form):
         curves[..., LOCATION] = self.sigmoid.to_axis(values[..., LOCATION])
         return curves
 
+    def only(self, curves: Array) -> tuple["Linked", Array]:
+        """The likelihood of some whole families, and which working parameters it keeps."""
+        levels, (layout, kept) = self.levels, self.layout.only(curves)
+        own = np.isin(levels.curve, curves)
+        places = np.searchsorted(curves, levels.curve[own])
+        levels = Levels(levels.position[own], places, levels.trials[own])
+        return Linked(self.sigmoid, levels, layout, self.success[:, own]), kept
+
     def stages(self) -> Sequence["Linked"]:
         return [replace(self, penalty=p) for p in _PENALTIES] if self._unboxed else [self]
 

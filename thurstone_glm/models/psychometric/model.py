@@ -141,10 +141,8 @@ class Psychometric(Sampling):
         )
         model.study, model.row_labels, model.dropped = study, study.frame.index, study.dropped
         stimulus = specification.stimulus_values(study, model.stimulus_name)
-        built = {
-            side: study.design(side, correct + wrong)
-            for side in {side for side, _ in split.values()}
-        }
+        distinct = {side for side, _ in split.values()}
+        built = {side: study.design(side, correct + wrong) for side in distinct}
         model.designs = {name: built[side] for name, (side, _) in split.items()}
         matrices = {
             name: Matrix(design.cells, design.groups.codes, design.columns)
@@ -262,7 +260,7 @@ class Psychometric(Sampling):
             parts={name: Part(design, self.columns(name)) for name, design in self.designs.items()},
             assumptions={"sigmoid": self.sigmoid.name, "stimulus levels": np.sort(self.stimulus)}
             | {f"fixed {name}": value for name, value in self.fixed.items()},
-            bartlett=SmallSample(layout, point) if small_sample else None,
+            bartlett=SmallSample.at(layout, point) if small_sample else None,
             responses=np.column_stack([model.correct, model.wrong]),
         )
         return PsychometricResults(model, solution, steps[self.condition_curves])

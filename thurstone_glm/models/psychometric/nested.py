@@ -15,12 +15,12 @@ from thurstone_glm.models.psychometric.linked import Linked
 from thurstone_glm.models.psychometric.search import highest_maximum
 
 
-def maximum_without(linked: Linked, working: Array) -> float | None:
-    """The log-likelihood without these functions; None unless they compare one parameter."""
+def maximum_without(linked: Linked, working: Array) -> float:
+    """The log-likelihood without these functions; NaN unless they compare one parameter."""
     layout = linked.layout
     involved = [kind for kind, block in layout.blocks.items() if working[:, block].any()]
     if len(involved) != 1:
-        return None
+        return np.nan
     parameters: list[float | Matrix] = layout.offset[0].tolist()
     for kind, block in layout.blocks.items():
         basis = dense(layout.matrix[kind::4, block]) / layout.units[block]
@@ -29,7 +29,7 @@ def maximum_without(linked: Linked, working: Array) -> float | None:
             rows = working[:, block] / layout.units[block]
             rows /= np.linalg.norm(rows, axis=1, keepdims=True)
             if np.abs(rows.sum(axis=1)).max() + np.abs(basis.sum(axis=1) - 1).max() > 1e-9:
-                return None
+                return np.nan
             basis = basis @ null_space(rows, 1e-9)
         key = basis @ np.random.default_rng(0).uniform(1, 2, basis.shape[1])
         alike = group_rows([np.round(key / np.abs(key).max(), 10)], len(key))

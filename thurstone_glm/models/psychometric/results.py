@@ -282,17 +282,10 @@ class PsychometricResults(Results):
 
         The columns are ``stimulus``, ``correct``, ``total``, ``proportion`` and ``fitted``.
         """
-        model = self.model
-        table = pd.DataFrame(
-            {
-                "correct": model.correct,
-                "total": model.correct + model.wrong,
-                "fitted": self.predict().to_numpy(),
-            }
-        )
-        pooled = table.groupby([model.condition_rows.codes, model.stimulus]).agg(
-            {"correct": "sum", "total": "sum", "fitted": "first"}
-        )
+        model, fitted = self.model, self.predict().to_numpy()
+        columns = {"correct": model.correct, "total": model.correct + model.wrong, "fitted": fitted}
+        groups = pd.DataFrame(columns).groupby([model.condition_rows.codes, model.stimulus])
+        pooled = groups.agg({"correct": "sum", "total": "sum", "fitted": "first"})
         pooled.insert(0, "stimulus", pooled.index.get_level_values(1))
         pooled.insert(3, "proportion", pooled.correct / pooled.total)
         return pooled.set_axis(model.conditions[pooled.index.get_level_values(0)])

@@ -30,10 +30,8 @@ def positions(sigmoid: Sigmoid, stimulus: Array) -> Array:
 def chances(below: Array, above: Array, guess: Any, lapse: Any) -> tuple[Array, Array]:
     """The chances of success and of failure, given the sigmoid's tails."""
     span = 1 - guess - lapse
-    return (
-        np.maximum(guess + span * below, _LEAST_CHANCE),
-        np.maximum(lapse + span * above, _LEAST_CHANCE),
-    )
+    p, q = guess + span * below, lapse + span * above
+    return np.maximum(p, _LEAST_CHANCE), np.maximum(q, _LEAST_CHANCE)
 
 
 def binomial(success: Array, failure: Array, p: Array, q: Array) -> Array:
@@ -141,10 +139,8 @@ def screened(possible: Array, value: Array, gradient: Array, curvature: Array) -
     """
     possible = possible & (np.abs(curvature).max(axis=(1, 2)) < _WILDEST_CURVATURE)
     if not possible.all():
-        value, gradient = (
-            np.where(possible, value, -np.inf),
-            np.where(possible[:, None], gradient, 0),
-        )
+        value = np.where(possible, value, -np.inf)
+        gradient = np.where(possible[:, None], gradient, 0)
         curvature = np.where(possible[:, None, None], curvature, 0)
     return Evaluation(value, gradient, curvature)
 

@@ -22,6 +22,7 @@ _FEW_TRIALS = 40  # a parameter, allowing for guesses
 _MOST_ROUNDS = 8
 _MANY_CURVES = 100
 _CREEP = 1e-2
+_MOST_SHARED = 150  # parameters
 
 
 def highest_maximum(linked: Linked, maxiter: int = MAX_ITERATIONS) -> Maximum:
@@ -48,22 +49,35 @@ def highest_maxima(linked: Linked, maxiter: int = MAX_ITERATIONS, effort: float 
     count, layout, size = len(linked.success), linked.layout, linked.lower.size
     if layout.separable:
         values, each = fit_apart(linked, np.tile(layout.offset, (count, 1, 1)), maxiter)
-        value, converged, iterations = (field.reshape(count, -1) for field in each[1:])
-        points = layout.nearest(values)
-        return Maxima(points, value.sum(axis=1), converged.min(axis=1), iterations.max(axis=1))
+        return _together(layout.nearest(values), *(field.reshape(count, -1) for field in each[1:]))
+    if layout.shared.size <= _MOST_SHARED or not layout.families.any():
+        return _search(linked, maxiter, effort)
+    # A climb costs the cube of what is shared, so curves that share nothing go their own ways.
+    first = layout.families <= layout.families.max() // 2
+    points, ends = np.empty((count, size)), []
+    for half, kept in map(linked.only, map(np.flatnonzero, (first, ~first))):
+        points[:, kept], *end = highest_maxima(half, maxiter, effort)
+        ends.append(end)
+    return _together(points, *map(np.column_stack, zip(*ends, strict=True)))
 
+
+def _search(linked: Linked, maxiter: int, effort: float) -> Maxima:
+    """Climb from the grid's curves, and then from rivals for as long as those are better."""
+    count, layout, size = len(linked.success), linked.layout, linked.lower.size
     best, members = _climb(linked, _starts(linked), maxiter), np.arange(count)
     guess = layout.values(best.points)[..., GUESS].mean()
     few = layout.weights.sum() * (1 - guess) / (1 + guess) < _FEW_TRIALS * size
     large, rng = size >= MANY_PARAMETERS, np.random.default_rng(0)
     for attempt in range(_MOST_ROUNDS):
         some, points = linked.take(members), best.points[members]
-        if large and layout.own[LOCATION]:
-            # Each climb is costly, and the curves' own parts are searched one by one anyway.
+        others = np.empty((members.size, 0, size))
+        if large:
             parents = points[:, None].repeat(FEW_CHAINS, axis=1)
             others = leaps(Task(some, np.zeros(members.size)), parents, rng, turns=2)
-        else:
-            others = _surveyed(some, points, maxiter, effort if large or not attempt else 0)
+        # A large survey is costly, and curves with their own locations are searched one by one.
+        if not (large and layout.own[LOCATION]):
+            surveyed = _surveyed(some, points, maxiter, effort if large or not attempt else 0)
+            others = np.hstack([others, surveyed])
         if any(layout.own):
             # Unless trials are few, what curves share is clear, and only their own part in doubt.
             bases = np.hstack([points[:, None], others]) if few else points[:, None]
@@ -81,6 +95,11 @@ def highest_maxima(linked: Linked, maxiter: int = MAX_ITERATIONS, effort: float 
         if not members.size:
             break
     return best
+
+
+def _together(points: Array, values: Array, converged: Array, iterations: Array) -> Maxima:
+    """The maxima of wholes, from those of their parts (members, parts)."""
+    return Maxima(points, values.sum(axis=1), converged.min(axis=1), iterations.max(axis=1))
 
 
 def _surveyed(linked: Linked, points: Array, maxiter: int, effort: float) -> Array:
@@ -115,13 +134,12 @@ def _climb(linked: Linked, points: Array, maxiter: int, to_beat: Array | None = 
     return found.take(best)._replace(points=points)
 
 
+@np.errstate(all="ignore")
 def _fit(linked: Linked, points: Array) -> Array:
     """The log-likelihoods of points (members, count, size)."""
-    members = np.repeat(np.arange(len(points)), points.shape[1])
-    with np.errstate(all="ignore"):
-        return (
-            linked.take(members).value(points.reshape(len(members), -1)).reshape(points.shape[:2])
-        )
+    count, tries, size = points.shape
+    each = linked.take(np.arange(count).repeat(tries))
+    return each.value(points.reshape(-1, size)).reshape(count, tries)
 
 
 def _starts(linked: Linked) -> Array:

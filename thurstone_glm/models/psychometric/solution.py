@@ -1,5 +1,6 @@
 """Tests and limits of coefficients, each found in the coordinates that suit it."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import fields, replace
 from functools import cached_property
@@ -14,6 +15,7 @@ from thurstone_glm.fitting.solution import Solution
 from thurstone_glm.models.psychometric.by_width import ByWidth
 from thurstone_glm.models.psychometric.covariance import covariance_factors
 from thurstone_glm.models.psychometric.form import Form
+from thurstone_glm.models.psychometric.identify import diagnose
 from thurstone_glm.models.psychometric.layout import MANY_PARAMETERS, Table, dense
 from thurstone_glm.models.psychometric.limits.outermost import outermost
 from thurstone_glm.models.psychometric.limits.recoded import ByIntercept, on_axis
@@ -46,28 +48,68 @@ class CurveSolution(Solution):
         table[unusual] = np.column_stack([self.estimates(rows), self.standard_errors(rows)])
         return table
 
+    def only(self, curves: Array) -> "CurveSolution":
+        """The solution for some curves that share nothing with the rest."""
+        if curves.size == len(self.likelihood.layout.offset):
+            return self
+        part, kept = self.likelihood.only(curves)
+        point, layout = self.maximum.point[kept], part.layout
+        return replace(
+            self,
+            coordinates=layout.coordinates,
+            maximum=self.maximum._replace(point=point, value=part.value(point[None])[0]),
+            likelihood=part,
+            boundary=diagnose(part, point).boundary,
+            bartlett=self.bartlett and SmallSample(layout, self.bartlett.factors[curves]),
+        )
+
+    def _parts(self, involved: Array) -> Iterator[tuple["CurveSolution", Array]]:
+        """The least solutions that have the working parameters `involved` in each question."""
+        layout, questions = self.likelihood.layout, defaultdict(list)
+        for question, row in enumerate(involved):
+            families = layout.families[layout.anchors[row]] if row.any() else layout.families
+            questions[frozenset(families.tolist())].append(question)
+        for wanted, members in questions.items():
+            yield self.only(np.flatnonzero(np.isin(layout.families, [*wanted]))), np.array(members)
+
     def limits(self, rows: Array, conf_int: Array | float) -> Array:
         found, levels = np.empty((len(rows), 2)), np.broadcast_to(conf_int, len(rows))
-        working, involves, layout = self.working(rows), self._involves(rows), self.likelihood.layout
-        columns, single = np.abs(working).argmax(axis=1), np.count_nonzero(working, axis=1) == 1
-        single &= involves @ [LOCATION in layout.cells, SLOPE in layout.cells]
+        # Single curves are profiled one by one anyway, and sooner in one batch.
+        working = self.working(rows)
+        batch = (self._sole_kinds(working) >= 0) & self.likelihood.layout.separable
+        for part, members in self._parts((working != 0) | batch[:, None]):
+            found[members] = part._linked_limits(rows[members], levels[members])
+        return found
+
+    def _sole_kinds(self, working: Array) -> Array:
+        """LOCATION or SLOPE for each row that is just one curve's, or else −1."""
+        layout = self.likelihood.layout
+        kinds = layout.kinds[np.abs(working).argmax(axis=1)]
+        sole = (np.count_nonzero(working, axis=1) == 1) & np.isin(kinds, list(layout.cells))
+        return np.where(sole & (kinds <= SLOPE), kinds, -1)
+
+    def _linked_limits(self, rows: Array, levels: Array) -> Array:
+        working, layout = self.working(rows), self.likelihood.layout
+        found, kinds = np.empty((len(rows), 2)), self._sole_kinds(working)
         for kind in (LOCATION, SLOPE):
-            members = np.flatnonzero(single & involves[:, kind])
-            if members.size:
-                curves = layout.anchors[columns[members]]
-                moves = (
-                    self.curve_limits(kind, curves, levels[members])
-                    - layout.offset[curves, kind, None]
-                )
-                gains = working[members].sum(axis=1) / layout.units[columns[members]]
-                shifts = rows[members] @ self.coordinates.shift
-                found[members] = np.sort(gains[:, None] * moves + shifts[:, None])
-        rest = np.flatnonzero(~single)
+            if (members := np.flatnonzero(kinds == kind)).size:
+                columns = np.nonzero(working[members])[1]
+                curves, gains = layout.anchors[columns], working[members, columns]
+                limits = self.curve_limits(kind, curves, levels[members])
+                moves = (limits.T - layout.offset[curves, kind]) / layout.units[columns]
+                found[members] = np.sort((gains * moves + rows[members] @ self.coordinates.shift).T)
+        rest = np.flatnonzero(kinds < 0)
         for solution, members in self._split(rows[rest], np.zeros(rest.size, dtype=bool)):
             found[rest[members]] = solution.limits(rows[rest[members]], levels[rest[members]])
         return found
 
     def signed_roots(self, rows: Array, nulls: Array) -> tuple[Array, Array]:
+        roots = np.empty(len(rows))
+        for part, members in self._parts(self.working(rows) != 0):
+            roots[members] = part._linked_roots(rows[members], nulls[members])
+        return roots, np.full(len(rows), np.inf)
+
+    def _linked_roots(self, rows: Array, nulls: Array) -> Array:
         linked, working = self.likelihood, self.working(rows)
         roots = np.full(len(rows), np.nan)
         if self.size < MANY_PARAMETERS and is_rugged(linked, self.maximum.point[None])[0]:
@@ -84,7 +126,7 @@ class CurveSolution(Solution):
         for solution, members in self._split(rows[rest], nulls[rest] == 0):
             some = rest[members]
             roots[some] = solution.signed_roots(rows[some], nulls[some])[0]
-        return roots, np.full(len(rows), np.inf)
+        return roots
 
     def joint_deviance(self, rows: Array, nulls: Array) -> tuple[float, int]:
         if not np.isnan(lost := self._lost(rows, nulls)):
@@ -95,12 +137,9 @@ class CurveSolution(Solution):
     def _lost(self, rows: Array, nulls: Array) -> float:
         """The likelihood-ratio statistic by a fit of the smaller model; NaN if there is none."""
         working = self.working(rows)
-        value = (
-            None
-            if np.any(nulls)
-            else maximum_without(self.likelihood, working[working.any(axis=1)])
-        )
-        return np.nan if value is None else max(2 * (self.maximum.value - value), 0.0)
+        working = working[working.any(axis=1)]
+        value = np.nan if np.any(nulls) else maximum_without(self.likelihood, working)
+        return float(np.maximum(2 * (self.maximum.value - value), 0))
 
     def curve_limits(self, kind: int, curves: Array, conf_int: Array | float) -> Array:
         """The limits of these curves' locations or slopes, whose formula has cells."""
@@ -139,9 +178,8 @@ class CurveSolution(Solution):
 
     def _involves(self, rows: Array) -> Array:
         """Whether each row involves a location, and a slope."""
-        working, blocks = self.working(rows), self.likelihood.layout.blocks
-        parts = (working[:, blocks.get(kind, slice(0))] for kind in (LOCATION, SLOPE))
-        return np.column_stack([part.any(axis=1) for part in parts])
+        kinds = self.likelihood.layout.kinds
+        return (self.working(rows) != 0) @ (kinds[:, None] == [LOCATION, SLOPE])
 
     def _split(self, rows: Array, zero: Array) -> Iterator[tuple[Solution, Array]]:
         """The solutions that suit the rows, of which some are to be held at `zero`."""

@@ -140,13 +140,11 @@ def new_matrix(design: Design, table: pd.DataFrame) -> Matrix:
 
 def find_conditions(designs: Mapping[str, Design], frame: pd.DataFrame) -> tuple[Groups, pd.Index]:
     """The distinct values of the formulas' variables, in the order of their levels."""
-    names = list(dict.fromkeys(name for design in designs.values() for name in design.variables))
-    if not names:
-        return Groups(np.zeros(len(frame), dtype=int), np.zeros(1, dtype=int)), pd.RangeIndex(
-            1, name="condition"
-        )
-    columns = [frame[name] for name in names]
+    series = {name: column for design in designs.values() for name, column in design.series.items()}
+    names, columns = list(series), series.values()
     alike = group_rows(columns, len(frame))
+    if not names:
+        return alike, pd.RangeIndex(1, name="condition")
     stated = {name: order for design in designs.values() for name, order in design.levels.items()}
     values, keys = [np.asarray(column.array[alike.first]) for column in columns], []
     for name, seen in zip(names, values, strict=True):
@@ -154,10 +152,8 @@ def find_conditions(designs: Mapping[str, Design], frame: pd.DataFrame) -> tuple
         labels = pd.Index(seen, tupleize_cols=False)
         keys.append(np.array([ranks[label] for label in labels]) if ranks else seen)
     order = np.lexsort(keys[::-1])
-    groups, values = (
-        Groups(np.argsort(order)[alike.codes], alike.first[order]),
-        [v[order] for v in values],
-    )
+    groups = Groups(np.argsort(order)[alike.codes], alike.first[order])
+    values = [seen[order] for seen in values]
     if len(names) == 1:
         return groups, pd.Index(values[0], name=names[0], tupleize_cols=False)
     return groups, pd.MultiIndex.from_arrays(values, names=names)

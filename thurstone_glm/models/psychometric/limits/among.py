@@ -16,14 +16,15 @@ from thurstone_glm.fitting import profile
 from thurstone_glm.fitting.likelihood import Evaluation
 from thurstone_glm.fitting.maximise import maximise
 from thurstone_glm.fitting.restriction import Linear
-from thurstone_glm.models.psychometric.apart import Shared
+from thurstone_glm.models.psychometric.apart import Shared, fit_solo
 from thurstone_glm.models.psychometric.layout import MANY_PARAMETERS, Layout
 from thurstone_glm.models.psychometric.linked import Linked
 from thurstone_glm.models.psychometric.rows import LOCATION, SLOPE
 from thurstone_glm.models.psychometric.solo import Solo
+from thurstone_glm.models.psychometric.survey import is_rugged
 
 _NODES = {1: 32, 2: 14, 3: 9}  # along each side of the table, by its dimensions
-_TOLERANCE = 1e-3  # of the log-likelihood
+_TOLERANCE = 1e-4  # of the log-likelihood, for each curve
 _MARGIN = 0.2  # by which the table reaches beyond the root that is wanted
 _BEYOND = 1e4  # the curvature outside the table
 
@@ -71,7 +72,10 @@ class Among(Solo):
         own = Solo.of(
             solo.sigmoid, each.position, each.success, each.failure, values, layout.own, solo.tied
         )
-        table = maximise(own, own.points(values), tolerance=1e-8).values.reshape(starts.shape[:-1])
+        near = maximise(own, own.points(values), tolerance=1e-8)
+        if (some := np.flatnonzero(is_rugged(own, near.points))).size:
+            near.values[some] = np.fmax(near.values[some], fit_solo(own.take(some)).values)
+        table = near.values.reshape(starts.shape[:-1])
         if not np.isfinite(table).all():
             return None
 
@@ -80,37 +84,36 @@ class Among(Solo):
         for _ in kinds:
             series = np.tensordot(series, to_series, (0, 1))
         last = np.indices(series.shape[1:]).max(axis=0) >= nodes.size - 2
-        if np.abs(series[:, last]).max() > _TOLERANCE:
+        if np.abs(series[:, last]).max() > _TOLERANCE * count:
             return None
         parts = (getattr(solo, field.name) for field in fields(solo))
         return cls(*parts, series, columns, gain, shift)  # type: ignore[call-arg]
 
+    def _others(self, points: Array, order: int) -> tuple[Array, Array]:
+        """The variables, and at the nearest place in the table the series' derivatives.
+
+        Entry (i, j, …) is the ith derivative in the first variable, the jth in the next.
+        """
+        variables, terms = self.gain * points[:, self.columns] + self.shift, self.series
+        size = terms.shape[1]
+        for variable in np.clip(variables, -1, 1).T:
+            basis = chebyshev.chebvander(variable, size - 1) @ _derivatives(size)[: order + 1]
+            terms = np.einsum("mk...,dmk->m...d", terms, basis)
+        return variables, terms.reshape(len(points), (order + 1) ** len(self.columns))
+
     def value(self, points: Array) -> Array:
-        variables = self.gain * points[:, self.columns] + self.shift
-        terms = self.series
-        for variable in variables.T:
-            terms = np.einsum(
-                "mk...,mk->m...", terms, chebyshev.chebvander(variable, terms.shape[1] - 1)
-            )
+        variables, terms = self._others(points, 0)
         # Outside the table, the others' likelihood alone is below any limit's.
-        return np.where(
-            np.abs(variables).max(axis=1) < 1 + 1e-9, super().value(points) + terms, -np.inf
-        )
+        inside = np.abs(variables).max(axis=1) < 1 + 1e-9
+        return np.where(inside, super().value(points) + terms[:, 0], -np.inf)
 
     def evaluate(self, points: Array) -> Evaluation:
         value, gradient, curvature = super().evaluate(points)
-        variables = self.gain * points[:, self.columns] + self.shift
-        inside = np.clip(variables, -1, 1)
-        size, count = self.series.shape[1], len(self.columns)
-        polynomials = np.cos(np.arccos(inside)[..., None] * np.arange(size))
-        # Entry (i, j, …) becomes the ith derivative in the first variable, the jth in the next.
-        terms = self.series
-        for basis in polynomials.swapaxes(0, 1):
-            terms = np.einsum("mk...,dmk->m...d", terms, basis @ _derivatives(size))
-        terms, places = terms.reshape(len(points), -1), 3 ** np.arange(count)[::-1]
+        (variables, terms), count = self._others(points, 2), len(self.columns)
+        places = 3 ** np.arange(count)[::-1]
         first, second = terms[:, places], terms[:, places[:, None] + places]
 
-        past = variables - inside
+        past = variables - np.clip(variables, -1, 1)
         within = past == 0
         value = value + terms[:, 0] + (past * (first - _BEYOND * past / 2)).sum(axis=1)
         first += within * (second @ past[..., None])[..., 0] - _BEYOND * past

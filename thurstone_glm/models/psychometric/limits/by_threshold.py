@@ -90,10 +90,8 @@ class ByThreshold(Recoded):
         if self._ratios.any():
             stretch = 1 + self._ratios * length[:, None]
             column = column * stretch - self._ratios * gradient
-            gradient, curvature = (
-                gradient * stretch,
-                curvature * stretch[:, None] * stretch[..., None],
-            )
+            gradient = gradient * stretch
+            curvature = curvature * stretch[:, None] * stretch[..., None]
         column += change * along / 2
         left = np.concatenate([change[:, None], column[:, None], rows], axis=1)
         right = np.concatenate(

@@ -115,10 +115,7 @@ def _limits(
         return np.where(usable, value, 1e12), np.where(usable[:, None], gradient, 0)
 
     form, points = by_width.take(places), by_width.encode(focus.points[places])
-    figures = (
-        roots[places] * (2 * sides - 1),
-        scales[places],
-        None if signs is None else signs[places],
-    )
+    signs = None if signs is None else signs[places]
+    figures = roots[places] * (2 * sides - 1), scales[places], signs
     found[~endless] = outermost(form, points, focus.top[places], Smooth(function, places), *figures)
     return found

@@ -16,7 +16,7 @@ from thurstone_glm.models.psychometric.rows import SLOPE
 from thurstone_glm.models.psychometric.survey import is_rugged, survey
 from thurstone_glm.models.psychometric.task import Task
 
-_MOST_SURVEYS = 40
+_PATIENCE, _MOST_SURVEYS = 3, 40
 _WALK_STEPS, _WALK_ITERATIONS = 24, 40  # a walk that needs more is creeping
 _PRECISION = 2e-3  # of the way to a limit
 
@@ -39,7 +39,7 @@ def outermost(
     # Distances from the estimates: how far each interval reaches, and where it is known not to.
     reach, ceiling, stride = np.zeros(len(roots)), np.full(len(roots), np.inf), np.zeros(len(roots))
     ends, far, others = points.copy(), None, _lesser_maxima(form, points, floor.min())
-    for _ in range(_MOST_SURVEYS):
+    for attempt in range(_MOST_SURVEYS):
         peak = profile.Peak(form.take(fresh), ends[fresh], top[fresh])
         walk = profile.Walk(peak, quantity.take(fresh), roots[fresh], scales[fresh])
         if far is not None:
@@ -49,6 +49,9 @@ def outermost(
         far = walk.far if far is None else far
         gains = np.fmax(sides[fresh] * (walk.limits - estimates[fresh]) - reach[fresh], 0)
         reach[fresh] += gains
+        if attempt >= _PATIENCE:
+            # A profile that still creeps on, this far out, has no end that could be trusted.
+            reach[fresh[~walk.converged & (reach > far / 10)[fresh]]] = np.inf
         ends[fresh[gains > 0]] = walk.inside_points[gains > 0]
         # Where the profile cannot be followed, the surveys take ever longer strides.
         stride[fresh] *= 4 * ((gains < stride[fresh]) | ~walk.converged)
