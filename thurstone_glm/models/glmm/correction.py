@@ -30,7 +30,6 @@ _SHARP = 50.0  # information over √levels, from which their likelihoods are as
 _FAINT = 0.05  # effects whose prior the data bend by less than this have no error
 _CAUTIOUS = 0.3  # the most that an error is taken to change, if it cannot be followed
 _VAGUE = 3.0  # the posterior variance of the other effects' sum, at which an error fades out
-_STEP = 0.01
 _REACH = 5.0  # standard errors beyond its shift, at which a tangent levels off
 
 
@@ -51,7 +50,6 @@ class _Error:
             main, line = np.eye(panel.owner.size)[own], np.arange(2)
             column = owner = line
         self.sd = sds[0]
-        self.drift: Array | float = 0.0  # of the effects' means, beyond their `mean_slopes`
         self._others = np.eye(panel.owner.size) - main.T @ main
         to_root = (lines == own[line, None]) * main[np.ix_(column, columns)]
         self._to_root = np.pad(to_root, [(0, 0), (panel.predictor.size, 0)])
@@ -94,7 +92,7 @@ class _Error:
         basis = np.hstack(
             [panel.predictor.matrix[panel.cell], panel.effects[:, lines] * means[:, columns]]
         )
-        basis += np.einsum("rk,rkp->rp", loadings, normal.mean_slopes(panel) + self.drift)
+        basis += np.einsum("rk,rkp->rp", loadings, normal.mean_slopes(panel))
         eta = panel.predictor.eta(point)[panel.cell] + dots(loadings, means)
         self._predictor.basis, self._predictor.offset = basis, eta - basis @ point
         return np.append(point, self._to_root @ point)
@@ -107,7 +105,7 @@ class _Error:
         if share < 1e-3 or self._sharpest * np.sum((self._to_root @ point) ** 2) < _FAINT:
             return 0.0, np.zeros(point.size)
         alone = self._move_to(point, normal)
-        right, wrong = self.exact.slope(alone), self._matched.at(alone)
+        right, wrong = self.exact.at(alone), self._matched.at(alone)
         # Curves that do not quite settle are wrong, which cancels only if the whole model's are.
         settled = wrong[0] > -np.inf and (self._matched.restless <= self._rough.restless)
         value, gradient = right[0] - wrong[0] if settled else -np.inf, right[1] - wrong[1]
@@ -154,9 +152,13 @@ class Corrected(MarginalLikelihood):
         self._rough, self._errors = rough, list[_Error | _Tangent]()
         normal = rough.posterior_at(near)
         self._near, (self._value_near, _, curvature) = near, rough.figures(normal)
-        covariance, shifts = np.linalg.inv(curvature), [0.0, 0.0]
+        covariance, shifts, whole = np.linalg.inv(curvature), [0.0, 0.0], self._value_near > -np.inf
         for error in _errors(rough, near, normal):
             value, gradient = error.at(near, normal)
+            if value == -np.inf:
+                # One grouping alone can be too skewed to match, though all together are not.
+                whole = False
+                continue
             self._value_near += value
             shifts.append(moved := shift(gradient, covariance))
             # An error that is flat at a variance of 0 may not stay so along a profile.
@@ -166,12 +168,7 @@ class Corrected(MarginalLikelihood):
             self._errors.append(_Tangent(panel, near, value, gradient, most) if tangent else error)
         # Corrections are made one grouping at a time, so two that matter may interact.
         self._linear = all(isinstance(error, _Tangent) for error in self._errors)
-        self.slight = self._linear and sorted(shifts)[-2] < _SLIGHT and self._value_near > -np.inf
-        live = [each for each in self._errors if isinstance(each, _Error) and each.sd > SMALL_SD]
-        if live:
-            drift = _drift(rough, near, normal)
-            for error in live:
-                error.drift = drift
+        self.slight = whole and self._linear and sorted(shifts)[-2] < _SLIGHT
 
     def reaches(self, maximum: Maximum) -> bool:
         """Whether the correction still holds at this maximum."""
@@ -210,17 +207,6 @@ def _errors(rough: MatchedMoments, near: Array, normal: Normal) -> Iterator[_Err
     for grouping in waiting:
         errors = (_Error(rough, near, normal, [grouping], most) for most in (3, 2, 1))
         yield next(error for error in errors if error.affordable)
-
-
-def _drift(rough: MatchedMoments, near: Array, normal: Normal) -> Array:
-    """The part of the means' derivatives that comes from the change in the rows' curves."""
-    drift = -normal.mean_slopes(rough.panel)
-    for place, point in enumerate(near + _STEP * np.eye(near.size)):
-        moved = rough.posterior_at(point)
-        drift[:, :, place] += (moved.mean - normal.mean) / _STEP
-        if not np.isfinite(moved.value + normal.value):
-            drift[:, :, place] = 0
-    return drift
 
 
 def shift(gradient: Array, covariance: Array) -> float:

@@ -54,9 +54,9 @@ class Grid(MarginalLikelihood):
     margin = 2.5  # how far they reach beyond the likely extreme of the levels
 
     def __init__(self, panel: Panel, layout: Layout, draws: int = 1, order: int = 2) -> None:
-        """The nodes are budgeted for this many draws, and derivatives up to this order."""
+        """The nodes are budgeted for this many draws. At `order` 1, curvatures are left at 0."""
         super().__init__(panel)
-        self.layout = layout
+        self.layout, self._order = layout, order
         self.kinds = group_rows([panel.cell, *panel.effects.T, *layout.dense.T], panel.cell.size)
         self._concavities = shape_of(panel.link).concavity @ [panel.correct, panel.wrong]
         self._reach = np.sqrt(2 * np.log(layout.leaf.max() + 1)) + self.margin
@@ -73,13 +73,8 @@ class Grid(MarginalLikelihood):
         return value, signs * gradient, np.outer(signs, signs) * curvature
 
     def _at_positive(self, point: Array) -> tuple[float, Array, Array]:
-        found = self.integrals(point, np.zeros((1, 1)), np.zeros((1, point.size, 1)), order=2)
+        found = self.integrals(point, np.zeros((1, 1)), np.zeros((1, point.size, 1)), self._order)
         return found.values[0], found.gradients[0], -found.hessians[0]
-
-    def slope(self, point: Array) -> tuple[float, Array]:
-        """The value and gradient alone."""
-        found = self.integrals(point, np.zeros((1, 1)), np.zeros((1, point.size, 1)), order=1)
-        return found.values[0], found.gradients[0]
 
     def centre(self, point: Array) -> None:
         """Make the likelihood as accurate as it can be around this point."""

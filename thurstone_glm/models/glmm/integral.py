@@ -119,24 +119,16 @@ class Posterior:
         found = self.left[piece] + self.width[piece] * (position + 1) / 2
         return found.reshape(-1, self._first.size)
 
-    def gradients(self, level: Array, slope: Array) -> Array:
-        """Each log integral's gradient.
-
-        The derivative of η in the parameters is `level` + t·`slope`. Both are shaped
-        (integrals, rows, parameters), but `slope` covers only the last few parameters.
-        """
-        means = self._moments(self.terms[1], 2)
-        gradients = np.einsum("ir,irp->ip", means[:, :, 0], level)
-        gradients[:, -slope.shape[2] :] += np.einsum("ir,irp->ip", means[:, :, 1], slope)
-        return gradients
-
     def derivatives(self, level: Array, slope: Array, weights: Array) -> tuple[Array, Array]:
-        """The sums of the log integrals' gradients and Hessians, times `weights`, for one sd.
+        """The sums of the log integrals' gradients and Hessians, times `weights`.
+
+        The derivative of η is `level` (integrals, rows, parameters), plus t·`slope` (integrals,
+        rows) for the last parameter, which is the sd.
 
         A sharp group's terms at a fixed t are huge and nearly cancel. So t moves with the
         parameters, by shift + stretch·t, to stay with the peak.
         """
-        loading, slope = self.integrands.loading, slope[:, :, 0]
+        loading = self.integrands.loading
         bends = self._moments(self.terms[2], 3)
         if shape_of(self.integrands.link).jump.any():
             bends += self._kink_moments()

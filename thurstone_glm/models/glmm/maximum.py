@@ -208,7 +208,7 @@ def _climb_corrected(
             break
         corrected, maximum = renewed, higher
     if not maximum.converged:
-        # One grouping alone can be too skewed for matched moments, though all together are not.
+        # An error that is known at `near` may not settle on the way to the top.
         steady = Corrected(rough, near, follow=False)
         if (found := _climb(steady, panel.off_zero(near), maxiter)).converged:
             corrected, maximum = steady, found

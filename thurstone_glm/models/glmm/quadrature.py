@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -60,24 +60,16 @@ class Quadrature(MarginalLikelihood):
         return list(blocks(self.panel, distinct=True))
 
     def at(self, point: Array) -> tuple[float, Array, Array]:
-        values, gradients, hessians = zip(*self._by_block(point, order=2), strict=True)
-        return sum(values), np.sum(gradients, axis=0), -np.sum(hessians, axis=0)
-
-    def slope(self, point: Array) -> tuple[float, Array]:
-        """The value and gradient alone."""
-        values, gradients = zip(*self._by_block(point, order=1), strict=True)
-        return sum(values), np.sum(gradients, axis=0)
-
-    def _by_block(self, point: Array, order: int) -> Iterator[tuple[Any, ...]]:
         panel = self.panel
         fixed, loadings = panel.predictor.eta(point), panel.loadings(point)[:, 0]
+        value, gradient, curvature = 0.0, np.zeros(point.size), np.zeros((point.size, point.size))
         for rows, correct, wrong, copies in self._blocks:
-            cells, slope = panel.cell[rows], panel.effects[rows]
+            cells, slope = panel.cell[rows], panel.effects[rows, 0]
             integrands = Integrands(panel.link, fixed[cells], loadings[rows], correct, wrong)
-            posterior = Posterior(integrands, order)
-            moves = np.dstack([panel.predictor.matrix[cells], 0 * slope]), slope
-            value = copies @ posterior.log_integral
-            if order == 1:
-                yield value, copies @ posterior.gradients(*moves)
-            else:
-                yield value, *posterior.derivatives(*moves, copies)
+            posterior = Posterior(integrands, order=2)
+            level = np.dstack([panel.predictor.matrix[cells], 0 * slope])
+            slopes, hessian = posterior.derivatives(level, slope, copies)
+            value += copies @ posterior.log_integral
+            gradient += slopes
+            curvature -= hessian
+        return value, gradient, curvature
