@@ -306,3 +306,15 @@ def test_interleaving_takes_turns_and_resumes_exactly(tmp_path):
         stairs.next_probe()
     with pytest.raises(ValueError, match="twice"):
         tg.InterleavedStaircases([members["a"]] * 2)
+
+
+@pytest.mark.parametrize("stop", [{"precision": 0.3}, {"max_trials": 12}])
+@pytest.mark.parametrize("highest", [10, 5])
+def test_finishing_at_an_end_of_the_locations_warns(stop, highest):
+    locations = np.arange(-10, 11)
+    prior = (locations <= highest)[:, None]
+    stair = tg.Staircase(range(-15, 16), locations, [1, 2], prior=prior, first=0, **stop)
+    with pytest.warns(UserWarning, match="finished at an end") as caught:
+        for probe in stair:
+            stair.update(probe > highest + 3)
+    assert (len(caught), stair.estimate().location) == (1, highest)

@@ -94,7 +94,7 @@ class InterleavedStaircases:
         stair._record([stair.next_probe() if probe is None else probe], [response])
         self._turns.append((self._round.pop(0), stair.n_trials))
         self._asked = False
-        stair._check_sign()
+        stair._warn_of_misfit()
 
     def estimate(self) -> pd.DataFrame:
         """Each staircase's ``location``, ``scale``, ``dl``, ``pse`` and ``n_trials``."""

@@ -143,12 +143,12 @@ class Staircase:
                 "No probe is waiting for a response. Call next_probe() first, or pass probe=."
             )
         self._record([self._pending if probe is None else probe], [response])
-        self._check_sign()
+        self._warn_of_misfit()
 
     def load_history(self, probes: Iterable[float], responses: Iterable[Any]) -> None:
         """Add earlier trials to those recorded so far. If any is invalid, none is added."""
         self._record(list(probes), list(responses))
-        self._check_sign()
+        self._warn_of_misfit()
 
     def estimate(self) -> Estimate:
         """The ``location``, ``scale``, ``dl`` and ``pse`` at the posterior mode."""
@@ -247,17 +247,20 @@ class Staircase:
         mirror = normalise(self._log_mirror)[1]
         if mirror - self._log_posterior.max() < SUSPICIOUS_LOG_ODDS:
             return False
-        posterior, upright = normalise(self._log_posterior)
-        if mirror - upright > ALARMING_LOG_ODDS:
+        log_odds = mirror - normalise(self._log_posterior)[1]
+        if log_odds > ALARMING_LOG_ODDS:
             return True
         # The wrong sign often drives the staircase to an end of the grid, where it gets one
         # answer only and the odds stop growing.
-        marginal = posterior.reshape(self._grid.shape).sum(axis=1)
-        ends = marginal[[self.locations.argmin(), self.locations.argmax()]]
-        cornered = self.n_trials >= 15 and ends.max() > 0.5 and marginal.size > 4
-        return cornered and mirror - upright > SUSPICIOUS_LOG_ODDS
+        return log_odds > SUSPICIOUS_LOG_ODDS and self.n_trials >= 15 and self._is_cornered()
 
-    def _check_sign(self) -> None:
+    def _is_cornered(self) -> bool:
+        """Whether most of the posterior is at an end of the locations that the prior allows."""
+        allowed = np.isfinite(self._grid.log_prior).reshape(self._grid.shape).any(axis=1)
+        locations, marginal = self.locations[allowed], self.posterior.sum(axis=1)[allowed]
+        return marginal.size > 4 and marginal[[locations.argmin(), locations.argmax()]].max() > 0.5
+
+    def _warn_of_misfit(self) -> None:
         if self._watch_sign and self._sign_is_contradicted():
             self._watch_sign = False
             assumed, seen = ("rises", "falls") if self.scales[0] > 0 else ("falls", "rises")
@@ -265,6 +268,14 @@ class Staircase:
                 f"The responses contradict the sign of the scales: the staircase assumes a curve "
                 f"that {assumed} with the probe, but one that {seen} fits better. Negate the "
                 "scales or swap the responses; if both are right, widen the range of locations.",
+                UserWarning,
+                stacklevel=3,
+            )
+        elif self.finished and self._is_cornered():
+            warnings.warn(
+                "The staircase finished at an end of its locations, so the threshold may lie "
+                "beyond the estimate and its interval. Widen the range of locations, and check "
+                "that the responses are not swapped.",
                 UserWarning,
                 stacklevel=3,
             )
