@@ -508,3 +508,18 @@ def test_a_judge_is_not_taken_for_the_reference_sample():
     fit = tg.glm("k ~ C(judge) * C(sample)", table, "anota", total=40).fit()
     found = judge_table(fit, "sample", "judge", 1, 0.95)
     assert found["dprime"].tolist() == pytest.approx([0.674490, 1.198890], abs=1e-6)
+
+
+def test_a_curve_follows_an_offset_that_changes_along_it():
+    study = DOSES[:4]
+    fit = tg.glm("correct ~ dose", study, "triangle", total=40, offset=np.log(study.dose)).fit()
+    ax = fit.plot()
+    assert_allclose(np.interp(study.dose, *line(ax, "curve")), fit.fittedvalues, atol=2e-3)
+    limits = tg.dprimes(fit, [], at={"dose": 8})[["lower", "upper"]] + np.log(8)
+    assert band(ax, [8], 0)[0, 1] == pytest.approx(TRIANGLE.inverse(limits["upper"].item()))
+
+
+def test_a_beta_binomial_does_not_label_own_answers_as_from_a_reference(panel):
+    fit = tg.betabin("correct ~ product", panel, "3afc", total=12, groups="judge").fit()
+    with pytest.raises(ValueError, match="not d′ from a reference"):
+        tg.plots.judges(fit, "product", reference=panel["product"].iloc[0])

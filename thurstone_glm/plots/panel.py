@@ -22,6 +22,11 @@ def judge_table(
             return effects[group or next(iter(effects))].iloc[:, 0].to_frame("bias")
         return fit.individual_dprimes(by, group=group, reference=reference, conf_int=conf_int)
     if hasattr(getattr(fit, "model", None), "group_labels"):
+        if reference is not None or fit.solution.link.needs_reference:
+            raise ValueError(
+                "A beta-binomial model shows only each judge's own rate, not d′ from a reference. "
+                "For those, fit tg.glmm with '+ (sample | judge)'."
+            )
         return _from_own_answers(fit, names, conf_int)
     if group is None:
         raise ValueError(

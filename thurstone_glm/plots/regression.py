@@ -160,7 +160,10 @@ def _curve(
     tested = levels[own] if np.unique(levels[own]).size > 1 else levels
     grid = level_grid(tested, regression.is_logged(x), (_KNOTS - 1) * _STEPS_A_KNOT + 1)
     rows = regression.rows(cell.iloc[np.zeros(len(grid), int)].assign(**{x: grid}))
-    offset = np.average(regression.offset[own], weights=total) if own.any() else 0
+    offset = np.zeros(len(grid))
+    if own.any():  # the curve takes the mean offset of the data beside it
+        places, sums, trials = Points.of(levels[own], regression.offset[own] * total, total)
+        offset = np.interp(grid, places, sums / trials)
     points, expected = Points.of(levels[own], regression.correct[own], total), None
     if regression.fitted is not None:
         expected = Points.of(levels[own], regression.fitted[own] * total, total)
@@ -168,7 +171,7 @@ def _curve(
 
 
 def _along(
-    regression: Regression, rows: Array, offset: float, method: str, conf_int: float | None
+    regression: Regression, rows: Array, offset: Array, method: str, conf_int: float | None
 ) -> tuple[Array, Array | None]:
     """The probability at each row, and its limits."""
     solution, link = regression.solution, regression.link
@@ -179,9 +182,9 @@ def _along(
         return link.inverse(np.clip(eta, -40, 40)), None
     # Limits are costly and vary smoothly, so they are found at knots.
     knots = np.arange(0, len(rows), _STEPS_A_KNOT)
-    limits = Functions(solution, rows[knots], method).limits(conf_int) + offset
+    limits = Functions(solution, rows[knots], method).limits(conf_int)
     between = PchipInterpolator(knots, np.clip(limits, -40, 40))(np.arange(len(rows)))
-    p, (lower, upper) = link.inverse(np.clip(eta, -40, 40)), link.inverse(between).T
+    p, (lower, upper) = link.inverse(np.clip(eta, -40, 40)), link.inverse(between.T + offset)
     return p, np.column_stack([np.minimum(lower, p), np.maximum(upper, p)])
 
 
