@@ -192,3 +192,8 @@ def test_simulation_is_seeded_and_shaped():
     assert_array_equal(first, second)
     assert first.shape == (2,)
     assert isinstance(tg.simulate_discrim("tetrad", 5, dprime=1), int)
+
+
+def test_approximate_power_of_a_certain_result_is_a_number():
+    assert 0 <= tg.power("2afc", 1, pd=1, method="continuity", alpha=0.5) <= 1
+    assert tg.power("triangle", [1, 5], pd=1, method="normal").tolist() == [0, 1]

@@ -96,8 +96,8 @@ def power(
         return plain(binomial.tail(needed, trials, true, test))
     excess = trials * (true - null if test == "difference" else null - true) - CORRECTIONS[method]
     margin = excess + ndtri(level) * np.sqrt(trials * null * (1 - null))
-    with np.errstate(divide="ignore"):
-        return plain(ndtr(margin / np.sqrt(trials * true * (1 - true))))
+    spread = np.maximum(np.sqrt(trials * true * (1 - true)), 1e-100)  # 0 if every answer is right
+    return plain(ndtr(margin / spread))
 
 
 def critical_count(
