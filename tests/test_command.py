@@ -505,3 +505,41 @@ def test_a_plain_console_can_show_the_output(tmp_path):
     done = subprocess.run(command, capture_output=True, cwd=tmp_path, env=environment, check=True)
     assert b"d', with 95%" in done.stdout
     assert done.stderr == b""
+
+
+def test_a_level_at_chance_does_not_make_an_average_similar(run, tables):
+    study = "product,site,correct,wrong\nA,x,15,25\nA,y,40,0\nB,x,10,30\nB,y,25,15\nC,x,20,20\n"
+    options = "--by product --formula 'correct + wrong ~ product + site' --limit 1"
+    table = tables(options, study)["dprimes"]
+    assert table["verdict"].tolist() == ["different"] * 3
+    np.testing.assert_allclose(table["p_difference"], binom.sf([54, 34, 19], [80, 80, 40], 1 / 3))
+    output = run(options, study)
+    assert "averaged over 'site'" in output
+    assert "can take that average to 0" in output
+    assert "all alike" not in output
+
+
+def test_an_interval_that_is_bolder_than_the_exact_test_is_explained(run):
+    output = run("--protocol 2afc", "correct,wrong\n4,0\n")
+    assert "Verdict: inconclusive" in output
+    assert "The verdicts follow the tests" in output
+    assert "The verdicts follow the tests" not in run("", COUNTS)
+
+
+def test_judges_are_pointed_out_beside_another_random_term(run):
+    rows = [f"{judge},{day},{3 + judge + day},10" for judge in range(4) for day in range(3)]
+    study = "\n".join(["judge,day,correct,total", *rows])
+    assert "--assessor 'judge'" in run("--total total --formula 'correct ~ (1 | day)'", study)
+    assert "--assessor" not in run("--total total --formula 'correct ~ (1 | judge)'", study)
+
+
+@pytest.mark.parametrize("command", ["discrim 20 60", "power 60 --pd 0.3", "sample-size --pd 0.3"])
+def test_a_confidence_level_given_as_alpha_is_refused(run, command):
+    assert "as 0.05 is" in run(f"{command} --protocol triangle --alpha 0.95", status=2)
+
+
+def test_a_signed_plan_for_similarity_gives_the_power_of_the_verdict(run):
+    said = [tg.discrim(k, 26, "2afc", test="similarity", dprime0=1).verdict for k in range(27)]
+    power = binom.pmf(range(27), 26, 0.5) @ ["are similar" in verdict for verdict in said]
+    output = run("power 26 --protocol 2afc --test similarity --dprime 0 --limit 1")
+    assert f"do both is {power:.4f}" in output

@@ -215,3 +215,10 @@ def test_labels_that_contradict_the_positions_are_refused():
             call()
     found = tg.discrim(table, (ab + 20).to_frame(), "triangle").to_frame()
     assert found.loc[("b", "y"), ["correct", "total"]].tolist() == [9, 24]
+
+
+def test_a_count_far_below_chance_is_doubted():
+    similarity = {"test": "similarity", "dprime0": 1}
+    assert "check how they are coded" in tg.discrim(3, 60, "triangle", **similarity).verdict
+    assert "coded" not in tg.discrim(14, 60, "triangle", **similarity).verdict
+    assert "coded" not in tg.discrim(3, 60, "2afc").verdict

@@ -19,6 +19,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         options = parser.parse_args(argv)
         if options.command is None:
             parser.error("Give a command: fit, discrim, power or sample-size")
+        if not 0 < options.alpha < 0.5:
+            raise UsageError(
+                f"--alpha must be below 0.5 and above 0, as 0.05 is, not {options.alpha:g}."
+            )
         with warnings.catch_warnings(record=True) as raised:
             warnings.simplefilter("default", UserWarning)
             text = _load(*options.run)(options)

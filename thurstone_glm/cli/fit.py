@@ -22,8 +22,6 @@ from thurstone_glm.report.text import as_text
 def fit(options: Namespace) -> str:
     link = tg.link(options.protocol)
     limit = _limit(link, options)
-    if check_probability("--alpha", options.alpha) >= 0.5:
-        raise ValueError(f"--alpha must be below 0.5, as 0.05 is, not {options.alpha:g}.")
     check_probability("conf_int", options.conf_int)
     if options.reference is not None and not link.needs_reference:
         raise ValueError("--reference is for A-not-A. To compare with one level, give --control.")
@@ -37,7 +35,7 @@ def fit(options: Namespace) -> str:
     factor = next(iter(study.by or design.levels), None)
     if strangers := [name for name in study.by if name not in design.variables]:
         raise ValueError(f"--by {strangers[0]!r} must be among the formula's fixed effects.")
-    if study.assessor is None and not study.groups:
+    if study.assessor is None and not any(named_as("assessor", group) for group in study.groups):
         notes += on_replicates(study, results)
     if options.formula is not None:
         notes += on_variables(design)

@@ -15,7 +15,7 @@ _MOST_LEVELS_SUGGESTED = 20
 
 
 def on_replicates(study: FileStudy, results: Any) -> Iterator[str]:
-    """Judges whom a model of independent trials does not allow for."""
+    """Judges whom the model does not allow for."""
     judges = {name: len(study.sheet[name].texts) for name in named_as("assessor", _unused(study))}
     if (wide := study.layout.wide) and wide not in results.model.design.variables:
         judges |= dict.fromkeys(named_as("assessor", [wide]), len(study.layout.wide_columns))

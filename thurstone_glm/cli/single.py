@@ -66,10 +66,17 @@ def _outcome(options: Namespace, n: int) -> str:
     link, hypothesis = _protocol(options), _pick(options, *_HYPOTHESIS)
     chance = tg.power(link, n, **_pick(options, *_EFFECT), **hypothesis)
     critical = tg.critical_count(link, n, **hypothesis)
-    bound = "at most" if options.test.casefold() == "similarity" else "at least"
-    rule = f"Critical count: {bound} {critical} correct"
+    test, null = check_hypothesis(link, options.test, **_pick(options, *_LIMIT))
+    rule = f"Critical count: at {'most' if test == 'similarity' else 'least'} {critical} correct"
     if not 0 <= critical <= n:
         rule = "No result of so few trials could be significant."
+    elif test == "similarity" and link.signed:
+        mirrored = {"dprime0": -link(null), "alpha": options.alpha}
+        both = max(chance + tg.power(link, n, **_pick(options, *_EFFECT), **mirrored) - 1, 0)
+        rule += (
+            "\nHere d′ has a sign, so 'similar' must also rule out a d′ as far below 0. The power "
+            f"to do both is {both:.4f}."
+        )
     return f"{n} trials: {chance:.4f}\n{rule}"
 
 

@@ -19,6 +19,8 @@ STATISTICS = ("exact", "likelihood", "score", "wald")
 TESTS = ("difference", "similarity")
 # A p-value that equals alpha but for rounding, such as 1/32, is significant.
 ROUNDING = 1 + 1e-12
+DOUBT = " But guessing would give far more correct answers: check how they are coded."
+_UNLIKELY = 0.002  # how often a study of pure guesses may be doubted
 
 
 def check_task(protocol: Protocol, signed: bool | None = None) -> Task:
@@ -74,6 +76,11 @@ def tail(count: Any, total: Any, pc: Any, test: str) -> Array:
         count, pc = total - count, 1 - pc
     inside = np.minimum(np.maximum(count, 1), total)
     return np.where(count == inside, betainc(inside, total - inside + 1, pc), count < 1)
+
+
+def far_below_chance(correct: Any, total: Any, chance: float) -> Array:
+    """Which counts deserve `DOUBT`. A d′ without a sign shows them only as 0."""
+    return tail(correct, total, chance, "similarity") * np.size(correct) < _UNLIKELY
 
 
 def pvalue(

@@ -132,7 +132,9 @@ class DiscrimResult:
         p = f"= {self.pvalue:.4g}" if self.pvalue > 0 else "< 1e-300"
         if doubtful:
             return f"{one_side_only(float(self._task(self.pc0)), level, p)}\n{need}"
-        return f"The products {finding} {claim} {level} (p {p}).\n{need}"
+        unlikely = binomial.far_below_chance(self.correct, self.total, self._task.chance)
+        doubt = binomial.DOUBT if unlikely and not self._task.signed else ""
+        return f"The products {finding} {claim} {level} (p {p}).{doubt}\n{need}"
 
     def _may_be_reversed(self) -> Any:
         """Which significant tests of similarity leave open a d′ as far below 0 as the limit."""

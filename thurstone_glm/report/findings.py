@@ -78,17 +78,24 @@ class Findings:
 
     @cached_property
     def tests(self) -> verdicts.Tests:
-        """How the verdicts are tested. Counts serve only if each d′ has a count of its own.
+        """How the verdicts are tested. Counts serve unless a d′ borrows from other rows' answers.
 
-        Under an unsigned protocol, no difference means that every judge guesses. Replicates are
-        then independent, and the pooled count is an exact test.
+        Under an unsigned protocol, no difference means that every answer is a guess. A count
+        that pools judges, or another factor's levels, is then an exact test too.
         """
         design, index = self.fit.model.design, self._estimates.index
         rank = len(design.columns) - self.fit.solution.coordinates.aliased.shape[1]
         own_counts = set(design.variables) <= set(index.names) and len(index) == rank
-        if not own_counts or self.reference is not None:
-            return "model"
-        return "exact" if self.model == "independent" else "model" if self.link.signed else "both"
+        if own_counts and self.model == "independent" and self.reference is None:
+            return "exact"
+        pooled = own_counts or self.averaged_over
+        return "both" if pooled and not self.link.signed else "model"
+
+    @property
+    def averaged_over(self) -> list[str]:
+        """The model's factors that the d′ table lacks."""
+        shown = self._estimates.index.names
+        return [name for name in self.fit.model.design.levels if name not in shown]
 
     @property
     def _base(self) -> dict[str, Any] | None:

@@ -12,7 +12,6 @@ from thurstone_glm.inference.contrast_table import Analysis
 # Exact binomial tests of the counts; likelihood-ratio tests in the model; or the counts for a
 # difference, and both for similarity.
 Tests = Literal["exact", "model", "both"]
-_UNLIKELY = 0.002  # how often a study of pure guesses may be doubted
 
 
 def significant(pvalues: Any, alpha: float) -> Any:
@@ -54,11 +53,10 @@ def pvalues(
 
 
 def doubts(table: pd.DataFrame, chance: float) -> list[str]:
-    """A caution for each count far below chance, which a d′ without a sign shows only as 0."""
+    """A caution for each count far below chance."""
     correct, total = table[["correct", "total"]].fillna(0).to_numpy(float).T
-    unlikely = binomial.tail(correct, total, chance, "similarity") < _UNLIKELY / len(table)
-    doubt = " But guessing would give far more correct answers: check how they are coded."
-    return [doubt if is_unlikely else "" for is_unlikely in unlikely]
+    unlikely = binomial.far_below_chance(correct, total, chance)
+    return [binomial.DOUBT if is_unlikely else "" for is_unlikely in unlikely]
 
 
 def explain(row: Any, limit: float | None, alpha: float, has_reference: bool) -> str:

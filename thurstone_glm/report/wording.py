@@ -1,6 +1,7 @@
 """The sentences and figures that the terminal and the page share."""
 
 import math
+from collections.abc import Iterator
 from importlib.metadata import version
 from typing import Any
 
@@ -84,7 +85,7 @@ def rule(findings: Findings) -> str:
     if findings.tests == "both":
         pooled = (
             " The test of a difference was the exact binomial test of the pooled answers, which "
-            "holds with replicates because without a difference every judge guesses."
+            "holds because without a difference every answer is a guess."
         )
         if findings.limit is not None:
             pooled += " Similarity had to be shown both in the model and by the pooled answers."
@@ -116,29 +117,54 @@ def contrast_method(findings: Findings) -> str:
 
 def remarks(findings: Findings) -> list[str]:
     """What a reader must know about the data and the estimates."""
-    table, found = findings.dprimes, list(findings.notes)
+    found = list(findings.notes)
     if not findings.fit.converged:
         found.insert(0, "The fit did not converge, so these figures may be wrong.")
     if findings.fit.solution.coordinates.aliased.size and findings.shows_coefficients:
         found.append("Some coefficients are aliased: the design cannot tell them apart.")
-    if not findings.link.signed and (table["dprime"] == 0).any():
-        found.append("A d′ of 0 means that guessing fits best. It has no standard error.")
-    if table["dprime"].abs().eq(math.inf).any():
-        found.append("Where the answers were all alike, d′ is infinite and has one finite limit.")
-    similar, different = (table["verdict"] == verdict for verdict in ("similar", "different"))
-    farthest = table[["lower", "upper"]].abs().max(axis=1)
-    if (different & (table["lower"] <= 0)).any() or (
-        farthest[similar] > (findings.limit or 0)
-    ).any():
-        found.append(
-            "The tests are one-sided and the intervals two-sided, so an interval can reach 0 or "
-            "the limit although the test rules it out."
-        )
-    if findings.model == "mixed" and similar.any():
+    found += [*_on_estimates(findings), *_on_intervals(findings)]
+    if findings.model == "mixed" and (findings.dprimes["verdict"] == "similar").any():
         found.append(
             "Similar describes the panel: single judges may still tell the products apart."
         )
     return found
+
+
+def _on_estimates(findings: Findings) -> Iterator[str]:
+    """What an average, a 0 or an infinity stands for."""
+    dprimes = findings.dprimes["dprime"]
+    floored = not findings.link.signed and (dprimes == 0).any()
+    infinite = dprimes.abs().eq(math.inf).any()
+    if findings.averaged_over:
+        yield f"Each d′ is averaged over {listing(findings.averaged_over)}, with equal weights."
+        if floored or infinite:
+            yield (
+                "One level at chance or at 100% can take that average to 0 or to infinity, "
+                "whatever the other answers. Look at the levels apart, or if they are judges, make "
+                "them a random term."
+            )
+        return
+    if floored:
+        yield "A d′ of 0 means that guessing fits best. It has no standard error."
+    if infinite:
+        yield "Where the answers were all alike, d′ is infinite and has one finite limit."
+
+
+def _on_intervals(findings: Findings) -> Iterator[str]:
+    """Why an interval may seem to contradict its verdict."""
+    table = findings.dprimes
+    verdict, above = table["verdict"], table["lower"] > 0
+    within = table[["lower", "upper"]].abs().max(axis=1) <= (findings.limit or -math.inf)
+    if ((verdict == "different") & ~above | (verdict == "similar") & ~within).any():
+        yield (
+            "The tests are one-sided and the intervals two-sided, so an interval can reach 0 or "
+            "the limit although the test rules it out."
+        )
+    if ((verdict == "inconclusive") & above | (verdict != "similar") & within).any():
+        yield (
+            "An interval excludes 0 or the limit although the test, which is stricter here, does "
+            "not rule it out. The verdicts follow the tests."
+        )
 
 
 def methods(findings: Findings) -> str:
