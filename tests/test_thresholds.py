@@ -439,11 +439,11 @@ def runs(count, **changes):
     return tg.psychometric(FORMULA, data, **options).fit()
 
 
-@pytest.mark.parametrize(("count", "slope"), [(16, "C(g)"), (30, "1")])
+@pytest.mark.parametrize(("count", "slope"), [(17, "C(g)"), (30, "1")])
 def test_a_table_of_the_other_curves_gives_the_limits_of_the_whole_model(count, slope, monkeypatch):
     fit = runs(count, slope=slope)
     linked, point = fit.solution.likelihood, fit.solution.maximum.point
-    part = focus.Focus.of(linked, point, np.arange(1), 2)
+    part = focus.Focus.of(linked, point, np.arange(1), np.sqrt(CRITICAL))
     assert isinstance(part.base, Among)
     check_derivatives(part.base, part.points[0] + 0.002)
     tabulated = fit.threshold(), fit.jnd()

@@ -24,7 +24,7 @@ from thurstone_glm.models.psychometric.solo import Solo
 from thurstone_glm.models.psychometric.survey import is_rugged
 
 _NODES = {1: 32, 2: 14, 3: 9}  # along each side of the table, by its dimensions
-_TOLERANCE = 1e-3  # of the log-likelihood
+_TOLERANCE = 5e-5  # of the log-likelihood, for each curve: with more, the whole model is costlier
 _MARGIN = 0.2  # by which the table reaches beyond the root that is wanted
 _BEYOND = 1e4  # the curvature outside the table
 
@@ -73,16 +73,18 @@ class Among(Solo):
             solo.sigmoid, each.position, each.success, each.failure, values, layout.own, solo.tied
         )
         near = maximise(own, own.points(values), tolerance=1e-8)
+        if (some := np.flatnonzero(is_rugged(own, near.points))).size:
+            near.values[some] = np.fmax(near.values[some], fit_solo(own.take(some)).values)
         table = near.values.reshape(starts.shape[:-1])
-        series, error = _series_of_others(table, nodes)
-        if error > _TOLERANCE:
-            # Beside steps, climbs hop between maxima. The highest ones are far smoother.
-            some = np.flatnonzero(is_rugged(own, near.points))
-            if some.size:
-                table.flat[some] = np.fmax(table.flat[some], fit_solo(own.take(some)).values)
-            series, error = _series_of_others(table, nodes)
-        # The more curves there are, the less the whole model is an option.
-        if error > _TOLERANCE * count / 10:
+        if not np.isfinite(table).all():
+            return None
+
+        series = table.sum(axis=-1, keepdims=True) - table
+        to_series = np.linalg.inv(chebyshev.chebvander(nodes, nodes.size - 1))
+        for _ in kinds:
+            series = np.tensordot(series, to_series, (0, 1))
+        last = np.indices(series.shape[1:]).max(axis=0) >= nodes.size - 2
+        if np.abs(series[:, last]).max() > _TOLERANCE * count:
             return None
         parts = (getattr(solo, field.name) for field in fields(solo))
         return cls(*parts, series, columns, gain, shift)  # type: ignore[call-arg]
@@ -133,18 +135,6 @@ class Among(Solo):
 
     def footprint(self) -> int:
         return super().footprint() + self.series.shape[1] ** len(self.columns)
-
-
-def _series_of_others(table: Array, nodes: Array) -> tuple[Array, float]:
-    """From each curve's log-likelihoods (nodes, …, curves), its series; and their last terms."""
-    if not np.isfinite(table).all():
-        return table, np.inf
-    series = table.sum(axis=-1, keepdims=True) - table
-    to_series = np.linalg.inv(chebyshev.chebvander(nodes, nodes.size - 1))
-    for _ in table.shape[:-1]:
-        series = np.tensordot(series, to_series, (0, 1))
-    last = np.indices(series.shape[1:]).max(axis=0) >= nodes.size - 2
-    return series, np.abs(series[:, last]).max()
 
 
 def _limits_of_shared(linked: Linked, point: Array, root: float) -> Array:
