@@ -17,7 +17,7 @@ from scipy.stats import qmc
 
 import thurstone_glm as tg
 from thurstone_glm.fitting.maximise import maximise
-from thurstone_glm.models.glmm.laplace import Laplace
+from thurstone_glm.models.glmm.integration.laplace import Laplace
 
 # The random terms, and the numbers of products and sessions.
 DESIGNS = {

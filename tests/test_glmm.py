@@ -11,12 +11,12 @@ from statsmodels.tools.sm_exceptions import ConvergenceWarning
 from support import dataset, reference
 
 import thurstone_glm as tg
-from thurstone_glm.models.glmm.laplace import Laplace, MatchedMoments
-from thurstone_glm.models.glmm.lattice import Lattice
-from thurstone_glm.models.glmm.methods import likelihood_of
-from thurstone_glm.models.glmm.quadrature import Quadrature
-from thurstone_glm.models.glmm.smoothing import smoothed_rows
-from thurstone_glm.models.glmm.sparse import Layout, Precision
+from thurstone_glm.models.glmm.integration.laplace import Laplace, MatchedMoments
+from thurstone_glm.models.glmm.integration.lattice import Lattice
+from thurstone_glm.models.glmm.integration.methods import likelihood_of
+from thurstone_glm.models.glmm.integration.quadrature import Quadrature
+from thurstone_glm.models.glmm.integration.smoothing import smoothed_rows
+from thurstone_glm.models.glmm.integration.sparse import Layout, Precision
 
 
 def sds(fit):

@@ -235,6 +235,8 @@ def test_predictions_use_the_offset_column():
     np.testing.assert_allclose(fit.predict(table), fit.predict())
     with pytest.raises(ValueError, match="'shift'"):
         fit.predict({"judge": [0]})
+    with pytest.raises(ValueError, match="goes with new rows"):
+        fit.predict(offset=1)
 
 
 def test_new_rows_name_their_judge_in_any_case(fit):

@@ -2,11 +2,8 @@
 
 The modules, from the data to the results:
 
-- The data in working form: `structure` builds a `panel`.
-- Likelihoods, which share `marginal`; `methods` chooses among them.
-    - One effect: `quadrature`, on `integral` and `rows`; `lattice` is quicker for an intercept.
-    - Several: `grid`, on `nodes`, and `crossed` for groups that are not nested.
-    - Approximate, for any size: `laplace`, on `sparse` and `smoothing`, with `correction`.
+- The data in working form: `structure` builds a `panel`, whose `rows` have a quick likelihood.
+- The marginal likelihood, by each method: `integration`.
 - Fitting: `maximum`, with `rivals` and `settle`; or `pql`. `solve` returns either.
 - Inference: `solution`, `slices`, `small_sample`, `variances`, `pooling`.
 - The groups' own effects: `posterior_effects`, `effect_limits`, `individuals`, `prediction`.

@@ -15,8 +15,8 @@ from thurstone_glm.fitting.likelihood import Likelihood
 from thurstone_glm.fitting.maximise import maximise
 from thurstone_glm.fitting.restriction import Linear, Restriction
 from thurstone_glm.fitting.solution import Solution
-from thurstone_glm.models.glmm.laplace import ROUGH_TOLERANCE, normal_approximation
-from thurstone_glm.models.glmm.lattice import one_effect
+from thurstone_glm.models.glmm.integration.laplace import ROUGH_TOLERANCE, normal_approximation
+from thurstone_glm.models.glmm.integration.lattice import one_effect
 from thurstone_glm.models.glmm.panel import SMALL_SD, Panel, dots
 from thurstone_glm.models.glmm.posterior_effects import Effects
 

@@ -10,14 +10,14 @@ from thurstone_glm._types import Array
 from thurstone_glm.fitting.boundary import Boundary
 from thurstone_glm.fitting.maximise import MAX_ITERATIONS, Maximum, maximise
 from thurstone_glm.fitting.search import find_maximum
-from thurstone_glm.models.glmm.correction import Corrected, shift
-from thurstone_glm.models.glmm.crossed import MOST_DRAWN
-from thurstone_glm.models.glmm.grid import GRID_ERROR, Grid
-from thurstone_glm.models.glmm.laplace import ROUGH_TOLERANCE, Laplace, MatchedMoments
-from thurstone_glm.models.glmm.lattice import one_effect
-from thurstone_glm.models.glmm.marginal import MarginalLikelihood, positive
-from thurstone_glm.models.glmm.methods import Reducible, grid_of
-from thurstone_glm.models.glmm.nodes import MOST_EFFECTS
+from thurstone_glm.models.glmm.integration.correction import Corrected, shift
+from thurstone_glm.models.glmm.integration.crossed import MOST_DRAWN
+from thurstone_glm.models.glmm.integration.grid import GRID_ERROR, Grid
+from thurstone_glm.models.glmm.integration.laplace import ROUGH_TOLERANCE, Laplace, MatchedMoments
+from thurstone_glm.models.glmm.integration.lattice import one_effect
+from thurstone_glm.models.glmm.integration.marginal import MarginalLikelihood, positive
+from thurstone_glm.models.glmm.integration.methods import Reducible, grid_of
+from thurstone_glm.models.glmm.integration.nodes import MOST_EFFECTS
 from thurstone_glm.models.glmm.panel import FIRST_SD, Panel
 from thurstone_glm.models.glmm.rivals import MANY_GROUPS
 from thurstone_glm.models.glmm.settle import TIE, settle

@@ -7,10 +7,10 @@ from scipy.sparse import csr_array
 from scipy.special import ndtri
 
 from thurstone_glm._types import Array
-from thurstone_glm.models.glmm.integral import Integrands, Posterior
-from thurstone_glm.models.glmm.laplace import normal_approximation
+from thurstone_glm.models.glmm.integration.integral import Integrands, Posterior
+from thurstone_glm.models.glmm.integration.laplace import normal_approximation
+from thurstone_glm.models.glmm.integration.quadrature import blocks
 from thurstone_glm.models.glmm.panel import Panel
-from thurstone_glm.models.glmm.quadrature import blocks
 
 
 class Summaries(NamedTuple):

@@ -8,9 +8,9 @@ import numpy as np
 from thurstone_glm._types import Array
 from thurstone_glm.fitting.likelihood import Likelihood
 from thurstone_glm.fitting.maximise import Maximum, maximise
-from thurstone_glm.models.glmm.laplace import Normal, NormalApproximation
+from thurstone_glm.models.glmm.integration.laplace import Normal, NormalApproximation
+from thurstone_glm.models.glmm.integration.sparse import Precision
 from thurstone_glm.models.glmm.panel import FIRST_SD, Panel, dots
-from thurstone_glm.models.glmm.sparse import Precision
 
 _LEAST_DAMPING = 1e-4
 _NO_INFORMATION = 1e-2  # a standard error of 10 in d′

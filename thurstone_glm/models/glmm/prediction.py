@@ -11,8 +11,8 @@ from thurstone_glm._types import Array
 from thurstone_glm.design.groups import group_rows
 from thurstone_glm.design.new_rows import NewRows, as_matrix
 from thurstone_glm.links import ThurstoneLink
+from thurstone_glm.models.glmm.integration.smoothing import smoothed_rows
 from thurstone_glm.models.glmm.panel import dots
-from thurstone_glm.models.glmm.smoothing import smoothed_rows
 
 EFFECTS = ("known", "population", "median")
 
@@ -48,6 +48,8 @@ def new_rows(
             "formula, the groups are columns of the new data."
         )
     if exog is None:
+        if offset is not None:
+            raise ValueError("offset= goes with new rows; the fitted rows keep their own.")
         rows, known = model.rows, effects == "known"
         parts = [(t.codes if known else np.full(t.codes.size, -1), t.matrix) for t in terms]
         return MixedRows(rows.labels, rows.exog, rows.extras.get("offset", 0.0), parts)

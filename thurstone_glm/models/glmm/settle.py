@@ -10,8 +10,8 @@ from thurstone_glm.fitting import boundary as boundaries
 from thurstone_glm.fitting.boundary import Boundary
 from thurstone_glm.fitting.maximise import Maximum, maximise
 from thurstone_glm.models.binomial import link_extremes
-from thurstone_glm.models.glmm.grid import GRID_ERROR
-from thurstone_glm.models.glmm.marginal import MarginalLikelihood
+from thurstone_glm.models.glmm.integration.grid import GRID_ERROR
+from thurstone_glm.models.glmm.integration.marginal import MarginalLikelihood
 from thurstone_glm.models.glmm.panel import SMALL_SD
 
 TIE = 1e-6  # in log-likelihood; the quadrature's own error is smaller

@@ -17,8 +17,8 @@ from scipy.linalg import orth
 from thurstone_glm._types import Array
 from thurstone_glm.design.groups import Groups, group_rows
 from thurstone_glm.fitting.predictor import Predictor
-from thurstone_glm.models.glmm.marginal import RESOLUTION, MarginalLikelihood
-from thurstone_glm.models.glmm.methods import likelihood_of
+from thurstone_glm.models.glmm.integration.marginal import RESOLUTION, MarginalLikelihood
+from thurstone_glm.models.glmm.integration.methods import likelihood_of
 from thurstone_glm.models.glmm.panel import Panel
 
 MANY_COEFFICIENTS = 30

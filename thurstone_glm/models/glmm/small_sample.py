@@ -7,8 +7,8 @@ import numpy as np
 from thurstone_glm._types import Array
 from thurstone_glm.fitting.predictor import combine
 from thurstone_glm.models.glm.small_sample import Williams
+from thurstone_glm.models.glmm.integration.sparse import Layout, Precision
 from thurstone_glm.models.glmm.panel import Panel
-from thurstone_glm.models.glmm.sparse import Layout, Precision
 
 PLENTY = 500  # with more units than this, the correction is not worth a digit
 FEW_GROUPS = 20  # from this many, the plain ratio for a contrast within them keeps within 6%

@@ -15,7 +15,7 @@ from thurstone_glm.fitting.predictor import combine
 from thurstone_glm.fitting.profile import Peak
 from thurstone_glm.fitting.restriction import Linear
 from thurstone_glm.fitting.solution import Solution
-from thurstone_glm.models.glmm.marginal import MarginalLikelihood
+from thurstone_glm.models.glmm.integration.marginal import MarginalLikelihood
 from thurstone_glm.models.glmm.panel import LARGEST_SD
 from thurstone_glm.models.glmm.slices import MANY_COEFFICIENTS, slice_through
 
@@ -147,6 +147,7 @@ class FlooredSolution(Solution):
         falls = (np.count_nonzero(working, axis=1) == 1) & (signs * working.sum(axis=1) < 0)
         ends = falls & working[:, self._at_floor].any(axis=1)
         near = np.abs(working @ self.maximum.point) < _NEAR_FLOOR * self._spread(working)
+        near |= np.isnan(self.linear.standard_errors(rows))
         if (tested := falls & near & ~ends).any():
             ends[tested] = self.linear.may_be_zero(rows[tested], levels[tested])
         return ends

@@ -10,8 +10,8 @@ from thurstone_glm.fitting import profile
 from thurstone_glm.fitting.maximise import Maximum, warn_unless
 from thurstone_glm.fitting.pvalues import ratio_pvalue
 from thurstone_glm.fitting.restriction import Linear
+from thurstone_glm.models.glmm.integration.methods import likelihood_of
 from thurstone_glm.models.glmm.maximum import fit_panel
-from thurstone_glm.models.glmm.methods import likelihood_of
 from thurstone_glm.models.glmm.panel import LARGEST_SD, Panel, dots
 from thurstone_glm.models.glmm.settle import TIE
 from thurstone_glm.models.glmm.structure import Structure

@@ -12,10 +12,10 @@ from scipy.special import ndtri, softmax
 from scipy.stats import qmc
 
 from thurstone_glm._types import Array
-from thurstone_glm.models.glmm.grid import Grid
-from thurstone_glm.models.glmm.marginal import RESOLUTION
+from thurstone_glm.models.glmm.integration.grid import Grid
+from thurstone_glm.models.glmm.integration.marginal import RESOLUTION
+from thurstone_glm.models.glmm.integration.sparse import Layout
 from thurstone_glm.models.glmm.panel import Panel
-from thurstone_glm.models.glmm.sparse import Layout
 
 MOST_DRAWN = 32  # effects
 _DRAWS_AN_EFFECT = 8

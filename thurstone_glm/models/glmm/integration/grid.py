@@ -13,11 +13,11 @@ import numpy as np
 from thurstone_glm._types import Array
 from thurstone_glm.design.groups import group_rows
 from thurstone_glm.models.binomial import has_kink
-from thurstone_glm.models.glmm.marginal import MarginalLikelihood
-from thurstone_glm.models.glmm.nodes import Nodes, count_nodes, even_nodes
+from thurstone_glm.models.glmm.integration.marginal import MarginalLikelihood
+from thurstone_glm.models.glmm.integration.nodes import Nodes, count_nodes, even_nodes
+from thurstone_glm.models.glmm.integration.sparse import Layout, Precision
 from thurstone_glm.models.glmm.panel import Panel
 from thurstone_glm.models.glmm.rows import shape_of
-from thurstone_glm.models.glmm.sparse import Layout, Precision
 
 GRID_ERROR = 5e-4  # in log-likelihood; several times more where the floor has a sharp kink
 # Counts of the numbers in an evaluation: too few to matter, best done at once, and the most.

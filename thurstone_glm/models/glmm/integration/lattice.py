@@ -5,9 +5,9 @@ from scipy.special import log_ndtr
 
 from thurstone_glm._types import Array
 from thurstone_glm.models.binomial import has_kink
-from thurstone_glm.models.glmm.integral import FRACTIONS, LOG_WEIGHTS, WIDTH
+from thurstone_glm.models.glmm.integration.integral import FRACTIONS, LOG_WEIGHTS, WIDTH
+from thurstone_glm.models.glmm.integration.quadrature import Quadrature
 from thurstone_glm.models.glmm.panel import Panel
-from thurstone_glm.models.glmm.quadrature import Quadrature
 from thurstone_glm.models.glmm.rows import shape_of
 
 _FEW_CELLS = 12  # whose kinks each get a cut

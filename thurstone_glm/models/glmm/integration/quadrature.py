@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from thurstone_glm._types import Array
-from thurstone_glm.models.glmm.integral import ROWS_AT_ONCE, Integrands, Posterior
-from thurstone_glm.models.glmm.marginal import MarginalLikelihood
+from thurstone_glm.models.glmm.integration.integral import ROWS_AT_ONCE, Integrands, Posterior
+from thurstone_glm.models.glmm.integration.marginal import MarginalLikelihood
 from thurstone_glm.models.glmm.panel import Panel
 from thurstone_glm.models.glmm.rows import shape_of
 

@@ -3,16 +3,16 @@
 import numpy as np
 
 from thurstone_glm._types import Array
-from thurstone_glm.models.glmm.correction import Corrected
-from thurstone_glm.models.glmm.crossed import MOST_DRAWN, Crossed
-from thurstone_glm.models.glmm.grid import Grid
-from thurstone_glm.models.glmm.laplace import Laplace, MatchedMoments
-from thurstone_glm.models.glmm.lattice import one_effect
-from thurstone_glm.models.glmm.marginal import MarginalLikelihood, positive
-from thurstone_glm.models.glmm.nodes import MOST_EFFECTS
+from thurstone_glm.models.glmm.integration.correction import Corrected
+from thurstone_glm.models.glmm.integration.crossed import MOST_DRAWN, Crossed
+from thurstone_glm.models.glmm.integration.grid import Grid
+from thurstone_glm.models.glmm.integration.laplace import Laplace, MatchedMoments
+from thurstone_glm.models.glmm.integration.lattice import one_effect
+from thurstone_glm.models.glmm.integration.marginal import MarginalLikelihood, positive
+from thurstone_glm.models.glmm.integration.nodes import MOST_EFFECTS
+from thurstone_glm.models.glmm.integration.quadrature import Quadrature
+from thurstone_glm.models.glmm.integration.sparse import Layout
 from thurstone_glm.models.glmm.panel import Panel
-from thurstone_glm.models.glmm.quadrature import Quadrature
-from thurstone_glm.models.glmm.sparse import Layout
 
 
 def likelihood_of(panel: Panel, method: str, near: Array) -> MarginalLikelihood:

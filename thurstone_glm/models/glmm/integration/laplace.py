@@ -14,10 +14,10 @@ from typing import NamedTuple
 import numpy as np
 
 from thurstone_glm._types import Array
-from thurstone_glm.models.glmm.marginal import MarginalLikelihood, positive
+from thurstone_glm.models.glmm.integration.marginal import MarginalLikelihood, positive
+from thurstone_glm.models.glmm.integration.smoothing import smoothed_rows
+from thurstone_glm.models.glmm.integration.sparse import Layout, Precision
 from thurstone_glm.models.glmm.panel import Panel, dots
-from thurstone_glm.models.glmm.smoothing import smoothed_rows
-from thurstone_glm.models.glmm.sparse import Layout, Precision
 
 MOST_STEPS = 60
 MOST_HALVINGS = 12  # more, and the curves are pinned against a bound

@@ -8,7 +8,7 @@ from scipy.special import ndtr
 
 from thurstone_glm._types import Array
 from thurstone_glm.links import ThurstoneLink
-from thurstone_glm.models.glmm.integral import ROWS_AT_ONCE, Integrands, Posterior
+from thurstone_glm.models.glmm.integration.integral import ROWS_AT_ONCE, Integrands, Posterior
 from thurstone_glm.models.glmm.rows import row_terms, shape_of
 
 _REACH = 8.0
