@@ -540,3 +540,11 @@ def test_a_limit_at_the_foot_of_a_cliff_errs_outwards():
     fit = tg.betabin("correct ~ product + x", panel, "specified-tetrad", total=10).fit()
     # The profile falls as log d′, and reaches its bar at about 0.00001.
     assert -0.003 < tg.estimable(fit, [1, 0, 0, 1.97])["lower"].item() < 2e-5
+
+
+def test_a_mean_over_perfect_and_floored_levels_is_infinite():
+    correct = [1, 0, 2, 2, 0, 1, 1, 1, 0, 1, 1, 1, 1, 2, 1]
+    total = [1, 2, 2, 3, 1, 2, 3, 1, 1, 1, 1, 3, 1, 2, 1]
+    data = {"correct": correct, "total": total, "judge": range(15)}
+    fit = tg.glm("correct ~ C(judge)", data, "triangle", total="total").fit()
+    assert tg.dprimes(fit, [])["dprime"].item() == np.inf

@@ -39,7 +39,8 @@ def check_probability(name: str, value: Any) -> float:
     """Return `value` if it lies strictly between 0 and 1."""
     if isinstance(value, float | Real) and 0 < float(value) < 1:
         return float(value)
-    raise ValueError(f"{name} must be a number between 0 and 1 (0.95 for 95%), not {value!r}.")
+    example = "0.05 for 5%" if name.endswith(("alpha", "beta")) else "0.95 for 95%"
+    raise ValueError(f"{name} must be a number between 0 and 1 ({example}), not {value!r}.")
 
 
 def check_integer(name: str, value: Any, least: int = 1) -> int:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 import numpy as np
-from scipy.optimize import nnls
+from scipy.optimize import lsq_linear, nnls
 
 from thurstone_glm._types import Array
 from thurstone_glm.fitting.predictor import Predictor, orthonormalise
@@ -146,9 +146,19 @@ def _least_distance(rows: Array, demands: Array) -> Array | None:
     scale = max(float(demands.max()), 1e-9)
     system = np.vstack([rows.T, demands / scale])
     aim = np.append(np.zeros(rows.shape[1]), 1)
-    residual = system @ nnls(system, aim, maxiter=30 * max(system.shape))[0] - aim
+    residual = system @ _nonnegative_fit(system, aim) - aim
     if residual[-1] > -1e-13:
         return None
     shortest = -residual[:-1] / residual[-1]
     feasible = (rows @ shortest >= demands / scale - 1e-5).all()
     return scale * shortest if feasible else None
+
+
+def _nonnegative_fit(system: Array, aim: Array) -> Array:
+    """Least squares with no weight below 0."""
+    weights = nnls(system, aim, maxiter=30 * max(system.shape))[0]
+    slopes = (system @ weights - aim) @ system
+    if slopes.min() > -1e-8 and abs(slopes @ weights) < 1e-8:
+        return weights
+    # On dependent columns SciPy's nnls can stop short of the minimum. This is ten times as slow.
+    return lsq_linear(system, aim, (0, np.inf), "bvls", tol=1e-14).x
