@@ -196,3 +196,30 @@ def test_a_step_that_is_no_match_for_the_fit_may_lie_within_a_wide_interval():
     step = stats.binom.logpmf(correct, correct + wrong, rates).sum()
     assert 2 * (fit.llf - step) < stats.chi2.ppf(0.99, 1)
     assert fit.jnd(conf_int=0.99)["lower"].item() == 0
+
+
+def test_a_threshold_takes_in_a_nearly_flat_curve_beside_steps_that_share_its_location():
+    levels = numbers("""0.842 -0.138 0.344 -0.971 1.092 2.471 -0.405 -1.953 1.115 -0.225 -0.013
+        0.343 -0.101 0.429 -0.119 1.045 2.847 -0.008 -0.802 -1.815 0.292 0.633 -0.553 0.739 0.412
+        -0.384 -0.848 0.11 -1.015 0.012 0.294 -0.326 1.457 -0.674 -1.405 0.207 -0.042 1.156 0.435
+        -2.565""")
+    correct = (
+        "11111111101101011101111101111111110111111111111011110100110111011001001111111110"
+        "11101110101111111110111110101110101111101110111011111111111111111101111000111101"
+    )
+    fit = fitted(levels, correct, 1, "weibull", slope=EACH, guess=0.5, lapse=0.06)
+    assert fit.threshold(0.764).lower[3] == 0  # the near branch stops at 0.026
+
+
+def test_a_step_that_only_just_fits_ends_the_interval_at_the_next_level():
+    levels = 0.723240931462784 * np.linspace(-2.5, 2.5, 11)
+    correct = [3, 1, 0, 5, 6, 10, 10, 10, 10, 8, 9]
+    model = tg.Psychometric(correct, levels, "logquick", guess=0.25, lapse="1", total=10)
+    upper = model.fit(small_sample=False).threshold(0.67, conf_int=0.99).upper.item()
+    assert upper == pytest.approx(0, abs=0.01)
+
+
+@pytest.mark.parametrize("location", [1e-5, 1e-6, 1e-7])
+def test_a_level_just_beside_a_fixed_location_is_fitted_quietly(location):
+    fit = tg.Psychometric([0, 0, 3, 10, 10], range(-2, 3), location=location, total=10).fit()
+    assert fit.params["slope"] == pytest.approx(-special.logit(0.3) / location, rel=1e-3)

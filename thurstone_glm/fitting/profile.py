@@ -273,6 +273,8 @@ class Walk:
         endless = within & ~found & (at.distance > self.far[members])
         self._narrow(members, maxima, at, within)
         aims, sound = self._next_aims(members, at)
+        # On a plateau, a root that is all but reached may still be far off.
+        found &= ~sound | (np.abs(at.newton - at.distance) < 0.01 * (scale + at.distance))
         # A profile that does not fall as it nears the outside point either has a cliff there,
         # or that point was on a lower branch. Climbing to it again from nearby tells which.
         width = (self.outside - self.inside)[members]
