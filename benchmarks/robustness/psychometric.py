@@ -45,6 +45,14 @@ BOUNDS = {"location": (-30, 30), "slope": (-9, 9), "guess": (0, 0.99), "lapse": 
 BOUNDS["beyond"] = (0, 8)
 
 
+def distorted(rise, u, rng):
+    """In one study in five, a rise that no sigmoid has: with a plateau, a fall or stray levels."""
+    second, share = expit(4 * (u - rng.normal())), rng.uniform(0.2, 0.6)
+    stray = np.where(rng.random(u.size) < 0.15, rng.random(u.size), rise)
+    shapes = [share * second + (1 - share) * rise, rise * (1 - share * second), stray]
+    return shapes[rng.integers(3)] if rng.random() < 0.2 else rise
+
+
 def simulate(rng):
     """A study, with the standard levels ``u`` beside the stimulus ``x``, and how to fit it."""
     sigmoid = str(rng.choice(list(SHAPES)))
@@ -72,6 +80,7 @@ def simulate(rng):
         rng.normal(0.3, 0.5) + rng.normal(0, 0.2, conditions)
     )
     rise = SHAPES[sigmoid](slope[condition] * (u - location[condition]))
+    rise = distorted(rise, u, rng.spawn(1)[0])
     correct = rng.binomial(trials, guess + (1 - guess - lapse) * rise)
     unit = 10 ** rng.uniform(-5, 5)
     x = unit * (np.exp(u) if sigmoid in RATIOS else u + rng.choice([0, 1000]))
@@ -271,6 +280,8 @@ def shortfall(rng):
         for estimate, limits, hold in intervals(fit, slow, conf_int, rng)
         for limit, side in zip(limits, (-1, 1), strict=True)
         if np.isfinite(limit) and np.isfinite(estimate) and limit not in (0, estimate)
+        # Just beyond a gentle limit of a step's slope, the sign would change.
+        if limit * (limit + BEYOND * (limit - estimate)) > 0
     ]
     tests = list(nulls(fit, options))
     with np.errstate(all="ignore"):
