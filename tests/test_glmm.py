@@ -706,3 +706,11 @@ def test_sharp_rows_that_pull_each_other_to_the_floor_are_fitted():
     at_mode = Laplace(sharp).at(point)[0]
     assert MatchedMoments(sharp).at(point)[0] == pytest.approx(at_mode, rel=1e-6)
     assert model.fit().converged
+
+
+def test_a_grouping_too_skewed_to_correct_does_not_fail_the_fit():
+    rng, (judge, session) = np.random.default_rng(42), np.indices((30, 4)).reshape(2, -1)
+    eta = 1 + 1.2 * rng.normal(size=30)[judge] + 0.8 * rng.normal(size=4)[session]
+    panel = {"judge": judge, "session": session, "n": rng.binomial(12, tg.Tetrad().inverse(eta))}
+    model = tg.glmm("n ~ 1 + (1 | judge) + (1 | session)", panel, "tetrad", total=12)
+    assert sds(model.fit("laplace")) == pytest.approx(sds(model.fit("quadrature")), abs=0.02)

@@ -18,6 +18,7 @@ RESTRICTED_TOLERANCE = 1e-9  # a stiff penalty adds rounding error
 _NUMBERS_A_BATCH = 2_000_000
 _FIRST_RADIUS = 3.0
 _LONG_CLIMB = 100  # iterations
+_STEP_OVER_NOISE, _HIGHEST_STEP = 50, 0.05  # of a step in a likelihood's value
 
 
 class Maxima(NamedTuple):
@@ -122,6 +123,9 @@ def _climb(
         stalled = gain < 1e-7 + 1e-12 * np.abs(value)
         stalled &= (radius < 1e-3 * length) | (iteration >= _LONG_CLIMB)
         stalled |= (~better | (iteration > 30)) & (gain < likelihood.noise)
+        # Where a quadrature changes its nodes, its value has a small step that no climb can pass.
+        if ledge := min(_STEP_OVER_NOISE * likelihood.noise, _HIGHEST_STEP):
+            stalled |= (radius < 1e-2 * length) & (gain < ledge)
         done |= stalled
         if to_beat is not None and iteration > 2:
             done |= value + 10 * gain + 0.5 < to_beat[members]

@@ -10,12 +10,13 @@ from thurstone_glm._types import Array
 from thurstone_glm.fitting.boundary import Boundary
 from thurstone_glm.fitting.maximise import MAX_ITERATIONS, Maximum, maximise
 from thurstone_glm.fitting.search import find_maximum
+from thurstone_glm.models.binomial import has_kink
 from thurstone_glm.models.glmm.integration.correction import Corrected, shift
 from thurstone_glm.models.glmm.integration.crossed import MOST_DRAWN
 from thurstone_glm.models.glmm.integration.grid import GRID_ERROR, Grid
 from thurstone_glm.models.glmm.integration.laplace import ROUGH_TOLERANCE, Laplace, MatchedMoments
 from thurstone_glm.models.glmm.integration.lattice import one_effect
-from thurstone_glm.models.glmm.integration.marginal import MarginalLikelihood, positive
+from thurstone_glm.models.glmm.integration.marginal import MarginalLikelihood
 from thurstone_glm.models.glmm.integration.methods import Reducible, grid_of
 from thurstone_glm.models.glmm.integration.nodes import MOST_EFFECTS
 from thurstone_glm.models.glmm.panel import FIRST_SD, Panel
@@ -23,8 +24,7 @@ from thurstone_glm.models.glmm.rivals import MANY_GROUPS
 from thurstone_glm.models.glmm.settle import TIE, settle
 
 _HARMLESS_SHIFT = 0.1  # in standard errors
-_MOST_RENEWALS, _ITERATIONS_A_RULE = 4, 40
-_HIGHEST_STEP = 0.05  # in log-likelihood, between one spacing of the nodes and the next
+_MOST_RENEWALS = 4
 _ROUGH_GAIN = 1e-3  # a fit that is only a start ends when a step promises less
 _GAIN = 1e-4
 _WIDEST_START = 5.0
@@ -88,7 +88,9 @@ def _fit_floored(panel: Panel, method: str, maxiter: int) -> _Fit:
         rival = _refine(panel, method, panel.off_zero(single.point), maxiter)
         best = max(best, rival, key=_height)
     if singles[0].value > best.maximum.value:
-        best = _Fit(best.likelihood, singles[0]._replace(converged=best.maximum.converged))
+        # An approximation that lacks one of its corrections may only seem to be lower.
+        sure = best.maximum.converged and getattr(best.likelihood, "whole", True)
+        best = _Fit(best.likelihood, singles[0]._replace(converged=sure))
     few = max(codes.max() for codes in panel.codes) < MANY_GROUPS
     tiny = panel.correct.sum() + panel.wrong.sum() < _FEW_TRIALS
     if isinstance(best.likelihood, Grid) and few and (tiny or _is_near_chance(panel, best.maximum)):
@@ -220,29 +222,21 @@ def _grid_for(panel: Panel, method: str, point: Array, at_any_cost: bool) -> Gri
     if method == "laplace" or not (grid := grid_of(panel)):
         return None
     most = _CHEAP if grid.layout.dense_size and not at_any_cost else _MOST_STRAIN
+    if has_kink(panel.link):
+        most = min(most, 1)  # with too few nodes, a sharp kink leaves the rule too rough to climb
     return grid if grid.strain(point) <= most else None
 
 
 def _climb_grid(grid: Grid, start: Array, maxiter: int) -> _Fit:
     """Climb, and centre the rule on the maximum until that no longer moves it."""
-    maximum = _climb_to_step(grid, grid.panel.off_zero(start), maxiter)
+    maximum = _climb(grid, grid.panel.off_zero(start), maxiter)
     for _ in range(_MOST_RENEWALS):
         point = grid.panel.signs(maximum.point) * maximum.point
         grid.centre(point)
-        before, maximum = grid.recall(point)[0], _climb_to_step(grid, point, maxiter)
+        before, maximum = grid.recall(point)[0], _climb(grid, point, maxiter)
         if maximum.converged and maximum.value < before + 4 * max(GRID_ERROR, grid.resolution):
             break
     return _Fit(grid, maximum)
-
-
-def _climb_to_step(grid: Grid, start: Array, maxiter: int) -> Maximum:
-    """Climb to the top, or to a step beside it, where the nodes' spacing and its error change."""
-    maximum = _climb(grid, start, min(maxiter, _ITERATIONS_A_RULE))
-    if maximum.converged or maxiter < _ITERATIONS_A_RULE or not np.isfinite(maximum.value):
-        return maximum
-    _, gradient, curvature = grid.recall(maximum.point)
-    gain = gradient @ np.linalg.solve(positive(curvature, 1), gradient) / 2
-    return maximum._replace(converged=bool(gain < _HIGHEST_STEP))
 
 
 def _distance_to_top(likelihood: MarginalLikelihood, point: Array) -> float:

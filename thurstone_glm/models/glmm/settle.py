@@ -82,7 +82,7 @@ def _settle_cells(likelihood: MarginalLikelihood, maximum: Maximum) -> tuple[Max
             point, boundary = sent_off(eta <= cut)
             moved = (predictor.eta(point) < eta - 1e-9) | (eta < -reach)
             if moved.any() and likelihood.recall(point)[0] > maximum.value - TIE - likelihood.noise:
-                found = maximise(likelihood, point[None], tolerance=likelihood.noise / 1e4).first()
-                return found._replace(converged=found.converged or maximum.converged), boundary
+                found = maximise(likelihood, point[None], tolerance=likelihood.noise / 1e4)
+                return found.first(), boundary
     point, boundary = sent_off((panel.by_cell(panel.correct) == 0) & panel.link.signed)
     return maximum._replace(point=point), boundary

@@ -152,12 +152,13 @@ class Corrected(MarginalLikelihood):
         self._rough, self._errors = rough, list[_Error | _Tangent]()
         normal = rough.posterior_at(near)
         self._near, (self._value_near, _, curvature) = near, rough.figures(normal)
-        covariance, shifts, whole = np.linalg.inv(curvature), [0.0, 0.0], self._value_near > -np.inf
+        covariance, shifts = np.linalg.inv(curvature), [0.0, 0.0]
+        self.whole = bool(self._value_near > -np.inf)  # whether every error is put back
         for error in _errors(rough, near, normal):
             value, gradient = error.at(near, normal)
             if value == -np.inf:
                 # One grouping alone can be too skewed to match, though all together are not.
-                whole = False
+                self.whole = False
                 continue
             self._value_near += value
             shifts.append(moved := shift(gradient, covariance))
@@ -168,7 +169,7 @@ class Corrected(MarginalLikelihood):
             self._errors.append(_Tangent(panel, near, value, gradient, most) if tangent else error)
         # Corrections are made one grouping at a time, so two that matter may interact.
         self._linear = all(isinstance(error, _Tangent) for error in self._errors)
-        self.slight = whole and self._linear and sorted(shifts)[-2] < _SLIGHT
+        self.slight = self.whole and self._linear and sorted(shifts)[-2] < _SLIGHT
 
     def reaches(self, maximum: Maximum) -> bool:
         """Whether the correction still holds at this maximum."""
