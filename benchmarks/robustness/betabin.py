@@ -10,6 +10,7 @@ from thurstone_glm.links import PROTOCOLS
 
 STUDIES = 500
 TOLERANCE = 1e-4
+MISSPECIFIED = 0.25
 NAMES = [*PROTOCOLS, "double-triangle", "double-2afc"]
 
 
@@ -20,6 +21,8 @@ def simulate(rng, link, corrected):
     )
     panel["n"] = most if rng.random() < 0.6 else rng.integers(2, most + 1, judges)
     dprimes = rng.choice([0, 0.5, 1, 2, 4], 3)[panel["product"]] + rng.choice([0, 0.7]) * panel["x"]
+    if rng.spawn(1)[0].random() < MISSPECIFIED:
+        dprimes = 2 * panel["x"].abs() - dprimes / 2  # a U, which no fitted model has
     floor = link.chance * corrected
     means = np.clip((link.inverse(dprimes.to_numpy()) - floor) / (1 - floor), 1e-6, 1 - 1e-6)
     precision = 1 / rng.choice([1e-6, 0.05, 0.3, 0.7, 0.999]) - 1

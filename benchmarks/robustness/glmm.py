@@ -14,6 +14,7 @@ from thurstone_glm.links import PROTOCOLS
 
 STUDIES = 500
 TOLERANCE = 1e-3
+MISSPECIFIED = 0.25
 INTERCEPT = "(1 | judge)"
 RANDOM_TERMS = [
     "(product | judge)",
@@ -23,6 +24,19 @@ RANDOM_TERMS = [
     "(1 | judge) + (1 | session)",
     "(1 | judge) + (1 | session) + (1 | judge:product)",
 ]
+
+
+def misfit(rng, judge, product, age):
+    """Something in the truth that no fitted model has."""
+    judges = judge.max() + 1
+    patterns = [
+        (rng.random(judges) < 0.4)[judge] - 0.5,  # two kinds of judge
+        1.0 * (judge == 0),
+        np.abs(age - 45) / 15 - 1,
+        np.abs(product - 1) - 0.7,
+        rng.normal(size=judge.size) / 2,
+    ]
+    return rng.choice([-4, -2, 2, 4]) * patterns[rng.integers(len(patterns))]
 
 
 def simulate(rng):
@@ -41,6 +55,8 @@ def simulate(rng):
     if random != INTERCEPT:
         eta += rng.uniform(0, 0.7) * rng.normal(size=judge.size)
         eta += rng.uniform(0, 0.7) * rng.normal(size=3)[session]
+    if (twist := rng.spawn(1)[0]).random() < MISSPECIFIED:
+        eta += misfit(twist, judge, product, age)
     trials = rng.choice([2, 4, 10, 30, 200] if random == INTERCEPT else [3, 6, 20])
     correct = rng.binomial(trials, link.inverse(eta))
     panel = {"judge": judge, "product": np.array(list("ABC"))[product], "session": session}
