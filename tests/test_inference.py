@@ -548,3 +548,14 @@ def test_a_mean_over_perfect_and_floored_levels_is_infinite():
     data = {"correct": correct, "total": total, "judge": range(15)}
     fit = tg.glm("correct ~ C(judge)", data, "triangle", total="total").fit()
     assert tg.dprimes(fit, [])["dprime"].item() == np.inf
+
+
+@pytest.mark.parametrize("coding", ["product", "C(product, tg.Helmert)", "C(product, Sum)"])
+def test_a_main_effect_of_a_sparse_table_is_tested_as_in_the_additive_fit(coding):
+    data = pd.DataFrame({"product": list("AABBCC"), "site": list("uvuvuv")})
+    data = data.assign(correct=[4, 19, 1, 4, 6, 2], total=[4, 20, 3, 6, 6, 5])
+
+    def anova(terms):
+        return tg.anova(tg.glm(f"correct ~ {terms}", data, "2afc", total="total").fit())
+
+    assert_allclose(anova(f"{coding} * site")[:2], anova("product + site"), rtol=1e-5)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from patsy import INTERCEPT
+from patsy import INTERCEPT, Term
 
 from thurstone_glm._types import Array
 from thurstone_glm.design.matrix import Design
@@ -70,21 +70,18 @@ def _by_term(solution: Solution, method: str) -> pd.DataFrame:
     width, tests = len(solution.names), {}
     for parameter, part in solution.parts.items():
         design = part.design
-        basis = design.cells @ orthonormalise(design.cells)[0]
+        space = _Space(design)
         for term in design.info.terms:
             if not term.factors:
                 continue
             holding = [
                 other for other in design.info.terms if set(other.factors) > set(term.factors)
             ]
-            outer, inner = (
-                part.embed(_absence(design, basis, terms), width)
-                for terms in (holding, [*holding, term])
-            )
+            outer, inner, own = (part.embed(rows, width) for rows in space.absence(holding, term))
             if not _can_vanish(solution, inner):
                 continue
             label = term.name() if len(solution.parts) == 1 else f"{parameter}: {term.name()}"
-            tests[label] = _test_term(solution, outer, inner, method)
+            tests[label] = _test_term(solution, outer, inner, own, method)
     tests = {label: test for label, test in tests.items() if test["df"]}
     columns = {name: np.array([test[name] for test in tests.values()]) for name in _COLUMNS}
     return frame(columns, list(tests))
@@ -100,26 +97,41 @@ def _can_vanish(solution: Solution, rows: Array) -> bool:
     return True
 
 
-def _absence(design: Design, basis: Array, terms: list[Any]) -> Array:
-    """Estimable rows that are 0 just when the fit needs none of these terms.
+class _Space:
+    """A design's cells, weighted by their trials, among which no coding has a say."""
 
-    `basis` is an orthonormal one of the design's cells. A constant that the terms span is kept,
-    so that ``0 + a`` tests what ``a`` does.
-    """
-    dropped = np.zeros(len(design.columns), dtype=bool)
-    if not terms:
-        return np.empty((0, dropped.size))
-    for term in terms:
-        dropped[design.info.term_slices[term]] = True
-    kept, ones = design.cells[:, ~dropped], np.ones(len(basis))
-    if INTERCEPT not in design.info.terms and np.abs(basis @ (ones @ basis) - 1).max() < 1e-7:
-        kept = np.column_stack([kept, ones])
-    lost = unseen_by((kept @ orthonormalise(kept)[0]).T @ basis)
-    return combine((basis @ lost).T, design.cells)
+    def __init__(self, design: Design) -> None:
+        trials = np.ones(len(design.table)) if design.weights is None else design.weights
+        self.info, self.constant = design.info, np.sqrt(design.groups.sum(trials) / trials.sum())
+        self.cells = design.cells * self.constant[:, None]
+        self.basis = self.cells @ orthonormalise(self.cells)[0]
+
+    def absence(self, holding: list[Term], term: Term) -> list[Array]:
+        """Estimable rows that are 0 without `holding`, without `term` too, and the latter's own."""
+        outer, inner = self._lost(holding), self._lost([*holding, term])
+        own = inner @ unseen_by(outer.T @ inner)
+        return [combine((self.basis @ lost).T, self.cells) for lost in (outer, inner, own)]
+
+    def _lost(self, terms: list[Term]) -> Array:
+        """The directions of `basis` that go with these terms.
+
+        A constant that they span is kept, so that ``0 + a`` tests what ``a`` does.
+        """
+        if not terms:
+            return np.empty((self.basis.shape[1], 0))
+        columns = np.r_[tuple(self.info.term_slices[term] for term in terms)]
+        kept, spanned = np.delete(self.cells, columns, axis=1), self.constant @ self.basis
+        if INTERCEPT not in self.info.terms and np.allclose(
+            self.basis @ spanned, self.constant, 1e-7
+        ):
+            kept = np.column_stack([kept, self.constant])
+        return unseen_by((kept @ orthonormalise(kept)[0]).T @ self.basis)
 
 
-def _test_term(solution: Solution, outer: Array, inner: Array, method: str) -> dict[str, Any]:
-    """The test that `inner` is 0, given that `outer` is."""
+def _test_term(
+    solution: Solution, outer: Array, inner: Array, own: Array, method: str
+) -> dict[str, Any]:
+    """The test that `inner` is 0, given that `outer` is. `own` is what it adds to `outer`."""
     if method != "likelihood" and solution.likelihood is not None:
         method = "likelihood" if np.isnan(solution.standard_errors(inner)).any() else method
     (outer_cost, outer_rank), (inner_cost, inner_rank) = (
@@ -129,9 +141,7 @@ def _test_term(solution: Solution, outer: Array, inner: Array, method: str) -> d
     chi_square = chi_square if chi_square > 1e-9 else 0.0
     if method != "likelihood":
         return wald_test(chi_square, rank, solution.wald_df)
-    added = inner.T - outer.T @ np.linalg.lstsq(outer.T, inner.T, rcond=None)[0]
-    directions = np.linalg.svd(added, full_matrices=False)[0].T[:rank]
-    pvalue = solution.ratio_pvalue(chi_square, rank, directions)
+    pvalue = solution.ratio_pvalue(chi_square, rank, own)
     return {"statistic": chi_square, "df": rank, "pvalue": pvalue}
 
 
