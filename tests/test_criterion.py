@@ -697,3 +697,15 @@ def test_a_step_between_two_close_values_converges(gap):
     assert fit.llf == pytest.approx(
         np.log(12) + 3 * np.log(3 / 16) + 13 * np.log(13 / 16), abs=1e-5
     )
+
+
+@pytest.mark.parametrize("terms", ["pair + dose", "0 + pair + I(9 - dose)", "pair + C(dose, Sum)"])
+def test_the_test_of_the_samples_does_not_depend_on_how_another_term_is_coded(terms):
+    data = pd.DataFrame({"pair": ["same", "A", "A", "B", "B"], "dose": [1, 1, 2, 1, 2]})
+    data = data.assign(low=[45, 20, 12, 18, 9], middle=[35, 19, 21, 20, 18], high=[9, 8, 19, 9, 22])
+
+    def first_test(terms):
+        return tg.anova(tg.dod(f"low + middle + high ~ {terms}", data).fit()).iloc[0]
+
+    assert first_test(terms)["df"] == 2
+    assert first_test(terms).tolist() == pytest.approx(first_test("pair").tolist())

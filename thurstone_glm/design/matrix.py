@@ -127,6 +127,10 @@ class Design:
             levels[name] = [level for level in stated[0] if level in seen] if stated else seen
         return levels
 
+    def containing(self, term: patsy.Term) -> list[patsy.Term]:
+        """The terms that must be left out before this one can be: its interactions."""
+        return [other for other in self.info.terms if set(other.factors) > set(term.factors)]
+
     def has_stated_order(self, name: str) -> bool:
         """Whether a factor's levels are in the user's order, not merely sorted."""
         listed = any("levels" in code for code, used in self.uses.items() if used == [name])

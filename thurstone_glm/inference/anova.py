@@ -74,10 +74,8 @@ def _by_term(solution: Solution, method: str) -> pd.DataFrame:
         for term in design.info.terms:
             if not term.factors:
                 continue
-            holding = [
-                other for other in design.info.terms if set(other.factors) > set(term.factors)
-            ]
-            outer, inner, own = (part.embed(rows, width) for rows in space.absence(holding, term))
+            absence = space.absence(design.containing(term), term)
+            outer, inner, own = (part.embed(rows, width) for rows in absence)
             if not _can_vanish(solution, inner):
                 continue
             label = term.name() if len(solution.parts) == 1 else f"{parameter}: {term.name()}"
@@ -101,8 +99,9 @@ class _Space:
     """A design's cells, weighted by their trials, among which no coding has a say."""
 
     def __init__(self, design: Design) -> None:
-        trials = np.ones(len(design.table)) if design.weights is None else design.weights
-        self.info, self.constant = design.info, np.sqrt(design.groups.sum(trials) / trials.sum())
+        trials = np.bincount(design.groups.codes, design.weights)
+        trials[trials == 0] = trials.max()  # a reference's cell has none of its own
+        self.info, self.constant = design.info, np.sqrt(trials / trials.sum())
         self.cells = design.cells * self.constant[:, None]
         self.basis = self.cells @ orthonormalise(self.cells)[0]
 

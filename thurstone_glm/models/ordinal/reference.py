@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 from pandas.api.types import is_list_like
+from patsy import Term
 
 from thurstone_glm._checks import unknown
 from thurstone_glm._types import Array
@@ -77,6 +78,20 @@ class DesignFromReference(Design):
             marked[span] = rest != codes
             mixed[span] = any(self.uses[code] != [self._marker] for code in codes)
         return roles
+
+    def containing(self, term: Term) -> list[Term]:
+        """A term that describes the other samples alone is an interaction with the reference."""
+        found, measured = super().containing(term), self._roles[0]
+        rest = {factor for factor in term.factors if self._marker not in self.uses[factor.code]}
+        if len(rest) == len(term.factors):
+            return found
+        return found + [
+            other
+            for other, span in self.info.term_slices.items()
+            if set(other.factors) > rest
+            and other not in (term, *found)
+            and not measured[span].any()
+        ]
 
     def _build(self, columns: Mapping[str, pd.Series], rows: pd.Index) -> Array:
         marker, matrix = columns[self._marker], super()._build(columns, rows)
