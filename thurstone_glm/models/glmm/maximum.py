@@ -29,7 +29,7 @@ _ROUGH_GAIN = 1e-3  # a fit that is only a start ends when a step promises less
 _GAIN = 1e-4
 _WIDEST_START = 5.0
 _FEW_TRIALS = 300
-_NEAR_CHANCE = 1.0  # a cell's η
+_NEAR_CHANCE = 1.0  # a median d′
 _PROMISING = 1.0  # how far a single effect may lie below the maximum, and yet lead to a higher one
 _MOST_RIVALS = 2
 _WIDTHS = np.array([1, 1, 3, 2, 1, 5, 1.7, 3])  # of the scattered starts' sds, against the fit's
@@ -101,7 +101,8 @@ def _fit_floored(panel: Panel, method: str, maxiter: int) -> _Fit:
 def _is_near_chance(panel: Panel, maximum: Maximum) -> bool:
     """Whether so many groups may be on the floor that the likelihood has many maxima."""
     sd = np.median(np.linalg.norm(panel.loadings(maximum.point), axis=1))
-    return bool(panel.predictor.eta(maximum.point).min() < max(_NEAR_CHANCE, sd))
+    eta = panel.predictor.eta(maximum.point)
+    return bool(eta.min() < 0 or np.median(eta) < max(_NEAR_CHANCE, sd))
 
 
 def _look_around(best: _Fit, maxiter: int) -> _Fit:
