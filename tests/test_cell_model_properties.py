@@ -74,3 +74,15 @@ def test_ordinal(others, seed, protocol):
     options = {name: NAMES[level] for name, level in options.items()}
     model = build(f"answer ~ {coding}{others}", trials, categories=range(len(columns)), **options)
     assert_allclose(results(model, list(NAMES.values())[:3]), expected, atol=1e-4)
+
+
+def test_a_dose_that_rests_on_the_floor_has_no_standard_error():
+    rng, dose = np.random.default_rng(84), np.tile([0, 1, 2, 3], 12)
+    product = np.repeat(["A", "B"], 24)
+    correct = rng.binomial(4, np.where(product == "A", 0.8, np.array([0.7, 0.4, 0.6, 0.55])[dose]))
+    data = {"product": product, "dose": dose, "correct": correct}
+    fit = tg.betabin("correct ~ product * dose", data, "duotrio", total=4).fit()
+    table = tg.dprimes(fit, ["product", "dose"], conf_int=None)
+    floored = table[table["dprime"] < 1e-4]
+    assert len(floored) > 0
+    assert floored["se"].isna().all()

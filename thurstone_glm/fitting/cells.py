@@ -29,7 +29,7 @@ from thurstone_glm.fitting.rivals import (
 )
 from thurstone_glm.fitting.search import find_maximum, runners_up
 
-_NEARLY_FLOORED = 0.05
+_NEARLY_FLOORED, _ROUNDING = 0.05, 1e-4
 _STEEP_CELLS = 256  # with more, no step fits well enough to matter
 _WORTH_LOOKING_PAST = 1.0  # how much lower a rival may be, in log-likelihood
 
@@ -272,16 +272,17 @@ class CellLikelihood(Likelihood):
         return maximum
 
     def _snap_to_floor(self, maximum: Maximum) -> Maximum:
-        """Finish the slow approach of cells exactly at chance, where the top is quartic."""
+        """Finish the approach of cells to the floor, which is slow where the top is quartic."""
         eta = self.predictor.eta(maximum.point)
         if not self.floored or not ((eta > AT_FLOOR) & (eta < _NEARLY_FLOORED)).any():
             return maximum
-        near = np.flatnonzero((eta > -AT_FLOOR) & (eta < _NEARLY_FLOORED))
-        rows = np.pad(self.predictor.matrix[near], [(0, 0), (0, self.extra_starts.shape[1])])
-        # A cell with any real hold on the maximum could not be this close to flat.
-        curvature = self.evaluate(maximum.point[None]).curvature[0]
-        if np.linalg.eigvalsh(curvature[: self.predictor.size, : self.predictor.size])[0] > 1e-1:
+        # A cell with any real hold on the maximum is not flat, and stops short only by rounding.
+        size, curvature = self.predictor.size, self.evaluate(maximum.point[None]).curvature[0]
+        flat = np.linalg.eigvalsh(curvature[:size, :size])[0] <= 0.1
+        near = np.flatnonzero((eta > -AT_FLOOR) & (eta < (_NEARLY_FLOORED if flat else _ROUNDING)))
+        if not (eta[near] > AT_FLOOR).any():
             return maximum
+        rows = np.pad(self.predictor.matrix[near], [(0, 0), (0, self.extra_starts.shape[1])])
         held = Restriction(Linear(rows[None]), -self.predictor.offset[near][None], np.array([1e8]))
         snapped = maximise(self, maximum.point[None], held)
         if snapped.values[0] < maximum.value - 1e-9:
