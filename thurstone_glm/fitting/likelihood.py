@@ -38,12 +38,15 @@ class Likelihood(ABC):
         How far values may disagree with gradients, as when quadrature nodes move.
     resolution : float
         A step that promises to gain less than this is not worth an evaluation.
+    farthest : float
+        A limit beyond this many working units does not exist.
     """
 
     lower: Array
     upper: Array
     exact_curvature: bool = True
     resolution: float = 0.0
+    farthest: float = 300.0
 
     @property
     def noise(self) -> float:

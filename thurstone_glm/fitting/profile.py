@@ -23,7 +23,6 @@ _MOST_STEPS = 60
 _MOST_BRANCHES = 8
 _RIVAL_ITERATIONS = 40
 _NEAREST, _MOST_SEARCHED = 3, 12  # lesser maxima
-_FAR = 300.0  # in working units: a limit beyond this does not exist
 _STEEP = 10.0  # in working units: a point this far out may be a cliff
 _HOPELESS = 2.0  # a maximum this far below a limit's log-likelihood has no bearing on it
 _DECISIVE = 500.0  # a deviance that leaves nothing to decide
@@ -164,7 +163,8 @@ class Walk:
         self.signs, self.goals = np.sign(roots), np.abs(roots)
         estimates, gradients = quantity(peak.points)
         self.estimates = estimates[:, 0]
-        self.far = _FAR * np.maximum(np.linalg.norm(gradients[:, 0], axis=1), scales)
+        units = np.maximum(np.linalg.norm(gradients[:, 0], axis=1), scales)
+        self.far = peak.likelihood.farthest * units
         # An estimate that has run far out has a limit on its way back, however far that is.
         self.far += np.maximum(-self.signs * self.estimates, 0)
         self.strength = quantity.stiffness / scales**2

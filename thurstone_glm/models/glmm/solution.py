@@ -16,7 +16,6 @@ from thurstone_glm.fitting.profile import Peak
 from thurstone_glm.fitting.restriction import Linear
 from thurstone_glm.fitting.solution import Solution
 from thurstone_glm.models.glmm.integration.marginal import MarginalLikelihood
-from thurstone_glm.models.glmm.panel import LARGEST_SD
 from thurstone_glm.models.glmm.slices import MANY_COEFFICIENTS, slice_through
 
 _NEAR_FLOOR = 3.0  # standard errors
@@ -41,7 +40,7 @@ class MixedSolution(Solution):
         finite = np.flatnonzero(self.estimates(rows) != found)
         for members, peak, quantity in self._peaks(working, finite):
             found[members] = profile.limits(peak, quantity, roots[members], scales[members])
-        beyond = found * outwards > LARGEST_SD / 4 * np.linalg.norm(working, axis=1)
+        beyond = found * outwards > MarginalLikelihood.farthest * np.linalg.norm(working, axis=1)
         return np.where(beyond, outwards * np.inf, found) + rows @ self.coordinates.shift
 
     def may_be_zero(self, rows: Array, conf_int: Array) -> Array:

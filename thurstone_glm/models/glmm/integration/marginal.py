@@ -28,6 +28,7 @@ class MarginalLikelihood(Likelihood):
     """A likelihood with the random effects integrated out, less the binomial coefficients."""
 
     method = "laplace"
+    farthest = LARGEST_SD / 4  # beyond it, only the bound on the sd holds a limit in
     noise = 0.0  # a plain attribute, so that instances can set it
 
     def __init__(self, panel: Panel) -> None:
