@@ -7,9 +7,10 @@ from functools import cached_property
 import numpy as np
 
 from thurstone_glm._types import Array
+from thurstone_glm.design.groups import group_rows
 from thurstone_glm.fitting.likelihood import Evaluation
 from thurstone_glm.models.psychometric.form import Form, Frame
-from thurstone_glm.models.psychometric.layout import Layout
+from thurstone_glm.models.psychometric.layout import Layout, Matrix, dense
 from thurstone_glm.models.psychometric.levels import Levels
 from thurstone_glm.models.psychometric.rows import (
     GUESS,
@@ -174,6 +175,19 @@ class Linked(Form):
         places = np.searchsorted(curves, levels.curve[own])
         levels = Levels(levels.position[own], places, levels.trials[own])
         return Linked(self.sigmoid, levels, layout, self.success[:, own]), kept
+
+    def narrowed(self, kind: int, blends: Array) -> "Linked":
+        """The smaller model in which one parameter's anchors are a mix of the columns `blends`."""
+        layout = self.layout
+        parameters: list[float | Matrix] = layout.offset[0].tolist()
+        for each, block in layout.blocks.items():
+            basis = dense(layout.matrix[each::4, block]) / layout.units[block]
+            basis = basis @ blends if each == kind else basis
+            key = basis @ np.random.default_rng(0).uniform(1, 2, basis.shape[1])
+            alike = group_rows([np.round(key / np.abs(key).max(), 10)], len(key))
+            parameters[each] = Matrix(basis[alike.first], alike.codes, [])
+        smaller = Layout.of(self.sigmoid, self.levels, parameters, layout.tied)
+        return Linked(self.sigmoid, self.levels, smaller, self.success)
 
     def stages(self) -> Sequence["Linked"]:
         return [replace(self, penalty=p) for p in _PENALTIES] if self._unboxed else [self]

@@ -13,8 +13,8 @@ from thurstone_glm.models.psychometric.layout import MANY_PARAMETERS
 from thurstone_glm.models.psychometric.leaps import leaps
 from thurstone_glm.models.psychometric.levels import Levels
 from thurstone_glm.models.psychometric.linked import Linked
-from thurstone_glm.models.psychometric.rows import GUESS, LOCATION
-from thurstone_glm.models.psychometric.survey import FEW_CHAINS, survey
+from thurstone_glm.models.psychometric.rows import GUESS, LOCATION, SLOPE
+from thurstone_glm.models.psychometric.survey import FEW_CHAINS, is_rugged, survey
 from thurstone_glm.models.psychometric.task import Task
 
 _HOPELESS_LOSS = 1.5  # for each curve
@@ -28,6 +28,13 @@ _MOST_SHARED = 150  # parameters
 def highest_maximum(linked: Linked, maxiter: int = MAX_ITERATIONS) -> Maximum:
     """The global maximum for one set of responses."""
     best = highest_maxima(linked, maxiter, effort=3).first()
+    if _has_steps_on_a_trend(linked, best.point):
+        # The steps must all land in their gaps at once, which is far likelier with one slope.
+        layout = linked.layout
+        simpler = linked.narrowed(SLOPE, np.ones((np.sum(layout.kinds == SLOPE), 1)))
+        start = layout.nearest(simpler.layout.values(highest_maxima(simpler, maxiter, 3).points))
+        other = _climb(linked, _surveyed(linked, start, maxiter, effort=1), maxiter).first()
+        best = other if other.value > best.value + GAIN else best
     if not best.converged:
         # A very steep slope, as for a level beside a fixed location, needs larger units.
         layout, point = linked.layout.around(best.point, linked.levels)
@@ -42,6 +49,13 @@ def highest_maximum(linked: Linked, maxiter: int = MAX_ITERATIONS) -> Maximum:
         # A climb that has crept past the least width is a little above the maximum there.
         return best._replace(converged=end.converged and end.value > best.value - _CREEP)
     return best
+
+
+def _has_steps_on_a_trend(linked: Linked, point: Array) -> bool:
+    """Whether a few curves with different slopes, and locations in a trend, might be steps."""
+    layout = linked.layout
+    varied = LOCATION in layout.bases and np.sum(layout.kinds == SLOPE) > 1
+    return bool(varied and point.size < MANY_PARAMETERS and is_rugged(linked, point[None])[0])
 
 
 def highest_maxima(linked: Linked, maxiter: int = MAX_ITERATIONS, effort: float = 0.5) -> Maxima:
