@@ -70,7 +70,7 @@ def _says_same(name: str) -> bool:
 def _ordered_codes(
     rule: Rule, column: Column, rows: pd.Index, categories: Any
 ) -> tuple[Array, list[Any]]:
-    codes, distinct = pd.factorize(getattr(column.values, "array", column.values))
+    codes, distinct = pd.factorize(column.values)
     seen = distinct.tolist()
     words = [answer_word(answer) for answer in seen]
     if categories is None:
