@@ -11,7 +11,7 @@ from thurstone_glm.fitting.boundary import AT_FLOOR
 from thurstone_glm.fitting.predictor import orthonormalise
 
 _SAMPLE = 4000  # cells; a misfit that matters shows in this many
-_FEW = 1000
+_FEW = 1000  # cells, among which a needless search costs little
 
 
 def misfits(columns: Array, eta: Array, slopes: Array, weights: Array) -> bool:
