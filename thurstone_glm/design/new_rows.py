@@ -31,6 +31,12 @@ class NewRows(NamedTuple):
         return cls(table, matrix, _offset(fitted, table, offset))
 
 
+def refuse_lone_offset(offset: Any) -> None:
+    """For a prediction of the fitted rows, which would otherwise ignore `offset`."""
+    if offset is not None:
+        raise ValueError("offset= goes with new rows; the fitted rows keep their own.")
+
+
 def as_matrix(name: str, values: Any, columns: list[str]) -> Array:
     """A matrix with these columns: by name if it has all their names, and otherwise by position."""
     labels = getattr(values, "columns", getattr(values, "index", None))

@@ -169,12 +169,8 @@ class Solution:
             return self.known_covariance
         assert self.likelihood is not None
         information = self.likelihood.information(self.maximum.point)
-        # Unit information in the undetermined directions parts them from the rest.
-        held = self.undetermined @ self.undetermined.T
-        free = np.eye(len(held)) - held
-        values, vectors = np.linalg.eigh(free @ information @ free + held)
-        vectors = free @ vectors
-        return self.dispersion * (vectors / np.maximum(values, 1e-12)) @ vectors.T
+        root = inverse_root(information, self.undetermined)
+        return self.dispersion * root @ root.T
 
     @cached_property
     def _runners_up(self) -> Maxima:
@@ -315,6 +311,15 @@ class Solution:
         for members, peak, part in profile.peaks(*top, Linear(working)):
             lost[members] = profile.deviances(peak, part, targets[members], scales[members])
         return lost / self.dispersion
+
+
+def inverse_root(information: Array, undetermined: Array) -> Array:
+    """A factor of each information's inverse, with the undetermined directions held fixed."""
+    # Unit information in the undetermined directions parts them from the rest.
+    held = undetermined @ undetermined.swapaxes(-1, -2)
+    free = np.eye(held.shape[-1]) - held
+    values, vectors = np.linalg.eigh(free @ information @ free + held)
+    return free @ vectors / np.sqrt(np.maximum(values, 1e-12))[..., None, :]
 
 
 def as_wald(deviance: Array, units: Array, df: Array) -> Array:

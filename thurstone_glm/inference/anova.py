@@ -104,6 +104,9 @@ class _Space:
         self.info, self.constant = design.info, np.sqrt(trials / trials.sum())
         self.cells = design.cells * self.constant[:, None]
         self.basis = self.cells @ orthonormalise(self.cells)[0]
+        self.hides_constant = INTERCEPT not in self.info.terms and np.allclose(
+            self.basis @ (self.constant @ self.basis), self.constant, 1e-7
+        )
 
     def absence(self, holding: list[Term], term: Term) -> list[Array]:
         """Estimable rows that are 0 without `holding`, without `term` too, and the latter's own."""
@@ -119,10 +122,8 @@ class _Space:
         if not terms:
             return np.empty((self.basis.shape[1], 0))
         columns = np.r_[tuple(self.info.term_slices[term] for term in terms)]
-        kept, spanned = np.delete(self.cells, columns, axis=1), self.constant @ self.basis
-        if INTERCEPT not in self.info.terms and np.allclose(
-            self.basis @ spanned, self.constant, 1e-7
-        ):
+        kept = np.delete(self.cells, columns, axis=1)
+        if self.hides_constant:
             kept = np.column_stack([kept, self.constant])
         return unseen_by((kept @ orthonormalise(kept)[0]).T @ self.basis)
 

@@ -10,7 +10,7 @@ from scipy.linalg import block_diag
 from thurstone_glm._checks import check_choice, check_probability, unknown
 from thurstone_glm._types import Array
 from thurstone_glm.design.groups import Groups
-from thurstone_glm.design.new_rows import NewRows
+from thurstone_glm.design.new_rows import NewRows, refuse_lone_offset
 from thurstone_glm.fitting.maximise import Maximum
 from thurstone_glm.fitting.sample import mixing
 from thurstone_glm.fitting.solution import Coordinates, Part, Solution
@@ -274,8 +274,7 @@ class PosteriorResults(Criticism, Fitted):
             Return a DataFrame of ``mean``, ``lower`` and ``upper``, with this probability.
         """
         if exog is None:
-            if offset is not None:
-                raise ValueError("offset= goes with new rows; the fitted rows keep their own.")
+            refuse_lone_offset(offset)
             rows = self.model.rows
             index, matrix, offset = rows.labels, rows.exog, rows.extras.get("offset", 0.0)
         else:

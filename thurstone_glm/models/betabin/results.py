@@ -7,7 +7,7 @@ import pandas as pd
 
 from thurstone_glm._checks import check_choice, check_probability
 from thurstone_glm._types import Array
-from thurstone_glm.design.new_rows import NewRows
+from thurstone_glm.design.new_rows import NewRows, refuse_lone_offset
 from thurstone_glm.fitting.pvalues import ratio_pvalue
 from thurstone_glm.models.betabin.likelihood import BetaBinomialLikelihood
 from thurstone_glm.models.binomial import BinomialLikelihood
@@ -144,9 +144,8 @@ class BetaBinomialResults(CellResults[BetaBinomialLikelihood]):
         """
         model = self.model
         linear = check_choice("which", which, ("mean", "linear")) == "linear"
-        if exog is None and offset is not None:
-            raise ValueError("offset= goes with new rows; the fitted rows keep their own.")
         if exog is None:
+            refuse_lone_offset(offset)
             eta = model.predictor.eta(self.solution.maximum.point)[model.cells.codes]
             index = model.row_labels
         else:

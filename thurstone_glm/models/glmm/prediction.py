@@ -9,7 +9,7 @@ import pandas as pd
 from thurstone_glm._checks import check_choice
 from thurstone_glm._types import Array
 from thurstone_glm.design.groups import group_rows
-from thurstone_glm.design.new_rows import NewRows, as_matrix
+from thurstone_glm.design.new_rows import NewRows, as_matrix, refuse_lone_offset
 from thurstone_glm.links import ThurstoneLink
 from thurstone_glm.models.glmm.integration.smoothing import smoothed_rows
 from thurstone_glm.models.glmm.panel import dots
@@ -48,8 +48,7 @@ def new_rows(
             "formula, the groups are columns of the new data."
         )
     if exog is None:
-        if offset is not None:
-            raise ValueError("offset= goes with new rows; the fitted rows keep their own.")
+        refuse_lone_offset(offset)
         rows, known = model.rows, effects == "known"
         parts = [(t.codes if known else np.full(t.codes.size, -1), t.matrix) for t in terms]
         return MixedRows(rows.labels, rows.exog, rows.extras.get("offset", 0.0), parts)

@@ -4,6 +4,7 @@ import numpy as np
 from scipy import sparse
 
 from thurstone_glm._types import Array
+from thurstone_glm.fitting.solution import inverse_root
 from thurstone_glm.models.psychometric.layout import Table
 from thurstone_glm.models.psychometric.linked import Linked
 
@@ -19,20 +20,12 @@ def covariance_factors(linked: Linked, point: Array, undetermined: Array) -> tup
     own = (layout.matrix @ (layout.kinds[:, None] == kinds)).reshape(count, 4, -1)
     shared, curvature = layout.shared_rows, linked.terms(layout.values(point[None]))[2][0]
 
-    inner = _inverse_root(own.swapaxes(1, 2) @ curvature @ own, undetermined[columns])
+    inner = inverse_root(own.swapaxes(1, 2) @ curvature @ own, undetermined[columns])
     cross = (own @ inner).swapaxes(1, 2) @ curvature @ shared
     rest = np.tensordot(shared, curvature @ shared, ((0, 1), (0, 1)))
     rest -= np.tensordot(cross, cross, ((0, 1), (0, 1)))
     outer = np.empty((point.size, layout.shared.size))
-    outer[layout.shared] = root = _inverse_root(rest, undetermined[layout.shared])
+    outer[layout.shared] = root = inverse_root(rest, undetermined[layout.shared])
     outer[columns] = -inner @ cross @ root
     places = (side.ravel() for side in np.broadcast_arrays(columns[..., None], columns[:, None]))
     return sparse.csr_array((inner.ravel(), tuple(places)), (point.size, point.size)), outer
-
-
-def _inverse_root(information: Array, undetermined: Array) -> Array:
-    """A factor of the inverse, with the undetermined directions held fixed."""
-    held = undetermined @ undetermined.swapaxes(-1, -2)
-    free = np.eye(held.shape[-1]) - held
-    values, vectors = np.linalg.eigh(free @ information @ free + held)
-    return free @ vectors / np.sqrt(np.maximum(values, 1e-12))[..., None, :]
