@@ -38,7 +38,7 @@ def test_dod_matches_sensr(case):
 
 
 def test_other_figures_of_sensr():
-    table = tg.samediff(8, 5, 4, 9).estimates()
+    table = tg.samediff(8, 5, 4, 9, statistic="likelihood").estimates()
     assert_allclose(table, [[1.885, 0.7035, 0, 3.2062], [1.2296, 0.349, 0.6379, 1.9925]], atol=1e-3)
     counts = [40, 31, 23, 26], [35, 19, 29, 37]
     assert_matches(tg.dod(*counts), {"lower": 0, "upper": 1.452134})
@@ -64,8 +64,11 @@ def test_anota_without_false_alarms():
     assert np.isnan(result.se)
     assert result.pvalue == pytest.approx(stats.fisher_exact([[10, 10], [0, 20]], "greater")[1])
 
+    lower = tg.anota(10, 20, 0, 20, statistic="likelihood").lower
+    assert 0 < result.lower < lower
+
     def loss(tau):
-        return -stats.binom.logpmf([10, 0], 20, special.ndtr([result.lower - tau, -tau])).sum()
+        return -stats.binom.logpmf([10, 0], 20, special.ndtr([lower - tau, -tau])).sum()
 
     assert result.llf + optimize.minimize_scalar(loss, (0, 2)).fun == pytest.approx(HALF_CHI, 1e-5)
 
@@ -126,6 +129,10 @@ def test_tests_agree_with_the_limits():
         lambda **options: tg.dod([30, 15, 5], [12, 18, 20], **options),
         lambda **options: tg.anota(35, 50, 15, 50, **options),
         lambda **options: tg.twoac([10, 12, 28], alternative=None, **options),
+        lambda **options: tg.samediff(10, 2, 2, 10, **options),
+        lambda **options: tg.dod([8, 3, 1, 0], [1, 2, 3, 6], **options),
+        lambda **options: tg.anota(11, 12, 3, 12, **options),
+        lambda **options: tg.twoac([2, 0, 22], alternative=None, **options),
     ):
         result = analyse(conf_int=0.9)
         assert analyse(dprime0=result.lower).pvalue == pytest.approx(0.05, abs=1e-6)
@@ -391,7 +398,8 @@ def test_a_number_is_no_list_of_names(option):
 
 
 def test_a_limit_close_to_the_floor_from_an_infinite_estimate():
-    assert tg.dod([0, 3, 0], [0, 4, 6]).lower == pytest.approx(0.73671, abs=1e-5)
+    result = tg.dod([0, 3, 0], [0, 4, 6], statistic="likelihood")
+    assert result.lower == pytest.approx(0.73671, abs=1e-5)
 
 
 @pytest.mark.parametrize("size", [10**3, 10**8, 10**12])
@@ -449,33 +457,44 @@ def test_preferences_tallied_by_frequency_are_put_in_order_or_refused():
         tg.twoac(answers.replace({"A": "old", "B": "new"}).value_counts())
 
 
-def test_a_sparse_same_different_table_gets_the_mid_p():
+def test_the_other_statistics_of_a_sparse_table():
     plain = stats.chi2_contingency([[15, 0], [13, 2]], False, "log-likelihood")
     factor = 1 + (30 / 15 + 30 / 15 - 1) * (30 / 28 + 30 / 2 - 1) / (6 * 30)
     found = [
-        tg.samediff(15, 0, 13, 2, statistic=s).pvalue for s in ("likelihood", "williams", None)
+        tg.samediff(15, 0, 13, 2, statistic=s).pvalue for s in ("likelihood", "williams", "mid-p")
     ]
     corrected = stats.norm.sf(np.sqrt(plain.statistic / factor))
     assert_allclose(found, [plain.pvalue / 2, corrected, 15 / 30 * 14 / 29 / 2])
-    assert "mid-p" in str(tg.samediff(15, 0, 13, 2))
-    assert tg.samediff(8, 5, 4, 9).pvalue == pytest.approx(0.0563, abs=5e-5)  # as in sensR
-
-
-def test_few_preferences_get_williamss_correction():
-    ratio = 2 * 3 * np.log(2)
-    assert tg.twoac([0, 21, 3], statistic="likelihood").statistic ** 2 == pytest.approx(ratio)
-    corrected = stats.chi2.sf(2 * 6 * np.log(2) / (1 + 1 / 12), 1)
-    assert tg.twoac([0, 21, 6]).pvalue == pytest.approx(corrected)
-    assert tg.twoac([2, 2, 6]).method == "likelihood"
+    ratio = 2 * 6 * np.log(2) / (1 + 1 / 12)
+    assert tg.twoac([0, 21, 6], statistic="williams").statistic ** 2 == pytest.approx(ratio)
 
 
 @pytest.mark.parametrize("alternative", ["two-sided", "greater", "less"])
-def test_the_sign_test_overturns_a_likelihood_root_whose_level_is_too_high(alternative):
-    assert tg.twoac([8, 3, 18], statistic="likelihood").significant
-    result = tg.twoac([8, 3, 18], alternative=alternative)
+def test_the_sign_test(alternative):
+    result = tg.twoac([8, 3, 18], alternative=alternative, statistic="exact")
     assert result.pvalue == pytest.approx(stats.binomtest(18, 26, alternative=alternative).pvalue)
-    assert (result.lower, tg.twoac([18, 3, 8]).upper) == (0, 0)
     assert "exact sign test" in str(result)
+
+
+@pytest.mark.parametrize("few", [3, 5, 8, 12])
+def test_without_ties_the_default_is_nearly_the_exact_binomial_test_at_its_tolerance(few):
+    result = tg.twoac([few, 0, 24 - few], conf_int=0.9)
+    shares = special.ndtr(-np.array([result.lower, result.upper]) / 2**0.5)
+    tails = stats.binom.cdf(few, 24, shares[0]), stats.binom.sf(few - 1, 24, shares[1])
+    assert_allclose(tails, special.ndtr(special.ndtri(0.05) + 1 / 8), rtol=0.1)
+
+
+def test_the_correction_of_two_by_two_counts():
+    cells = np.array([10, 2, 3, 9]) + 1 / 4
+    error = np.sqrt((1 / cells).sum())  # of the log odds ratio
+    skewness = (np.array([1, -1, -1, 1]) / cells**2).sum() / error**3
+    for dprime0, side in ((0.5, 1), (5, -1)):
+        plain, default = (
+            tg.samediff(10, 2, 3, 9, dprime0=dprime0, statistic=s) for s in ("likelihood", None)
+        )
+        expected = error / 4 - side * skewness / 6 - 1 / 8
+        assert plain.statistic - default.statistic == pytest.approx(side * expected)
+    assert default.method == "corrected"
 
 
 @pytest.mark.parametrize(
@@ -518,6 +537,27 @@ def test_the_default_test_and_interval_agree(study):
 )
 def test_the_default_keeps_its_level(protocol, n, tau):
     plan = {"dprime": 0, "tau": tau}
+    assert tg.criterion_power(protocol, n, **plan) < 0.065
+    assert tg.criterion_power(protocol, n, statistic="likelihood", **plan) > 0.066
+
+
+@pytest.mark.parametrize(
+    ("protocol", "n", "tau", "limit", "test"),
+    [
+        ("samediff", 12, 2.3, 1.4, "difference"),
+        ("samediff", (36, 12), 0.5, 1.8, "difference"),
+        ("anota", 12, 1, 2, "difference"),
+        ("anota", 100, -0.55, 1.6, "difference"),
+        ("anota", 12, 1.9, 0.5, "similarity"),
+        ("anota", (36, 12), 1.7, 0.5, "similarity"),
+        ("anota", 12, [0, 1], 2, "difference"),
+        ("dod", 12, [2, 3], 2, "difference"),
+        ("twoac", 24, 0.01, 2, "difference"),
+        ("twoac", 24, 0.001, 1.85, "similarity"),
+    ],
+)
+def test_the_default_keeps_its_level_at_a_limit(protocol, n, tau, limit, test):
+    plan = {"dprime": limit, "dprime0": limit, "tau": tau, "test": test}
     assert tg.criterion_power(protocol, n, **plan) < 0.065
     assert tg.criterion_power(protocol, n, statistic="likelihood", **plan) > 0.066
 

@@ -130,6 +130,12 @@ def any_difference(setting, rng):
     return {"rejected": pvalues <= 0.05}
 
 
+def similarity(protocol, size, limit, gamma, rng):
+    """The one-sided test of the panel's mean, when that is at the limit."""
+    truth = {"dprime": limit, "dprime0": limit, "gamma": gamma, "n_sims": PANELS, "rng": rng}
+    return {"rejected": tg.replicated_power(protocol, *size, test="similarity", **truth)}
+
+
 def one_at_a_time(study, setting, waiting, rng):
     if not waiting:
         found = study(setting, rng)
@@ -152,3 +158,7 @@ def scenarios():
             label = "{}, {} judges × {}, d′ {}, γ {}".format(*setting)
             trial = partial(one_at_a_time, study, setting, [])
             yield Scenario(f"beta-binomial {name}", label, trial, PANELS)
+    for protocol, size, limit, gamma in product(PROTOCOLS, SIZES, (0.5, 1, 2), (0, 0.3)):
+        label = "{}, {} judges × {}, limit {}, γ {}".format(protocol, *size, limit, gamma)
+        trial = partial(similarity, protocol, size, limit, gamma)
+        yield Scenario("beta-binomial similarity", label, trial, 1)

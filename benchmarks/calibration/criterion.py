@@ -1,7 +1,7 @@
 """Coverage and size of the defaults of samediff, dod, twoac, anota and compare.
 
 An interval holds the truth just when neither one-sided test of it rejects at 2.5%, so the rates
-are powers. (Intervals that are stretched to 0 cover a small d′ a little more often.)
+are powers. The rows of limits hold tests of similarity and of difference from a true dprime0.
 They are exact sums for up to three answers, and simulated for ratings: 4,000 studies for coverage
 and 20,000 for size. Those of `compare` are from 20,000 sets of studies.
 """
@@ -19,6 +19,7 @@ from thurstone_glm.models.glm.small_sample import williams_factor
 
 TOTALS = (24, 50, 100, 200)
 DPRIMES = (0, 0.5, 1, 2, 3)
+LIMITS, TESTS = (0.5, 1, 1.5, 2), ("similarity", "difference")
 SETS, STEP = 20_000, 0.0125
 GRID = STEP * np.arange(641)
 THRESHOLDS = {
@@ -41,6 +42,18 @@ def rates(protocol, tau, total, dprime, rng):
     else:
         missed = limit(alpha=0.025) * (2 if protocol == "anota" else 1)
     return {"covered": 1 - missed} | ({} if dprime else {"rejected": power(n_sims=n_sims and SETS)})
+
+
+def size_at_limit(protocol, tau, total, limit, test, rng):
+    """One-sided, which in 2-AC is the most that the two-sided test of similarity can reject."""
+    truth = {"dprime": limit, "dprime0": limit, "test": test}
+    if protocol in PROTOCOLS:
+        return {"rejected": tg.power(protocol, total, **truth)}
+    n = total if protocol == "twoac" else total // 2
+    if protocol == "twoac":
+        truth["alternative"] = "less" if test == "similarity" else "greater"
+    n_sims = SETS if np.ndim(tau) else None
+    return {"rejected": tg.criterion_power(protocol, n, tau=tau, n_sims=n_sims, rng=rng, **truth)}
 
 
 def comparison(protocols, total, dprime, rng):
@@ -71,6 +84,11 @@ def scenarios():
         for tau, total, dprime in product(thresholds, TOTALS, DPRIMES):
             trial = partial(rates, protocol, tau, total, dprime)
             yield Scenario(f"d′ by {protocol}", f"τ {tau}, {total} trials, d′ {dprime}", trial, 1)
+    for protocol, thresholds in (THRESHOLDS | dict.fromkeys(PROTOCOLS, (None,))).items():
+        function = "discrim" if protocol in PROTOCOLS else protocol
+        for setting in product([protocol], thresholds, TOTALS, LIMITS, TESTS):
+            label = "{}, τ {}, {} trials, limit {}, {}".format(*setting).replace(" τ None,", "")
+            yield Scenario(f"limits by {function}", label, partial(size_at_limit, *setting), 1)
     names = cycle(PROTOCOLS)
     for studies, total, dprime in product((2, 3, 6), (24, 100), (0, 1, 2, 3)):
         protocols = list(islice(names, studies + 1))[:studies]

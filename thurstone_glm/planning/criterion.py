@@ -118,7 +118,7 @@ def criterion_power(
     --------
     >>> import thurstone_glm as tg
     >>> round(tg.criterion_power("twoac", 50, dprime=0.7, tau=0.5), 4)
-    0.8419
+    0.8646
     """
     rule = check_rule(protocol)
     if alternative is None:
@@ -142,8 +142,7 @@ def _power(
     running: Mapping[str, Any],
 ) -> float:
     rule, shares = plan.rule, plan.probabilities
-    if statistic is not None:
-        statistic = statistics.check_statistic(statistic, rule, shares.shape[1], hypothesis)
+    statistic = statistics.check_statistic(statistic, rule, shares.shape[1], hypothesis)
     if statistic == "wald":
         raise ValueError("Wald's test does not exist at the boundaries; plan for 'likelihood'.")
     rejects = partial(_rejects, rule, hypothesis, statistic)
@@ -191,14 +190,8 @@ def _outcomes(trials: Array, shares: Array) -> tuple[Array, Array] | None:
     return counts.reshape(-1, *shares.shape), np.exp(logs)
 
 
-def _rejects(rule: Rule, hypothesis: Hypothesis, statistic: str | None, counts: Array) -> Array:
+def _rejects(rule: Rule, hypothesis: Hypothesis, statistic: str, counts: Array) -> Array:
     """Whether each study of a batch is significant."""
-    if statistic is None:
-        chosen = statistics.default_statistics(rule, counts, hypothesis)
-        found = np.empty(len(counts), dtype=bool)
-        for name in set(chosen.tolist()):
-            found[chosen == name] = _rejects(rule, hypothesis, name, counts[chosen == name])
-        return found
     if statistic in statistics.NEED_NO_FIT:
         return hypothesis.rejects(statistics.compare_samples(counts, statistic, hypothesis)[1])
     likelihood = studies_likelihood(rule, counts)

@@ -56,10 +56,11 @@ def samediff(
         Whether to show that d′ is above `dprime0`, or below it. Both are one-sided.
     dprime0 : float, optional
         The limit; 0 by default for a difference test.
-    statistic : {"likelihood", "pearson", "wald", "williams", "wilcoxon", "exact", "mid-p"}
-        The last four test only d′ = 0. By default the likelihood root, or against d′ = 0 a test
-        of Fisher's where that would reject too often. Limits are the likelihood's, unless this
-        is "wald"; they reach 0 whenever the default test does not reject it.
+    statistic : str, optional
+        By default "corrected": the likelihood root, made smaller in sparse tables so that it
+        keeps its level. Or "likelihood", as in sensR, "pearson" or "wald"; and against d′ = 0,
+        "williams", "wilcoxon", "exact" or "mid-p". The limits are those of "corrected" and
+        "wald", and otherwise the likelihood's.
     conf_int, alpha : float
         The levels of the two-sided interval and of the verdict.
     formula, data
@@ -85,7 +86,7 @@ def samediff(
     >>> import thurstone_glm as tg
     >>> result = tg.samediff(8, 5, 4, 9)
     >>> print(f"{result.dprime:.3f} {result.tau:.3f} {result.pvalue:.4f}")
-    1.885 1.230 0.0563
+    1.885 1.230 0.0682
     """
     given = {
         "same_on_same": same_on_same,
@@ -126,9 +127,7 @@ def dod(
         The counts of each rating, from most alike to most different, for the same pairs and
         for the different pairs.
     test, dprime0, statistic, conf_int, alpha, formula, data, reference, criteria, categories
-        As for `samediff`. The default statistic is the likelihood root, with Williams's
-        correction if fewer than 8 ratings differ from the commonest. The response is a count
-        for each rating, or one column of ratings.
+        As for `samediff`. The response is a count for each rating, or one column of ratings.
 
     Returns
     -------
@@ -176,9 +175,8 @@ def twoac(
         The answers "prefer A", "no difference" and "prefer B".
     alternative : {"two-sided", "greater", "less"}
         A two-sided similarity test shows that ``abs(dprime) < dprime0``.
-    statistic : {"likelihood", "pearson", "wald", "williams", "exact", "mid-p"}, optional
-        By default the likelihood root. Against d′ = 0 it gets Williams's correction if fewer
-        than 8 answers take a side, and gives way to the exact sign test if that overturns it.
+    statistic : str, optional
+        As for `samediff`, without "wilcoxon"; "exact" and "mid-p" are the sign test.
     test, dprime0, conf_int, alpha, formula, data, criteria, categories
         As for `samediff`. The response is three counts in that order, or one column of answers.
 
@@ -192,7 +190,7 @@ def twoac(
     >>> import thurstone_glm as tg
     >>> result = tg.twoac([2, 2, 6])
     >>> print(f"{result.dprime:.3f} ({result.lower:.3f}, {result.upper:.3f}) {result.pvalue:.3f}")
-    0.774 (-0.271, 1.859) 0.148
+    0.774 (-0.327, 1.869) 0.180
     """
     testing = _Options(test, dprime0, statistic, conf_int, alpha, alternative)
     table = {"criteria": criteria, "categories": categories}

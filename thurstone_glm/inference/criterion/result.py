@@ -1,18 +1,18 @@
 """The analysis of one study's counts in a protocol with a criterion."""
 
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtri
+from scipy.special import ndtr, ndtri
 
 from thurstone_glm._checks import check_probability
 from thurstone_glm._types import Array
 from thurstone_glm.fitting.solution import Solution
 from thurstone_glm.inference.criterion import statistics
 from thurstone_glm.inference.hypothesis import Hypothesis
-from thurstone_glm.models.cell_fit import COLUMNS
 from thurstone_glm.models.ordinal.closed_form import closed_form
 from thurstone_glm.models.ordinal.criteria import Criteria
 from thurstone_glm.models.ordinal.model import OrdinalModel
@@ -40,6 +40,8 @@ class CriterionResult(OrdinalResults):
         The threshold or thresholds.
     level : float
         The ``conf_int`` that was asked for.
+    method : str
+        The statistic that gives `pvalue`.
     """
 
     def __init__(
@@ -54,8 +56,7 @@ class CriterionResult(OrdinalResults):
         unequal: bool = False,
     ) -> None:
         self.hypothesis, self.level = hypothesis, check_probability("conf_int", conf_int)
-        if statistic is not None:
-            statistic = statistics.check_statistic(statistic, rule, len(categories), hypothesis)
+        self.method = statistics.check_statistic(statistic, rule, len(categories), hypothesis)
         self._study = rule, counts, categories, unequal
         if not unequal and (estimates := closed_form(rule, counts)):
             self.dprime, self.se, self.tau = estimates
@@ -63,16 +64,9 @@ class CriterionResult(OrdinalResults):
             self.dprime = float(self.solution.estimates(_DPRIME)[0])
             self.se = float(self.solution.standard_errors(_DPRIME)[0])
         # As in a table of contrasts, the likelihood stands in where Wald has nothing to say.
-        self._asked = "likelihood" if statistic == "wald" and np.isnan(self.se) else statistic
-
-    @cached_property
-    def method(self) -> str:
-        """The statistic that gives `pvalue`."""
-        return self._asked or self._default(self.hypothesis)
-
-    def _default(self, hypothesis: Hypothesis) -> str:
-        rule, counts = self._study[0], np.array([self._study[1]])
-        return statistics.default_statistics(rule, counts, hypothesis).item()
+        if self.method == "wald" and np.isnan(self.se):
+            self.method = "likelihood"
+        self._by_default = statistic is None
 
     @cached_property
     def _fit(self) -> OrdinalResults:
@@ -139,24 +133,33 @@ class CriterionResult(OrdinalResults):
         return self._limits_at(self.level)
 
     def _limits_at(self, level: float, likely: Array | None = None) -> list[float]:
-        """The limits of d′, from the `likely` ones of the profile if those are at hand."""
-        if self._asked == "wald":
+        """The limits of d′, from the `likely` ones of `_profile` if those are at hand."""
+        if self.method == "wald":
             limits = self.dprime + ndtri((1 + level) / 2) * np.array([-self.se, self.se])
         else:
-            limits = self.solution.limits(_DPRIME, level)[0] if likely is None else likely
+            limits = self._profile(level)[0] if likely is None else likely
         lower, upper = (np.maximum(limits, 0) if self.solution.floored else limits).tolist()
-        if self._asked is None and not lower <= 0 <= upper and self._allows_zero(level):
+        if self._by_default and not lower <= 0 <= upper and self._allows_zero(level):
             return [min(lower, 0.0), max(upper, 0.0)]
         return [lower, upper]
 
+    def _profile(self, level: float, others: Sequence[Array] = ()) -> Array:
+        """The likelihood limits of d′, with any correction, and then those of the `others` rows."""
+        dprime = np.eye(self.solution.size)[0]
+        roots = np.full(2 + len(others), ndtri((1 + level) / 2))
+        if self._by_default or self.method == "corrected":
+            roots[:2] += np.ravel(statistics.corrections(self.model.counts[None]))
+        # Each of d′'s limits has a level of its own, and so a row of its own.
+        limits = self._working.limits(np.array([dprime, dprime, *others]), 2 * ndtr(roots) - 1)
+        limits[1, 0] = limits[0, 0]
+        return limits[1:]
+
     def _allows_zero(self, level: float) -> bool:
-        """Whether the default test of d′ = 0 is not the likelihood root, and fails to reject."""
-        if (method := self._default(statistics.ABOVE_ZERO)) == "likelihood":
-            return False
-        tail = Hypothesis(
-            "difference", 0, (1 - level) / 2, "less" if self.dprime < 0 else "greater"
-        )
-        return not tail.rejects(self._run(method, tail)[1][0])
+        """Whether the default test of d′ = 0 is Fisher's, and fails to reject."""
+        side = "less" if self.dprime < 0 else "greater"
+        tail = Hypothesis("difference", 0, (1 - level) / 2, side)
+        method = statistics.check_statistic(None, self.model.rule, len(self.model.categories), tail)
+        return method == "exact" and not tail.rejects(self._run(method, tail)[1][0])
 
     @property
     def lower(self) -> float:
@@ -190,11 +193,12 @@ class CriterionResult(OrdinalResults):
 
     def estimates(self, conf_int: float | None = None) -> pd.DataFrame:
         """d′ and the thresholds, with standard errors and limits, by default at ``level``."""
-        level = self.level if conf_int is None else conf_int
-        rows, labels = self._threshold_terms()
-        figures = self._figures(np.vstack([np.eye(1, rows.shape[1]), rows]), level)
-        figures[0, 2:] = self._limits_at(level, figures[0, 2:])
-        return pd.DataFrame(figures, ["dprime", *labels], COLUMNS)
+        level = self.level if conf_int is None else check_probability("conf_int", conf_int)
+        thresholds, labels = self._threshold_terms()
+        limits = self._profile(level, list(thresholds))
+        limits[0] = self._limits_at(level, limits[0])
+        rows = np.vstack([np.eye(1, self.solution.size), thresholds])
+        return self._table(rows, ["dprime", *labels], limits)
 
     def summary(self, conf_int: float | None = None) -> Summary:
         """The counts, the estimates and the verdict."""

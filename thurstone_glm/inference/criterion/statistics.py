@@ -1,7 +1,6 @@
 """Tests of one d′ in a protocol with a criterion, for one study or a batch of them."""
 
 import numpy as np
-from scipy.special import ndtr, rel_entr
 from scipy.stats import binom, hypergeom
 
 from thurstone_glm._checks import check_choice
@@ -16,6 +15,7 @@ from thurstone_glm.models.ordinal.samples import REFERENCE
 
 STATISTICS = {
     "likelihood": "likelihood-root",
+    "corrected": "likelihood-root with a correction for sparse tables",
     "williams": "likelihood-root with Williams's correction",
     "pearson": "Pearson",
     "wald": "Wald",
@@ -26,18 +26,17 @@ STATISTICS = {
 SIGN_TESTS = {"exact": "exact sign test", "mid-p": "mid-p sign test"}  # their names in 2-AC
 _CONDITIONAL = "exact", "mid-p"
 NEED_NO_FIT = *_CONDITIONAL, "wilcoxon"
-# With fewer answers in all, or expected in a cell, the likelihood root rejects up to 13% at 5%.
-_ENOUGH_ANSWERS, _ENOUGH_EXPECTED = 25, 5
-_LEAST_FOR_MID_P = 4  # trials of each kind
-_AMPLE_EXPECTED = 30  # from here on, the likelihood root keeps within 6.5%
-_BEYOND_DOUBT = 1e-3  # no mid-p overturns this in a table that is not sparse
-_USUAL_TAILS, _MOST_EXCESS = np.array([[0.025], [0.05]]), 6.5 / 5
+_TOLERATED = 0.125  # a standard score this much too large keeps a 5% test just within 6.5%
 _MOST_EXACT = 10**9  # SciPy's time grows with the total
-ABOVE_ZERO = Hypothesis("difference", 0.0, 0.05, "greater")
 
 
-def check_statistic(statistic: str, rule: Rule, categories: int, hypothesis: Hypothesis) -> str:
-    """The statistic asked for, if it applies."""
+def check_statistic(
+    statistic: str | None, rule: Rule, categories: int, hypothesis: Hypothesis
+) -> str:
+    """The statistic asked for, if it applies, or else the default."""
+    if statistic is None:
+        four_counts_of_anota = categories == 2 and not rule.folded
+        return "exact" if four_counts_of_anota and not hypothesis.dprime0 else "corrected"
     statistic = check_choice("statistic", statistic, STATISTICS)
     if statistic in (*NEED_NO_FIT, "williams") and hypothesis.dprime0:
         raise ValueError(f"statistic={statistic!r} only tests dprime0 = 0. Use 'likelihood'.")
@@ -50,56 +49,33 @@ def check_statistic(statistic: str, rule: Rule, categories: int, hypothesis: Hyp
     return statistic
 
 
-def default_statistics(rule: Rule, counts: Array, hypothesis: Hypothesis) -> Array:
-    """For each table of `counts` (batch, samples, answers), a statistic that keeps its level."""
-    if hypothesis.dprime0:
-        return np.full(len(counts), "likelihood")
-    if rule.mirrored:
-        return _for_preferences(counts)
-    if counts.shape[2] > 2:
-        return np.where(_williams(counts) > 1, "williams", "likelihood")
-    return _for_pairs(counts) if rule.folded else np.full(len(counts), "exact")
+def corrections(counts: Array) -> tuple[Array, Array]:
+    """How much too large the likelihood root may run, with the estimate above a null and below.
 
-
-def _for_preferences(counts: Array) -> Array:
-    """The likelihood root, unless its verdict has too high a level by the exact sign test."""
-    chosen = np.where(_williams(counts) > 1, "williams", "likelihood")
-    small = np.flatnonzero(counts[:, 0, 0] + counts[:, 0, 2] < 2 * _AMPLE_EXPECTED)
-    if small.size:
-        sides = np.sort(counts[small, :, ::2])
-        plain = _root_tails(sides, sides.mean(axis=2, keepdims=True))
-        exact = compare_samples(sides, "exact", ABOVE_ZERO)[1]
-        chosen[small[_overturns(exact / _MOST_EXCESS, plain)]] = "exact"
-    return chosen
-
-
-def _for_pairs(counts: Array) -> Array:
-    """The likelihood root, unless Fisher's test is the warier in a sparse or a doubtful table."""
-    samples, answers = counts.sum(axis=2), counts.sum(axis=1)
-    total = samples.sum(axis=1)
-    expected = samples[:, :, None] * answers[:, None] / total[:, None, None]
-    least = expected.min(axis=(1, 2))
-    sparse = (total < _ENOUGH_ANSWERS) | (least < _ENOUGH_EXPECTED)
-    plain, chosen = _root_tails(counts, expected), np.full(len(counts), "likelihood")
-    doubted = sparse | ((least < _AMPLE_EXPECTED) & (plain > _BEYOND_DOUBT))
-    doubted &= (counts[:, 1, 1] > expected[:, 1, 1]) & (total <= _MOST_EXACT)
-    fishers = np.where(samples.min(axis=1) < _LEAST_FOR_MID_P, "exact", "mid-p")
-    for statistic in set(fishers[doubted].tolist()):
-        own = np.flatnonzero(doubted & (fishers == statistic))
-        wary = compare_samples(counts[own], statistic, ABOVE_ZERO)[1]
-        wins = np.where(sparse[own], wary > plain[own], _overturns(wary, plain[own]))
-        chosen[own[wins]] = statistic
-    return chosen
-
-
-def _root_tails(counts: Array, expected: Array) -> Array:
-    """The likelihood root's one-sided p-values against d′ = 0, where the fit is exact."""
-    return ndtr(-np.sqrt(2 * np.abs(rel_entr(counts, expected).sum(axis=(1, 2)))))
-
-
-def _overturns(wary: Array, plain: Array) -> Array:
-    """Whether only the `plain` one-sided p-values are significant at 5%, on one side or two."""
-    return np.count_nonzero((plain <= _USUAL_TAILS) & (wary > _USUAL_TAILS), axis=0) > 0
+    For each table of `counts` (batch, samples, answers), that is half the root's step for one
+    answer, a sixth of its skewness, and one part in N for each threshold after the first, less
+    what is tolerated. The first two turn the root of a binomial count into its exact test's.
+    """
+    samples, totals = counts.shape[1], counts.sum(axis=(1, 2))
+    used = counts.any(axis=1, keepdims=True)
+    used[..., [0, -1]] |= (used.sum(axis=2, keepdims=True) == 1) | (samples == 1)
+    ranks = used.cumsum(axis=2)
+    table = counts + used / (samples * ranks[..., -1:])  # one more answer, shared by all the cells
+    # Each answer's influence on the log odds that it is the higher of a pair, one from each
+    # sample, stands for its influence on d′. In 2-AC the other sample is the mirror image.
+    other = table[:, ::-1] if samples == 2 else table[..., ::-1]
+    order = np.tri(counts.shape[2], k=-1)
+    wins, losses = (
+        pairs / (table * pairs).sum(axis=2, keepdims=True)
+        for pairs in (other @ order.T, other @ order)
+    )
+    influence = wins - losses
+    influence /= np.sqrt((table * influence**2).sum(axis=(1, 2), keepdims=True))
+    step = 1 / (table * influence * ranks).sum(axis=(1, 2))
+    skewness = (table * influence**3).sum(axis=2) @ [-1, 1][-samples:]
+    thresholds = (ranks[:, 0, -1] - 2) * (samples == 2)
+    shared = step / 2 + thresholds / totals - _TOLERATED
+    return np.maximum(shared - skewness / 6, 0), np.maximum(shared + skewness / 6, 0)
 
 
 def compare_samples(counts: Array, statistic: str, hypothesis: Hypothesis) -> tuple[Array, Array]:
@@ -136,14 +112,18 @@ def compare_fits(
     maxima = maximise(held, held.starts())
     warn_unless(bool(maxima.converged.all()), "A likelihood-ratio test")
     squares = 2 * (values - maxima.values)
+    counts = likelihood.samples.counts.reshape(-1, *likelihood.samples.counts.shape[-2:])
     if statistic == "williams":
-        counts = likelihood.samples.counts
-        squares /= _williams(counts.reshape(-1, *counts.shape[-2:]))
+        squares /= _williams(counts)
     if statistic == "pearson":
         fitted = _expected(likelihood, points)
         expected = _expected(likelihood, np.insert(maxima.points, 0, null, axis=1))
         squares = ((fitted - expected) ** 2 / np.maximum(expected, 1e-9)).sum(axis=(1, 2))
-    return np.sign(points[:, 0] - null) * np.sqrt(np.where(squares > 1e-8, squares, 0))
+    roots = np.sign(points[:, 0] - null) * np.sqrt(np.where(squares > 1e-8, squares, 0))
+    if statistic == "corrected":
+        above, below = corrections(counts)
+        roots -= np.clip(roots, -below, above)
+    return roots
 
 
 def _williams(counts: Array) -> Array:

@@ -51,7 +51,7 @@ class OrdinalResults(CellResults[OrdinalLikelihood]):
 
     def thresholds(self, conf_int: float = 0.95) -> pd.DataFrame:
         """The thresholds, and any shifts and log scale, with likelihood limits at `conf_int`."""
-        return self._table(*self._threshold_terms(), conf_int)
+        return self._profiled(*self._threshold_terms(), conf_int)
 
     def _threshold_terms(self) -> tuple[Array, list[str]]:
         """The rows of `thresholds` over the working parameters, and their labels."""
@@ -69,19 +69,19 @@ class OrdinalResults(CellResults[OrdinalLikelihood]):
             labels, rows = [*labels, "log scale"], np.vstack([rows, np.eye(rows.shape[1])[-1]])
         return rows, labels
 
-    def _table(self, rows: Array, labels: list[str], conf_int: float) -> pd.DataFrame:
-        return pd.DataFrame(self._figures(rows, conf_int), labels, COLUMNS)
+    def _profiled(self, rows: Array, labels: list[str], conf_int: float) -> pd.DataFrame:
+        limits = self._working.limits(rows, check_probability("conf_int", conf_int))
+        return self._table(rows, labels, limits)
 
-    def _figures(self, rows: Array, conf_int: float) -> Array:
-        solution = self._working
-        limits = solution.limits(rows, check_probability("conf_int", conf_int))
-        return np.column_stack([solution.estimates(rows), self._spreads(rows), limits])
+    def _table(self, rows: Array, labels: list[str], limits: Array) -> pd.DataFrame:
+        figures = np.column_stack([self._working.estimates(rows), self._spreads(rows), limits])
+        return pd.DataFrame(figures, labels, COLUMNS)
 
     def _dprimes(self, conf_int: float) -> pd.DataFrame:
         order, labels = conditions(self.model.design, self.model.cells.max() + 1)
         cells = self.model.predictor.matrix[order]
         rows = np.pad(cells, [(0, 0), (0, self.solution.size - cells.shape[1])])
-        table = self._table(rows, labels, conf_int)
+        table = self._profiled(rows, labels, conf_int)
         if self.model.rule.folded:
             table["se"] = table["se"].where(table["estimate"] > 0)
             table = table.clip(lower=0)
