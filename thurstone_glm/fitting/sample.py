@@ -44,6 +44,7 @@ def run_chain(
     draws: int,
     target_accept: float,
     maxdepth: int = 10,
+    check_turning: bool = True,
     on_draw: Callable[[], object] = lambda: None,
 ) -> Chain:
     """One chain from a random start, for a density that is roughly standard normal."""
@@ -75,6 +76,7 @@ def run_chain(
         seed=seed,
         target_accept=target_accept,
         maxdepth=maxdepth,
+        check_turning=check_turning,
         progress_bar=False,
         return_raw_trace=True,
         blocking=False,

@@ -65,5 +65,5 @@ class Sampling:
         """
         from thurstone_glm.models.bayes.run import Settings, sample
 
-        settings = Settings.checked(draws, chains, tune, target_accept, n_jobs, progress)
+        settings = Settings(draws, chains, tune, target_accept, n_jobs, progress)
         return sample(self, settings, rng, priors)

@@ -2,9 +2,10 @@
 
 import warnings
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from functools import partial
 from numbers import Integral
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from joblib import Parallel, delayed
@@ -27,9 +28,7 @@ from thurstone_glm.models.ordinal.model import OrdinalModel
 from thurstone_glm.models.psychometric.model import Psychometric
 
 _PILOTS = ({"tune": 60, "draws": 40, "maxdepth": 6}, {"tune": 50, "draws": 200, "maxdepth": 7})
-_USUAL = 0.8  # acceptance rate
-# Three long steps cross a small posterior that is nearly normal; seven gain no more.
-_BOLD = {"target_accept": 0.62, "maxdepth": 2}
+_USUAL, _BOLD = 0.8, 0.62  # acceptance rates
 _LEAST_DRAWS = 10
 _THINNING = 3
 _RESULTS: dict[type, type[PosteriorResults]] = {
@@ -39,7 +38,8 @@ _RESULTS: dict[type, type[PosteriorResults]] = {
 }
 
 
-class Settings(NamedTuple):
+@dataclass
+class Settings:
     draws: int
     chains: int
     tune: int
@@ -47,28 +47,16 @@ class Settings(NamedTuple):
     n_jobs: int
     progress: bool
 
-    @classmethod
-    def checked(
-        cls,
-        draws: int,
-        chains: int,
-        tune: int,
-        target_accept: float | None,
-        n_jobs: int,
-        progress: bool,
-    ) -> "Settings":
-        if not isinstance(n_jobs, Integral) or n_jobs == 0:
+    def __post_init__(self) -> None:
+        self.draws = check_integer("draws", self.draws, _LEAST_DRAWS)
+        self.chains = check_integer("chains", self.chains)
+        self.tune = check_integer("tune", self.tune, _LEAST_DRAWS)
+        if self.target_accept is not None:
+            self.target_accept = check_probability("target_accept", self.target_accept)
+        if not isinstance(self.n_jobs, Integral) or self.n_jobs == 0:
             raise ValueError(
-                f"n_jobs is a number of processes, or -1 for all cores, not {n_jobs!r}."
+                f"n_jobs is a number of processes, or -1 for all cores, not {self.n_jobs!r}."
             )
-        return cls(
-            check_integer("draws", draws, _LEAST_DRAWS),
-            check_integer("chains", chains),
-            check_integer("tune", tune, _LEAST_DRAWS),
-            None if target_accept is None else check_probability("target_accept", target_accept),
-            n_jobs,
-            progress,
-        )
 
 
 def sample(
@@ -96,8 +84,7 @@ def sample(
             )
             draws = density.draws(chain.points)
         target = settings.target_accept or _USUAL
-        bold = settings.target_accept is None and _is_easy(chain)
-        steps = _BOLD if bold else {"target_accept": target}
+        steps = {"target_accept": target} if settings.target_accept else _suited_steps(chain)
         run = partial(_run, hierarchy, settings, generator, bar.update)
         draws, statistics = run(draws, 1, **steps)
         results = kind(model, hierarchy, draws, statistics, int(generator.integers(2**63)))
@@ -112,10 +99,16 @@ def sample(
     return results
 
 
-def _is_easy(pilot: Chain) -> bool:
-    """Whether the draws took a mix of three steps and seven, and none diverged."""
+def _suited_steps(pilot: Chain) -> dict[str, Any]:
+    """Exactly three steps a draw, if the pilot shows a small posterior that is nearly normal.
+
+    Seven gain no more there. Stopping at a U-turn after one would halve the draws' worth.
+    """
     steps = pilot.statistics["n_steps"]
-    return 4 < steps.mean() < 6.7 and steps.max() <= 7 and not pilot.statistics["diverging"].any()
+    if steps.mean() >= 6.7 or steps.max() > 7 or pilot.statistics["diverging"].any():
+        return {"target_accept": _USUAL}
+    target = _BOLD if steps.mean() > 4 else _USUAL  # longer steps, where three often fell short
+    return {"target_accept": target, "maxdepth": 2, "check_turning": False}
 
 
 def _run(
