@@ -103,11 +103,12 @@ class Focus:
         values[:, LOCATION] += self.centre
         return values, rows * stretch[..., None]
 
-    def may_have(self, rows: Array, targets: Array, floor: Array) -> Array:
-        """Whether the likelihood can be above `floor` with ``rows @ point == targets``."""
+    def may_have(self, rows: Array, targets: Array, floor: Array) -> tuple[Array, Array]:
+        """Whether the likelihood can pass `floor` with ``rows @ point == targets``, and where."""
         form = self.by_width(self.base)
         task = Task.holding(form, Linear(rows), targets, np.full(len(rows), 0.1))
-        return survey(task, form.encode(self.points)[:, None], floor)[1][:, 0] > floor
+        points, values = survey(task, form.encode(self.points)[:, None], floor)
+        return values[:, 0] > floor, form.decode(points[:, 0])
 
     def signs(self) -> Array:
         """The sign of each member's curve's slope, and of those that share it; 0 for the rest."""

@@ -65,8 +65,8 @@ def turning_limits(
     focus, both = Focus.of(linked, point, curves, roots.max()), np.repeat(np.arange(len(curves)), 2)
     floor, upper = (focus.top - roots**2 / 2)[both], np.outer(values[:, SLOPE], [-1, 1]).ravel() > 0
     known = asymptote_may_reach(focus.take(both), crossing, floor, upper).reshape(-1, 2)
-    if linked.layout.free[SLOPE] and not crossing.relative:
-        known[_may_lie_along(focus, crossing, floor[::2])] = True
+    if linked.layout.free[SLOPE]:
+        known |= _may_flatten(focus, crossing, floor[::2])
     trials, reach = linked.layout.weights[curves], np.clip(np.abs(crossing.z(values)), 0.2, 1)
     scales = np.where(
         free,
@@ -77,16 +77,30 @@ def turning_limits(
     return linked.sigmoid.from_axis(location[:, None] + width[:, None] * found)
 
 
-def _may_lie_along(focus: Focus, crossing: Crossing, floor: Array) -> Array:
-    """Whether a flat line at the level itself, which has every threshold, is above `floor`."""
+def _may_flatten(focus: Focus, crossing: Crossing, floor: Array) -> Array:
+    """The sides (curves, 2) on which thresholds recede for ever, as curves turn flat."""
     share = crossing.sigmoid(np.zeros(1))[0]
     slope_and_height = np.array([[0, 1, 0, 0], [0, 0, 1 - share, -share]])
     rows, offsets = slope_and_height @ focus.rows, focus.offset @ slope_and_height.T
     norms = np.linalg.norm(rows, axis=2)
-    if not norms.all():
-        return np.zeros(len(floor), dtype=bool)
-    targets = np.array([0, crossing.level - share]) - offsets
-    return focus.may_have(rows / norms[..., None], targets / norms, floor)
+    endless = np.zeros((len(floor), 2), dtype=bool)
+
+    def holding(some: Array, count: int) -> tuple[Array, Array]:
+        targets, lengths = (
+            ([0, crossing.level - share] - offsets)[some, :count],
+            norms[some, :count],
+        )
+        held = rows[some, :count] / lengths[..., None], targets / lengths
+        return focus.take(some).may_have(*held, floor[some])
+
+    if (some := np.flatnonzero(norms[:, 0])).size:
+        flat, points = holding(some, 1)
+        ways = crossing.z(focus.take(some).values(points)) * focus.values(focus.points)[some, SLOPE]
+        endless[some] = flat[:, None] & (np.outer(ways, [-1, 1]) > 0)
+    # A flat line at the level itself has every threshold.
+    if not crossing.relative and (some := np.flatnonzero(norms.all(axis=1))).size:
+        endless[some[holding(some, 2)[0]]] = True
+    return endless
 
 
 def _limits(

@@ -74,7 +74,7 @@ def asymptote_may_reach(focus: Focus, crossing: Crossing, floor: Array, upper: A
         questions = np.column_stack([rows, targets])[members]
         _, first, same = np.unique(questions, axis=0, return_index=True, return_inverse=True)
         members = members[first]
-    found = focus.take(members).may_have(
+    found, _ = focus.take(members).may_have(
         rows[members, None], targets[members, None], floor[members]
     )
     possible[possible] = found[same.ravel()]
