@@ -53,9 +53,8 @@ def floor_rivals(panel: Panel, point: Array, value: float) -> list[Array]:
         doubtful = eta.min() < 1.5 * sd or np.mean(panel.wrong == 0) > 0.05
     else:
         doubtful = np.average(eta[panel.cell], weights=panel.correct + panel.wrong) < 0.75 * sd
-    if doubtful:
+    if doubtful or _is_faint(panel, value):
         starts += _scan(panel, point, value)
-    if doubtful and _is_faint(panel, value):
         # A lesser maximum of the pooled model can become the greatest, given some variance.
         pooled = panel.pooled[0]._replace(point=panel.pooled[0].point[:-1])
         lesser = runners_up(panel.pooled_likelihood, pooled, _PROMISING / 2).points[1:_MOST_CELLS]
@@ -64,10 +63,10 @@ def floor_rivals(panel: Panel, point: Array, value: float) -> list[Array]:
 
 
 def _is_faint(panel: Panel, value: float) -> bool:
-    """Whether a fit with covariates is so near chance that any direction of them may beat it."""
+    """Whether a fit is so little better than guessing that any pattern of cells may beat it."""
     chance = panel.link.chance
     guessing = panel.correct.sum() * np.log(chance) + panel.wrong.sum() * np.log1p(-chance)
-    return not panel.predictor.saturated and value < guessing + _FAINT
+    return bool(value < guessing + _FAINT)
 
 
 def _scan(panel: Panel, point: Array, value: float) -> list[Array]:
@@ -124,7 +123,7 @@ def _patterns(panel: Panel, eta: Array, faint: bool) -> Array:
     trends /= np.ptp(trends, axis=1, keepdims=True) + 1e-3
     scaled = np.outer([0, 0.4, 6], eta - level)
     changes = [scaled, 1.5 * trends, 7 * trends, 20 * trends]
-    if faint:
+    if faint and not predictor.saturated:
         rng = np.random.default_rng(0)  # fixed, so that the same data give the same fit
         lengths = np.resize([0.7, 3, 10, 30], (_DIRECTIONS, 1))  # from a slight trend to a cliff
         changes.append(
