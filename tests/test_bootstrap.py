@@ -59,3 +59,18 @@ def test_simulated_power_agrees_with_theory():
         found = tg.simulate_power(source, [1, -1], n_sims=200, rng=1).iloc[0]
         assert found["power"] == pytest.approx(stats.norm.cdf(shift - 1.96), abs=3 * found["se"])
         assert found["failed"] == 0
+
+
+@pytest.mark.parametrize("arrange", [pd.Series.sort_values, dict])
+def test_a_statistic_is_collected_by_its_labels(arrange):
+    fit = fitted([121, 120, 122])
+    found = tg.bootstrap(fit, lambda refit: arrange(refit.params), n_boot=10, rng=0).draws
+    expected = tg.bootstrap(fit, n_boot=10, rng=0).draws
+    pd.testing.assert_frame_equal(found, expected, check_like=True)
+
+
+def test_a_coefficient_without_data_has_no_bootstrap_interval():
+    table = {"a": list("AAB"), "b": list("uvu"), "correct": [120, 130, 140]}
+    fit = tg.glm("correct ~ a * b", table, "triangle", total=200).fit()
+    lacking = tg.bootstrap(fit, n_boot=5, rng=0).table.isna()
+    assert lacking.all(axis=1).tolist() == lacking.any(axis=1).tolist() == [0, 0, 0, 1]

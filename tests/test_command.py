@@ -543,3 +543,10 @@ def test_a_signed_plan_for_similarity_gives_the_power_of_the_verdict(run):
     power = binom.pmf(range(27), 26, 0.5) @ ["are similar" in verdict for verdict in said]
     output = run("power 26 --protocol 2afc --test similarity --dprime 0 --limit 1")
     assert f"do both is {power:.4f}" in output
+
+
+def test_the_tested_values_of_a_covariate_are_compared(tables):
+    content = "dose,correct,wrong\n1,14,16\n2,19,11\n4,25,5\n"
+    found = tables("--formula 'correct + wrong ~ np.log2(dose)' --by dose --control 1", content)
+    slope = found["coefficients"]["estimate"].iloc[1]
+    np.testing.assert_allclose(found["contrasts"]["estimate"], [slope, 2 * slope])

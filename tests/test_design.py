@@ -255,7 +255,7 @@ def test_integers_do_not_overflow_in_an_expression(dtype, unit):
 
 def test_a_duration_needs_a_unit():
     table = pd.DataFrame({"age": pd.to_timedelta([1, 2, 4], "D"), "correct": [15, 19, 26]})
-    with pytest.raises(ValueError, match=r"age\.dt\.days"):
+    with pytest.raises(ValueError, match=r"add the column data\['age'\]\.dt\.days"):
         tg.glm("correct ~ age", table, "triangle", total=40)
     model = tg.glm("correct ~ age.dt.days", table, "triangle", total=40)
     assert model.exog[:, 1].tolist() == [1, 2, 4]

@@ -138,3 +138,27 @@ def test_diagnostics_of_counts_at_chance(panel):
 def test_inference_from_a_stock_sandwich_keeps_its_errors(panel):
     fit = smf.glm(FORMULA, panel, family=sm.families.Binomial(tg.Triangle())).fit(cov_type="HC3")
     assert_allclose(tg.estimable(fit, np.eye(4))["se"], fit.bse, 1e-5)
+
+
+def test_two_ways_of_clusters_may_be_text_and_lose_rows(panel):
+    panel = panel.assign(x=panel["x"].mask(panel.index == 4), day=np.arange(18) % 4)
+    groups = panel[["judge", "day"]]
+    fit = model(panel).fit(cov_type="cluster", cov_kwds={"groups": groups.astype(str)})
+    stock = smf.glm(FORMULA, panel.dropna(), family=sm.families.Binomial(tg.Triangle()))
+    clusters = {"groups": groups.drop(4).to_numpy()}
+    expected = stock.fit(tol=1e-12, cov_type="cluster", cov_kwds=clusters)
+    assert_allclose(fit.cov_params(), expected.cov_params(), 1e-5)
+
+
+def test_the_average_prediction_of_new_rows(panel):
+    stock = smf.glm(FORMULA, panel, family=sm.families.Binomial(tg.Triangle())).fit(tol=1e-12)
+    found, expected = (
+        fit.get_prediction(panel[:4], which="mean", average=True).summary_frame()
+        for fit in (model(panel).fit(), stock)
+    )
+    assert_allclose(found, expected, 1e-5)
+
+
+def test_text_for_a_covariate_is_refused_in_new_rows(panel):
+    with pytest.raises(ValueError, match="'x' of the new data must hold numbers"):
+        model(panel).fit().predict({"product": ["A"], "x": ["1,5"]})

@@ -559,3 +559,76 @@ def test_a_main_effect_of_a_sparse_table_is_tested_as_in_the_additive_fit(coding
         return tg.anova(tg.glm(f"correct ~ {terms}", data, "2afc", total="total").fit())
 
     assert_allclose(anova(f"{coding} * site")[:2], anova("product + site"), rtol=1e-5)
+
+
+@pytest.mark.parametrize("weights", [{2: 1, 1: -1}, {0: 0, 1: -1, 2: 1}, {2: 1, 1: -1, 0: 0}])
+def test_a_series_weighs_numbered_levels_by_name(weights):
+    table = products([15, 18, 25]).assign(product=pd.Categorical([1, 2, 0], [1, 2, 0]))
+    fit = tg.glm("correct + wrong ~ product", table, "triangle").fit()
+    expected = tg.Triangle()(18 / 30) - tg.Triangle()(15 / 30)
+    for given in (pd.Series(weights), pd.Series(weights).to_frame().T):
+        estimate = tg.estimable(fit, given, factor="product")["estimate"].item()
+        assert estimate == pytest.approx(expected)
+
+
+def test_nulls_go_with_the_contrasts_of_their_labels():
+    fit, contrasts = fitted([15, 18, 25]), {"near": "B - A", "far": "C - A"}
+    named = tg.estimable(fit, contrasts, factor="product", beta0=pd.Series({"far": 1, "near": 0}))
+    pd.testing.assert_frame_equal(
+        named, tg.estimable(fit, contrasts, factor="product", beta0=[0, 1])
+    )
+
+
+@pytest.fixture
+def ages():
+    table = pd.DataFrame({"product": list("AB") * 4, "age": np.repeat([20, 25, 30, 60], 2)})
+    return table.assign(correct=[25, 33, 28, 36, 27, 40, 38, 52], wrong=lambda t: 60 - t["correct"])
+
+
+def test_the_bins_of_a_number_are_averaged_with_equal_weights(ages):
+    binned, ready = (
+        tg.glm(f"correct + wrong ~ product + {term}", ages.assign(old=ages["age"] > 40), "2afc")
+        for term in ("C(age > 40)", "old")
+    )
+    assert_allclose(tg.dprimes(binned.fit(), "product"), tg.dprimes(ready.fit(), "product"))
+    with pytest.raises(ValueError, match="make it a column"):
+        tg.pairwise(binned.fit(), "C(age > 40)")
+
+
+def test_an_interaction_contains_a_factor_however_it_is_coded(ages):
+    coded, plain = (
+        tg.anova(tg.glm(f"correct + wrong ~ {main} + age + product:age", ages, "2afc").fit())
+        for main in ("C(product, tg.Helmert)", "product")
+    )
+    assert_allclose(coded, plain, 1e-6)
+
+
+def test_letters_list_each_group_together(ages):
+    fit = tg.glm("correct + wrong ~ product * age", ages, "2afc").fit()
+    table = tg.letters(fit, "product", at={"age": [20, 60]})
+    assert table.index.tolist() == [(20, "A"), (20, "B"), (60, "A"), (60, "B")]
+    assert_allclose(table.loc[60, "estimate"], tg.dprimes(fit, "product", at={"age": 60})["dprime"])
+
+
+def test_a_stock_fit_does_not_read_a_table_that_has_changed(ages):
+    fit = stock_fit("correct + wrong ~ product + age", ages)
+    ages["age"] *= 12
+    with pytest.raises(ValueError, match="has changed"):
+        tg.estimable(fit, "A", factor="product")
+
+
+def test_a_stock_fit_takes_levels_of_mixed_types(ages):
+    ages["product"] = [101, "control"] * 4
+    ours = tg.glm("correct + wrong ~ product", ages, "triangle").fit()
+    stock = stock_fit("correct + wrong ~ product", ages)
+    pd.testing.assert_frame_equal(tg.dprimes(stock, "product"), tg.dprimes(ours, "product"))
+
+
+def test_a_gee_with_missing_values_knows_its_factors():
+    rng = np.random.default_rng(3)
+    table = pd.DataFrame({"product": list("AB") * 60, "judge": np.repeat(range(12), 10)})
+    table["correct"] = np.append(np.nan, rng.random(119) < 0.75)
+    family = sm.families.Binomial(tg.TwoAFC())
+    fit = smf.gee("correct ~ product", "judge", table, family=family).fit()
+    pair = tg.pairwise(fit, "product").iloc[0]
+    assert_allclose([-pair["estimate"], pair["se"]], [fit.params.iloc[1], fit.bse.iloc[1]])

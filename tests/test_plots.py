@@ -523,3 +523,25 @@ def test_a_beta_binomial_does_not_label_own_answers_as_from_a_reference(panel):
     fit = tg.betabin("correct ~ product", panel, "3afc", total=12, groups="judge").fit()
     with pytest.raises(ValueError, match="not d′ from a reference"):
         tg.plots.judges(fit, "product", reference=panel["product"].iloc[0])
+
+
+def test_distributions_keep_numbered_names():
+    assert legend(tg.plots.distributions({1: 0.5, 2: 1.5}))[1:] == ["1: d′ = 0.50", "2: d′ = 1.50"]
+
+
+def test_the_profile_of_a_coefficient_agrees_with_its_interval():
+    correct = [3, 9, 2, 7, 4, 8, 3, 5, 1, 9, 3, 6, 2, 10, 4, 7]
+    panel = {"judge": np.repeat(range(8), 2), "product": ["A", "B"] * 8, "correct": correct}
+    fit = tg.glmm("correct ~ product + (1 | judge)", panel, "triangle", total=12).fit()
+    ax = tg.plots.profile(fit, "product[T.B]")
+    (x, height), (_, cutoff) = line(ax, "profile"), line(ax, "cutoff")
+    lower, upper = fit.conf_int().loc["product[T.B]"]
+    assert x[height > cutoff[0]][0] == pytest.approx(lower, abs=0.03)
+    assert upper == np.inf
+    assert height[-1] > cutoff[0]
+
+
+def test_profiles_at_chosen_values_are_of_d_prime():
+    fit = tg.glm("correct ~ dose", DOSES, "triangle", total=40).fit()
+    ax = tg.plots.profile(fit, at={"dose": 3})
+    assert_allclose(line(ax, "estimate")[0], tg.dprimes(fit, at={"dose": 3})["dprime"])

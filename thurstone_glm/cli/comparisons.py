@@ -11,6 +11,7 @@ import pandas as pd
 
 import thurstone_glm as tg
 from thurstone_glm._checks import listing, unknown
+from thurstone_glm.design import margins
 from thurstone_glm.files import cells
 from thurstone_glm.inference.multiplicity import canonical_adjustment
 from thurstone_glm.inference.weights import read_weights
@@ -28,6 +29,11 @@ def find_level(typed: str, levels: list[Any], factor: str) -> Any:
     raise unknown(f"level of {factor!r}:", typed, levels)
 
 
+def levels_of(design: Any, factor: str) -> list[Any]:
+    """A factor's levels, or the values at which a covariate was tested."""
+    return margins.grid(design, [factor])[factor].tolist()
+
+
 def compare(fit: Any, factor: str | None, options: Namespace) -> pd.DataFrame | None:
     """One table of the contrasts among the levels of `factor`."""
     if not options.contrast and options.control is None:
@@ -36,7 +42,7 @@ def compare(fit: Any, factor: str | None, options: Namespace) -> pd.DataFrame | 
         return None
     if factor is None:
         raise ValueError("Contrasts compare the levels of a factor; name it with --by.")
-    levels = fit.model.design.levels[factor]
+    levels = levels_of(fit.model.design, factor)
     if len(levels) < 2:
         raise ValueError(f"There is nothing to compare: {factor!r} is always {listing(levels)}.")
     written = [text for text in options.contrast if text.casefold() != "pairwise"]
@@ -51,7 +57,7 @@ def compare(fit: Any, factor: str | None, options: Namespace) -> pd.DataFrame | 
 
     if written:
         weights = pd.concat([_weights(text, levels, factor) for text in written])
-        add(tg.estimable, "none", weights.set_axis(range(len(levels)), axis=1), factor=factor)
+        add(tg.estimable, "none", weights, factor=factor)
     if len(written) < len(options.contrast):
         add(tg.pairwise, "holm", factor)
     if options.control is not None:

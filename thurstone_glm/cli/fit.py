@@ -8,7 +8,7 @@ import pandas as pd
 
 import thurstone_glm as tg
 from thurstone_glm._checks import check_probability, listing
-from thurstone_glm.cli.comparisons import compare, find_level
+from thurstone_glm.cli.comparisons import compare, find_level, levels_of
 from thurstone_glm.cli.notes import on_blanks, on_pooling, on_replicates, on_variables
 from thurstone_glm.cli.outputs import check_outputs, write_outputs
 from thurstone_glm.cli.study import FileStudy, read_study
@@ -131,7 +131,7 @@ def _reference(design: Any, factor: str | None, options: Namespace, notes: list[
         raise ValueError(
             "In A-not-A, d′ compares two samples. Name the column that tells them apart with --by."
         )
-    levels = design.levels[factor]
+    levels = levels_of(design, factor)
     if options.reference is not None:
         level = find_level(options.reference, levels, factor)
         notes.append(f"Each d′ is measured from the reference, {listing([level])}.")

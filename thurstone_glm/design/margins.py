@@ -11,6 +11,7 @@ from thurstone_glm._checks import unknown
 from thurstone_glm._types import Array
 from thurstone_glm.design.groups import group_rows
 from thurstone_glm.design.matrix import Design
+from thurstone_glm.design.terms import is_plain
 
 Names = str | Sequence[str] | None
 
@@ -23,10 +24,16 @@ def variable_names(design: Design, names: Names) -> list[str]:
         used = used or [v for v in design.variables if v.casefold() == str(name).casefold()]
         if len(used) != 1:
             raise unknown("variable of the model:", name, design.variables)
+        if name in design.uses and not is_plain(name) and _is_binned(design, used[0]):
+            raise ValueError(f"To ask about the levels of {name}, make it a column of the data.")
         found += used
     if len(set(found)) < len(found):
         raise ValueError(f"A variable is named twice in {found}; name each once.")
     return found
+
+
+def _is_binned(design: Design, name: str) -> bool:
+    return name in design.levels and len(design.distinct_levels(name)) < len(design.levels[name])
 
 
 def settings(design: Design, at: Mapping[str, Any] | None) -> dict[str, Any]:
@@ -131,4 +138,4 @@ def marginal_rows(design: Design, cells: pd.DataFrame) -> Array:
 
 
 def _crossed(design: Design, names: tuple[str, ...]) -> Any:
-    return product(*(design.levels[name] for name in names))
+    return product(*map(design.distinct_levels, names))

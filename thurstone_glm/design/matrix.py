@@ -64,8 +64,8 @@ class Design:
         for code in codes:
             if (name := terms.column_of(code)) and self.series[name].dtype.kind == "m":
                 raise ValueError(
-                    f"Column {name!r} holds durations, which have no unit. Write {code}.dt.days "
-                    f"for a covariate in whole days, or C({code}) for a factor."
+                    f"Column {name!r} holds durations, which have no unit. For a covariate, add "
+                    f"the column data[{name!r}].dt.days; for a factor, write C({code})."
                 )
 
         # patsy is slow on categories, so where it can it sees each distinct row once.
@@ -122,14 +122,33 @@ class Design:
             column = self.table[name]
             if column.dtype.kind in "iuf" and any(use.type != "categorical" for use in uses):
                 continue
-            seen = column.drop_duplicates().sort_values().tolist()
+            seen = pd.factorize(column, sort=True)[1].tolist()
             stated = [use.categories for use in uses if set(use.categories or ()) >= set(seen)]
             levels[name] = [level for level in stated[0] if level in seen] if stated else seen
         return levels
 
     def containing(self, term: patsy.Term) -> list[patsy.Term]:
         """The terms that must be left out before this one can be: its interactions."""
-        return [other for other in self.info.terms if set(other.factors) > set(term.factors)]
+
+        def parts(one: patsy.Term) -> set[Any]:
+            # C(a, Helmert) and a are one factor, but C(dose) is not the covariate dose.
+            return {
+                (*self.uses[factor.code], self.info.factor_infos[factor].type)
+                if terms.is_plain(factor.code)
+                else factor
+                for factor in one.factors
+            }
+
+        return [other for other in self.info.terms if parts(other) > parts(term)]
+
+    def distinct_levels(self, name: str) -> list[Any]:
+        """A factor's levels; of numbers that the formula bins, as C(age > 40) does, one a bin."""
+        codes = [code for code, used in self.uses.items() if name in used]
+        binned = all(self.uses[code] == [name] and not terms.is_plain(code) for code in codes)
+        if not binned or self.series[name].dtype.kind not in "iuf":
+            return self.levels[name]
+        bins = Design(" + ".join(codes), self.table, self._names).groups
+        return self.series[name].iloc[bins.first].tolist()
 
     def has_stated_order(self, name: str) -> bool:
         """Whether a factor's levels are in the user's order, not merely sorted."""
@@ -191,7 +210,12 @@ class Design:
         fitted = self.series[name].dtype
         if not isinstance(fitted, pd.CategoricalDtype):
             if isinstance(column.dtype, pd.CategoricalDtype):
-                return column.astype(column.dtype.categories.dtype)
+                column = column.astype(column.dtype.categories.dtype)
+            if fitted.kind in "iuf" and column.dtype.kind not in "biuf":
+                raise ValueError(
+                    f"Column {name!r} of the new data must hold numbers, as it did in the fit, "
+                    f"not {column.iloc[0]!r}."
+                )
             return column
         if (recoded := self._recoded(name, column)) is None:
             level = column.iloc[fitted.categories.get_indexer(column).argmin()]

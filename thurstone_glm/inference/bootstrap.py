@@ -66,5 +66,7 @@ def bootstrap(
 
 
 def _coefficients(fit: Any) -> pd.Series:
-    names = fit.solution.names
-    return pd.Series(fit.solution.linear.estimates(np.eye(len(names))), names)
+    solution = fit.solution.linear
+    rows = np.eye(len(solution.names))
+    estimates = np.where(solution.estimable(rows), solution.estimates(rows), np.nan)
+    return pd.Series(estimates, solution.names)

@@ -108,7 +108,8 @@ def analyse(
     labels, rows, nulls = over_parameters(solution, contrasts, factor, at, parameter)
     if factor is None:
         solution = solution.linear
-    shift = np.asarray(beta0)
+    by_label = isinstance(beta0, pd.Series) and set(beta0.index) == set(labels)
+    shift = np.asarray(beta0.loc[labels] if by_label else beta0)
     if (
         shift.size not in (1, len(rows))
         or shift.dtype.kind not in "iuf"
@@ -149,10 +150,10 @@ def over_parameters(
         raise ValueError("at= takes one value for each variable here; make a call for each.")
     if (coding := as_contrast(contrasts)) is not None:
         stated = len(names) == 1 and part.design.has_stated_order(names[0])
-        contrasts = coding.effects(
+        effects = coding.effects(
             pd.Categorical(levels, levels, ordered=True) if stated else levels.tolist()
         )
-        contrasts.columns = pd.RangeIndex(len(levels))
+        contrasts = dict(zip(effects.index, effects.to_numpy(), strict=True))
     weights = read_weights(contrasts, levels.tolist(), f"level of {':'.join(names)!r}")
     rows = combine(weights.rows, margins.marginal_rows(part.design, cells))
     return weights._replace(rows=part.embed(rows, len(solution.names)))

@@ -192,4 +192,6 @@ def letters(
             sorted(cells, key=lambda cell: -estimates[cell]), differing.tolist()
         )
     shown = np.maximum(estimates, 0) if solution.floored else estimates
-    return frame({"estimate": shown, "letters": [found[cell] for cell in sorted(found)]}, index)
+    order = np.concatenate(levels.members())
+    columns = {"estimate": shown[order], "letters": [found[cell] for cell in order]}
+    return frame(columns, index[order])

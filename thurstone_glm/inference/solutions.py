@@ -36,6 +36,8 @@ def own_results(fit: Any) -> Any:
     if _link_of(fit) is None or type(fit.model) not in (GLM, GEE):
         return fit
     if fit not in _refits:
+        if fit.model.endog is None:
+            raise ValueError("A stock fit needs its data here; fit again without remove_data().")
         _refits[fit] = _refit(fit)
     refit = _refits[fit]
     # A GEE stands, unless it has run to the floor or to infinity, or modelled the failures.
@@ -68,8 +70,8 @@ def part_of(solution: Solution, parameter: str | None = None) -> Part:
     """The formula of `parameter`, by default the model's first."""
     if not solution.parts:
         raise ValueError(
-            "This fit has no formula over a DataFrame, so it knows no factors. Fit it from a "
-            "formula, or give weights over the coefficients."
+            "This fit has no formula over a DataFrame, or that table has changed since, so it "
+            "knows no factors. Fit it from a formula, or give weights over the coefficients."
         )
     if parameter is not None and parameter not in solution.parts:
         raise unknown("parameter", parameter, solution.parts)
@@ -128,16 +130,19 @@ def _design_of(model: Any, weights: Any = None) -> Design | None:
     described = (getattr(model.data, name, None) for name in DESIGN_ATTRIBUTES)
     info = next((one for one in described if isinstance(one, patsy.DesignInfo)), None)
     try:
-        table = as_frame(frame)
-        table = table.iloc[np.delete(np.arange(len(table)), _missing_rows(model))]
-        design = Design(formula, table, {}, weights, info=info)
-    except ValueError:
+        design = Design(formula, _fitted_rows(as_frame(frame), model.data), {}, weights, info=info)
+        fitted = model.exog[:, [*map(model.exog_names.index, design.columns)]]
+    except (KeyError, ValueError):
         return None
-    return design if set(design.columns) <= set(model.exog_names) else None
+    # statsmodels keeps the caller's own table, which may have been changed since.
+    unchanged = fitted.shape == design.matrix.shape and np.allclose(fitted, design.matrix, atol=0)
+    return design if unchanged else None
 
 
-def _missing_rows(model: Any) -> list[int]:
-    return list(getattr(model.data, "missing_row_idx", []))
+def _fitted_rows(table: pd.DataFrame, data: Any) -> pd.DataFrame:
+    if table.index.is_unique:  # a GEE does not record its missing rows
+        return table.loc[data.row_labels]
+    return table.iloc[np.delete(np.arange(len(table)), getattr(data, "missing_row_idx", []))]
 
 
 def _wald_only(fit: Any) -> Solution:

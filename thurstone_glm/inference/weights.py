@@ -27,7 +27,7 @@ def read_weights(contrasts: Any, names: Sequence[Any], kind: str) -> Weights:
     """Read `contrasts` over the things called `names`, which a message calls `kind`."""
     if as_contrast(contrasts) is not None:
         raise ValueError("A contrast class compares the levels of a factor; pass factor=.")
-    parts = [_read(label, item, names, kind) for label, item in _items(contrasts)]
+    parts = [_read(label, item, names, kind) for label, item in _items(contrasts, names)]
     if not parts:
         raise ValueError("contrasts is empty; give at least one.")
     return Weights(
@@ -37,17 +37,17 @@ def read_weights(contrasts: Any, names: Sequence[Any], kind: str) -> Weights:
     )
 
 
-def _items(contrasts: Any) -> list[tuple[Any, Any]]:
+def _items(contrasts: Any, names: Sequence[Any]) -> list[tuple[Any, Any]]:
     """The separate contrasts, each with the user's label or None."""
     if isinstance(contrasts, pd.DataFrame):
         labelled = not isinstance(contrasts.index, pd.RangeIndex)
-        named = not isinstance(contrasts.columns, pd.RangeIndex)
+        named = _are_names(contrasts.columns, names)
         return [
             (label if labelled else None, row.dropna() if named else row.to_numpy())
             for label, row in contrasts.iterrows()
         ]
     if isinstance(contrasts, pd.Series):
-        named = not isinstance(contrasts.index, pd.RangeIndex)
+        named = _are_names(contrasts.index, names)
         return [(contrasts.name, contrasts if named else contrasts.to_numpy())]
     if isinstance(contrasts, Mapping):
         several = any(map(_is_contrast, contrasts.values()))
@@ -57,6 +57,11 @@ def _items(contrasts: Any) -> list[tuple[Any, Any]]:
     if isinstance(contrasts, list | tuple | np.ndarray) and all(map(_is_contrast, contrasts)):
         return [(None, item) for item in contrasts]
     return [(None, contrasts)]
+
+
+def _are_names(labels: pd.Index, names: Sequence[Any]) -> bool:
+    """Whether labels are more than pandas' default numbering, which the levels may be too."""
+    return not labels.equals(pd.RangeIndex(len(labels))) or set(labels) == set(names)
 
 
 def _is_contrast(item: Any) -> bool:

@@ -47,9 +47,10 @@ class Bootstrap(Summarised):
         lower = np.quantile(draws, (1 - self.conf_int) / 2, axis=0, method="lower")
         upper = np.quantile(draws, (1 + self.conf_int) / 2, axis=0, method="higher")
         finite = np.isfinite(draws).all(axis=0)
+        unbounded = np.where(np.isnan(draws).any(axis=0), np.nan, np.inf)
         columns = {
             "estimate": estimate,
-            "se": np.where(finite, np.where(finite, draws, 0).std(axis=0, ddof=1), np.inf),
+            "se": np.where(finite, np.where(finite, draws, 0).std(axis=0, ddof=1), unbounded),
             "lower": np.where(estimate == np.inf, np.nan, np.minimum(lower, estimate)),
             "upper": np.where(estimate == -np.inf, np.nan, np.maximum(upper, estimate)),
         }
@@ -77,13 +78,21 @@ def resample(
     if np.ndim(estimate) > 1:
         raise ValueError("statistic must return a number, a vector or a Series; pick one column.")
     estimate = pd.Series(estimate, dtype=float)
-    work = partial(refit_simulated, fit, statistic)
+    work = partial(refit_simulated, fit, partial(_in_order, statistic, estimate.index))
     values = map_seeded(work, n_boot, rng=rng, n_jobs=n_jobs, progress=progress)
     draws = [value for value in values if value is not None]
     if len(draws) < 2:
         raise ValueError(f"Only {len(draws)} of {n_boot} refits succeeded; simplify the model.")
     table = pd.DataFrame(np.array(draws), columns=estimate.index)
     return Bootstrap(estimate, table, n_boot - len(draws), conf_int)
+
+
+def _in_order(statistic: Callable[[Any], Any], labels: pd.Index, fit: Any) -> Any:
+    """A statistic by its labels, if it has these: a sorted one changes order between refits."""
+    values = statistic(fit)
+    values = pd.Series(values) if isinstance(values, dict) else values
+    shuffled = isinstance(values, pd.Series) and not values.index.equals(labels)
+    return values.loc[labels] if shuffled and set(values.index) == set(labels) else values
 
 
 def refit_simulated(

@@ -78,15 +78,17 @@ def profile(
     if contrasts is not None:
         weights = over_parameters(solution, contrasts, factor, at, parameter)
         index, rows = pd.Index(weights.labels, tupleize_cols=False), weights.rows
+        solution = solution.linear if factor is None else solution
     elif hasattr(fit, "dprime"):
         # The results of counts have no coefficients but their d′.
         index, rows = getattr(fit, "labels", pd.Index(["all"])), np.eye(len(solution.names))
         label, floored = "d′", solution.floored
-    elif by is not None or reference is not None or _has_dprimes(fit, solution):
+    elif at or by is not None or reference is not None or _has_dprimes(fit, solution):
         index, rows, base = dprime_rows(fit, by, reference, at)
         index, rows = index if tests is None else tests, rows if base is None else rows - base
         label, floored = "d′", solution.floored and base is None
     else:
+        solution = solution.linear
         index, rows = pd.Index(solution.names), np.eye(len(solution.names))
         index, rows = index[solution.estimable(rows)], rows[solution.estimable(rows)]
     # A reference's d′ is 0 by definition, and has no profile.

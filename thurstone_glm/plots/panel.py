@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 
+from thurstone_glm._checks import unknown
 from thurstone_glm.design import margins
 from thurstone_glm.inference.discrim import discrim
 from thurstone_glm.inference.dprimes import dprimes
@@ -19,6 +20,8 @@ def judge_table(
     if hasattr(fit, "individual_dprimes"):
         if fit.solution.link.needs_reference and reference is None and not names:
             effects = fit.random_effects
+            if group is not None and group not in effects:
+                raise unknown("group", group, effects)
             return effects[group or next(iter(effects))].iloc[:, 0].to_frame("bias")
         return fit.individual_dprimes(by, group=group, reference=reference, conf_int=conf_int)
     if hasattr(getattr(fit, "model", None), "group_labels"):

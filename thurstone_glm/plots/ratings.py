@@ -88,7 +88,8 @@ def covariates(fit: Fitted, at: dict[str, Any] | None) -> list[str]:
     if "dprime" not in fit.solution.parts:
         return []
     design = fit.solution.parts["dprime"].design
-    return [name for name in design.variables if name not in {*design.levels, *(at or ())}]
+    others = {*design.levels, *margins.settings(design, at)}
+    return [name for name in design.variables if name not in others]
 
 
 def trend(
@@ -102,7 +103,8 @@ def trend(
     method: str | None = None,
 ) -> Axes:
     """The fitted d′ along the covariate `x`, with a pointwise band."""
-    design, at = fit.solution.parts["dprime"].design, at or {}
+    design = fit.solution.parts["dprime"].design
+    at = margins.settings(design, at)
     (x,) = margins.variable_names(design, x or covariates(fit, at)[0])
     if x in design.levels:
         raise ValueError(f"x must be a numeric covariate, not {x!r}.")

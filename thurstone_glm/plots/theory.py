@@ -163,7 +163,7 @@ def _dprimes(given: Any, by: Names, options: dict[str, Any]) -> pd.Series:
     elif not isinstance(given, pd.Series) and hasattr(given, "dprime"):
         given = pd.Series(given.dprime, getattr(given, "index", None))
     values = pd.Series([given] if isinstance(given, Real) else given, dtype=float)
-    unnamed = isinstance(values.index, pd.RangeIndex) or list(values.index) == ["all"]
+    unnamed = list(values.index) in (list(range(len(values))), ["all"])
     return values.set_axis([""] * len(values)) if unnamed else values
 
 

@@ -1,5 +1,6 @@
 """statsmodels' GLM results, corrected for the chance floor and for grouped trials."""
 
+import copy
 from functools import cached_property
 from html import escape
 from textwrap import wrap
@@ -130,7 +131,11 @@ class ThurstoneGLMResults(Fitted, GLMResults):
     def get_prediction(self, exog: Any = None, *, transform: bool = True, **kwargs: Any) -> Any:
         """Predictions with Wald intervals, as in statsmodels."""
         arguments = self._new_rows(exog, transform, kwargs)
-        return GLMResults.get_prediction(self, transform=False, **arguments)
+        # With average=True, statsmodels applies a model's formula in spite of transform=False.
+        results = copy.copy(self)
+        results.model = copy.copy(self.model)
+        vars(results.model).pop("formula", None)
+        return GLMResults.get_prediction(results, transform=False, **arguments)
 
     def get_distribution(
         self, exog: Any = None, *, offset: Any = None, n_trials: Any = 1, **options: Any

@@ -42,7 +42,7 @@ def adopt_sandwich(
     )
     results = SimpleNamespace(model=free, params=solution.maximum.point, use_t=False)
     get_robustcov_results(
-        results, cov_type, use_t, use_self=True, **_for_fitted_rows(model, cov_kwds)
+        results, cov_type, use_t, use_self=True, **_for_fitted_rows(model, cov_type, cov_kwds)
     )
     _adopt_covariance(solution, results.cov_params_default)
     described = {k: v for k, v in vars(results).items() if k not in ("model", "params")}
@@ -60,18 +60,22 @@ def _inflation(model: Any, solution: Solution, cov_type: str) -> Array | float:
     return np.where(left > 1e-8, left, 1) ** -power
 
 
-def _for_fitted_rows(model: Any, cov_kwds: dict[str, Any] | None) -> dict[str, Any]:
-    """The covariance's options, with clusters of any type, less the dropped rows."""
+def _for_fitted_rows(model: Any, cov_type: str, cov_kwds: dict[str, Any] | None) -> dict[str, Any]:
+    """The covariance's options, with one or two ways of clusters as codes, less dropped rows."""
     options = dict(cov_kwds or {})
-    if np.ndim(groups := options.get("groups", 0)) == 1:
-        if len(groups) == len(model.rows.kept):
-            groups = np.asarray(groups)[model.rows.kept]
-        options["groups"] = codes = pd.factorize(np.asarray(groups))[0]
-        if len(codes) != len(model.endog) or (codes < 0).any():
-            raise ValueError("cov_kwds['groups'] needs a cluster for every row of the data.")
-        if not codes.any():
-            raise ValueError("cov_kwds['groups'] needs at least two clusters.")
-    return options
+    if "groups" not in options and cov_type.lower() != "cluster":
+        return options
+    groups = options.get("groups")
+    # As in statsmodels, two ways are a table's columns or a list's items.
+    ways = np.atleast_2d(np.transpose(groups) if hasattr(groups, "shape") else groups)
+    if ways.shape[1] == len(model.rows.kept):
+        ways = ways[:, model.rows.kept]
+    codes = np.array([pd.factorize(way)[0] for way in ways])
+    if codes.shape[1] != len(model.endog) or (codes < 0).any():
+        raise ValueError("cov_kwds['groups'] needs a cluster for every row of the data.")
+    if not codes.any(axis=1).all():
+        raise ValueError("cov_kwds['groups'] needs at least two clusters.")
+    return options | {"groups": np.ascontiguousarray(codes.T).squeeze()}
 
 
 def _adopt_covariance(solution: Solution, robust: Array) -> None:
