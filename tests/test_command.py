@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 import shlex
@@ -550,3 +551,10 @@ def test_the_tested_values_of_a_covariate_are_compared(tables):
     found = tables("--formula 'correct + wrong ~ np.log2(dose)' --by dose --control 1", content)
     slope = found["coefficients"]["estimate"].iloc[1]
     np.testing.assert_allclose(found["contrasts"]["estimate"], [slope, 2 * slope])
+
+
+def test_a_command_run_inside_a_program_leaves_its_garbage_collector_alone(run):
+    frozen = gc.get_freeze_count()
+    run("discrim 10 15 --protocol triangle")
+    assert gc.isenabled()
+    assert gc.get_freeze_count() == frozen

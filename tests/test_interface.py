@@ -244,3 +244,12 @@ def test_every_likelihood_fit_is_bootstrapped(fit):
     assert result.failed == 0
     assert result.draws.columns.equals(fit.params.index)
     assert (np.abs(result.draws - fit.params) < 5 * fit.bse).all(axis=None)
+
+
+def test_every_public_signature_can_be_inspected():
+    """Editors do that, and it evaluates annotations, whose names may be imported only on use."""
+    public = [getattr(tg, name) for name in tg.__all__]
+    classes = [*filter(inspect.isclass, public), type(tg.discrim(10, 15, "triangle"))]
+    methods = [one for kind in classes for _, one in inspect.getmembers(kind, inspect.isfunction)]
+    for function in [*filter(inspect.isfunction, public), *methods]:
+        assert str(inspect.signature(function)).startswith("(")

@@ -1,9 +1,9 @@
 """Type aliases shared by the package."""
 
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-Array: TypeAlias = NDArray[Any]
-Seed: TypeAlias = int | np.random.Generator | np.random.SeedSequence | None
+type Array = NDArray[Any]
+type Seed = int | np.random.Generator | np.random.SeedSequence | None

@@ -25,7 +25,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             )
         with warnings.catch_warnings(record=True) as raised:
             warnings.simplefilter("default", UserWarning)
-            text = _load(*options.run)(options)
+            text = _load(*options.run, own_process=argv is None)(options)
         for warning in raised:
             complain("warning", in_command_terms(str(warning.message)))
         show(text, sys.stdout)
@@ -46,11 +46,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     return 0
 
 
-def _load(module: str, function: str) -> Callable[[Namespace], str]:
+def _load(module: str, function: str, *, own_process: bool) -> Callable[[Namespace], str]:
     """A command's function. Loading is most of a run, and makes no garbage worth collecting."""
     gc.disable()
     try:
         return getattr(import_module(f"{__name__}.{module}"), function)
     finally:
-        gc.freeze()  # nor on the way out
+        if own_process:
+            gc.freeze()  # nor on the way out
         gc.enable()

@@ -104,7 +104,7 @@ class Contrast(ABC):
         """
         return self._rows(self._levels(levels), False).nonorthogonal_pairs()
 
-    def complete(self) -> "Contrast":
+    def complete(self) -> Contrast:
         """Add orthogonal rows until there is one a level. The rows given must be orthogonal.
 
         Examples
@@ -118,7 +118,7 @@ class Contrast(ABC):
         """
         return Completed(self)
 
-    def centered(self, sizes: Any) -> "Contrast":
+    def centered(self, sizes: Any) -> Contrast:
         """Centre the coding by cell size, so that the intercept is the size-weighted mean.
 
         The other rows keep their meaning. In an interaction, the other factor's effects are

@@ -28,7 +28,7 @@ def as_numbers(what: str, values: Any) -> Array:
     """Return a flat list of finite numbers as an array."""
     try:
         numbers = np.array(values, dtype=float)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         numbers = np.array(np.nan)
     if numbers.ndim != 1 or not np.isfinite(numbers).all():
         raise ValueError(f"{what} must be finite numbers, one a level, not {values!r}.")

@@ -77,7 +77,7 @@ class Polynomial(Contrast):
             )
         labels = [TRENDS.get(power, f"degree {power}") for power in range(1, degree + 1)]
         trends = _trends(_exact_scores(scores) if integer else scores, degree)
-        rows = [*map(lowest_terms, labels, trends)] if integer else [*trends]
+        rows = [*map(lowest_terms, labels, trends, strict=True)] if integer else [*trends]
         weights = np.array(rows).reshape(degree, len(levels))
         return Rows(labels, weights if integer else normalized(without_rounding(weights)))
 

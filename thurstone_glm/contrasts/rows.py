@@ -25,10 +25,10 @@ class Rows:
     labels: list[str]
     weights: Array
 
-    def __add__(self, other: "Rows") -> "Rows":
+    def __add__(self, other: Rows) -> Rows:
         return Rows(self.labels + other.labels, np.concatenate([self.weights, other.weights]))
 
-    def select(self, keep: Array) -> "Rows":
+    def select(self, keep: Array) -> Rows:
         """The rows where `keep` is true."""
         return Rows([self.labels[i] for i in np.flatnonzero(keep)], self.weights[keep])
 

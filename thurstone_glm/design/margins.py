@@ -13,7 +13,7 @@ from thurstone_glm.design.groups import group_rows
 from thurstone_glm.design.matrix import Design
 from thurstone_glm.design.terms import is_plain
 
-Names = str | Sequence[str] | None
+type Names = str | Sequence[str] | None
 
 
 def variable_names(design: Design, names: Names) -> list[str]:

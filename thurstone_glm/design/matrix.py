@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from functools import cached_property
 from itertools import filterfalse
 from types import ModuleType
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -18,7 +18,6 @@ from thurstone_glm.design import terms
 from thurstone_glm.design.columns import as_frame, encode, plain, with_spellings, workable
 from thurstone_glm.design.groups import Groups, group_matrix, group_rows
 
-_Built = TypeVar("_Built")
 # Missing values were dropped beforehand, so any that a term makes is reported as an error.
 _KEEP_ALL = patsy.NAAction(NA_types=[])
 
@@ -254,7 +253,7 @@ class Design:
             )
         return matrix
 
-    def _explain(self, build: Callable[[], _Built]) -> _Built:
+    def _explain[Built](self, build: Callable[[], Built]) -> Built:
         """Run patsy, turning its errors into one line."""
         try:
             with np.errstate(all="ignore"):

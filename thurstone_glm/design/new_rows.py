@@ -19,7 +19,7 @@ class NewRows(NamedTuple):
     offset: Array
 
     @classmethod
-    def of(cls, fitted: Rows, exog: Any, offset: Any = None, transform: bool = True) -> "NewRows":
+    def of(cls, fitted: Rows, exog: Any, offset: Any = None, transform: bool = True) -> NewRows:
         """`exog` is a table for the formula, or else (or unless `transform`) a model matrix."""
         if fitted.design is not None and transform:
             table = as_frame(exog)
@@ -49,7 +49,7 @@ def as_matrix(name: str, values: Any, columns: list[str]) -> Array:
     width = len(columns)
     try:
         matrix = np.array(values, dtype=float)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise ValueError(f"{name} must hold numbers, as it did in the fit.") from None
     if values is None or (matrix.shape[-1:] != (width,) and (matrix.ndim > 1 or width > 1)):
         raise ValueError(f"{name} needs {width} column{'s' * (width > 1)}, as in the fit.")

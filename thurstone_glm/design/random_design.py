@@ -30,7 +30,7 @@ class RandomDesign(NamedTuple):
     design: Design | None = None
 
     @classmethod
-    def of(cls, term: RandomTerm, study: Study) -> "RandomDesign":
+    def of(cls, term: RandomTerm, study: Study) -> RandomDesign:
         """A term of a formula, over the usable rows of a table."""
         levels, codes = number_levels({name: study.frame[name] for name in term.factors})
         design = study.design(term.effects)

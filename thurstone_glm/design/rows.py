@@ -37,13 +37,13 @@ class Rows(NamedTuple):
     @classmethod
     def from_formula(
         cls, formula: str, data: Any, names: Mapping[str, Any], **options: Any
-    ) -> "Rows":
+    ) -> Rows:
         """The rows of a table; `options` are those of `binomial_study`."""
         study, correct, wrong = binomial_study(formula, data, names, **options)
         return cls.of(study, correct, wrong, formula, options.get("extras", {}).get("offset"))
 
     @classmethod
-    def of(cls, study: Study, correct: Array, wrong: Array, formula: str, offset: Any) -> "Rows":
+    def of(cls, study: Study, correct: Array, wrong: Array, formula: str, offset: Any) -> Rows:
         """The rows of a study; `offset` is as the user gave it."""
         trials = reduce(np.multiply, row_weights(study.extras, study.frame.index), correct + wrong)
         design = study.design(formula, trials)
@@ -61,7 +61,7 @@ class Rows(NamedTuple):
         total: Any = None,
         success: Any = None,
         extras: Mapping[str, Any] | None = None,
-    ) -> "Rows":
+    ) -> Rows:
         """The rows of a response, in any of its forms, and a model matrix (None: a constant)."""
         count = len(endog) if np.ndim(endog) else 0
         if not count:
@@ -112,7 +112,7 @@ def _matrix(exog: Any, count: int) -> tuple[Array, list[str]]:
         else:
             matrix = np.asarray(exog, dtype=float)
             names = list(getattr(getattr(exog, "design_info", None), "column_names", ()))
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise ValueError("exog must hold numbers. For text factors, use a formula.") from None
     if matrix.ndim not in (1, 2) or len(matrix) != count or not matrix.size:
         raise ValueError(

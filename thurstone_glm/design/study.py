@@ -50,7 +50,7 @@ class Study:
         *,
         columns: Iterable[str] = (),
         extras: Mapping[str, Any] | None = None,
-    ) -> "Study":
+    ) -> Study:
         """The rows that have all that the formulas, `columns` and `extras` need.
 
         An extra is a column's name, a number, or a value a row; None is passed over.
@@ -87,7 +87,7 @@ class Study:
             terms.other_names(codes, encoded, names),
         )
 
-    def without(self, unwanted: Array, reason: str) -> "Study":
+    def without(self, unwanted: Array, reason: str) -> Study:
         """The study less these of its rows."""
         if not unwanted.any():
             return self

@@ -28,7 +28,7 @@ def open_sheet(
     separator: str | None = None,
     decimal: str | None = None,
     encoding: str | None = None,
-) -> "Sheet":
+) -> Sheet:
     """The one table in a file. The options are those of `read_table`."""
     if not isinstance(path, str | PathLike):
         raise ValueError(f"path must be a file's name, not {type(path).__name__}.")

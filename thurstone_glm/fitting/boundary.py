@@ -86,9 +86,8 @@ def settle(
         return point, interior
     moves = predictor.basis[edge] @ directions
     movable = np.linalg.norm(moves, axis=1) > 1e-7
-    moves, edge, sides, wanted, running = (
-        array[movable] for array in (moves, edge, sides, wanted, running)
-    )
+    moves, edge, sides = moves[movable], edge[movable], sides[movable]
+    wanted, running = wanted[movable], running[movable]
     cone = sides[:, None] * moves
     cone /= np.linalg.norm(cone, axis=1, keepdims=True)
     diverging = can_diverge(cone, running)

@@ -64,7 +64,7 @@ class Likelihood(ABC):
         """The points brought back to where a climb may go."""
         return np.minimum(np.maximum(points, self.lower), self.upper)
 
-    def contested(self, points: Array, restriction: "Restriction | None") -> Array:
+    def contested(self, points: Array, restriction: Restriction | None) -> Array:
         """Which of these local maxima could have a rival. The others are spared the search."""
         return np.ones(len(points), dtype=bool)
 
@@ -90,15 +90,15 @@ class Likelihood(ABC):
         """Roughly how many numbers one point needs, which sets the size of a batch."""
         return self.lower.size**2
 
-    def stages(self) -> Sequence["Likelihood"]:
+    def stages(self) -> Sequence[Likelihood]:
         """Ever sharper smooth stand-ins to climb in turn, if this likelihood has kinks."""
         return (self,)
 
-    def take(self, members: Array) -> "Likelihood":
+    def take(self, members: Array) -> Likelihood:
         """The likelihood for these members of the batch, if each has data of its own."""
         return self
 
-    def isolate(self, columns: Array) -> "Likelihood | None":
+    def isolate(self, columns: Array) -> Likelihood | None:
         """The terms that involve only `columns` (batch, count), if they stand apart."""
         return None
 

@@ -29,10 +29,10 @@ class Maxima(NamedTuple):
     converged: Array
     iterations: Array
 
-    def take(self, members: Array) -> "Maxima":
+    def take(self, members: Array) -> Maxima:
         return Maxima(*(field[members] for field in self))
 
-    def first(self) -> "Maximum":
+    def first(self) -> Maximum:
         points, values, converged, iterations = self
         return Maximum(points[0], float(values[0]), bool(converged[0]), int(iterations[0]))
 

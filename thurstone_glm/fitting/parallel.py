@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable
 from numbers import Integral
-from typing import TypeVar
 
 import numpy as np
 from joblib import Parallel, delayed
@@ -10,19 +9,18 @@ from tqdm import tqdm
 
 from thurstone_glm._types import Seed
 
-_Result = TypeVar("_Result")
 _SECONDS_BEFORE_PROGRESS = 2
 
 
-def map_seeded(
-    work: Callable[[np.random.Generator, int], Iterable[_Result]],
+def map_seeded[Result](
+    work: Callable[[np.random.Generator, int], Iterable[Result]],
     count: int,
     *,
     rng: Seed,
     n_jobs: int = 1,
     chunk: int = 25,
     progress: bool = True,
-) -> list[_Result]:
+) -> list[Result]:
     """Collect `count` results, a `chunk` at a time from ``work(generator, how_many)``.
 
     Each chunk has a generator of its own. A progress bar appears if the work takes long.
@@ -34,7 +32,7 @@ def map_seeded(
     seeds = np.random.SeedSequence(np.random.default_rng(rng).integers(2**32, size=4))
     generators = map(np.random.default_rng, seeds.spawn(len(sizes)))
     calls = (delayed(work)(*arguments) for arguments in zip(generators, sizes, strict=True))
-    results: list[_Result] = []
+    results: list[Result] = []
     with tqdm(
         total=count, delay=_SECONDS_BEFORE_PROGRESS, leave=False, disable=not progress
     ) as bar:

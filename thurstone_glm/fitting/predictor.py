@@ -30,7 +30,7 @@ class Predictor:
     columns: Array | None = None  # of the model matrix, which show the factors that `basis` hides
 
     @classmethod
-    def of(cls, exog: Array, offset: Array | None = None) -> "Predictor":
+    def of(cls, exog: Array, offset: Array | None = None) -> Predictor:
         """The predictor of cells with these distinct rows of the model matrix."""
         cells = len(exog)
         offset = np.zeros(cells) if offset is None else offset
@@ -48,7 +48,7 @@ class Predictor:
         return cls(None, np.zeros(cells), to_params, -to_params @ offset, aliased)
 
     @classmethod
-    def identity(cls, cells: int) -> "Predictor":
+    def identity(cls, cells: int) -> Predictor:
         """The predictor whose coefficients are the cells' own values."""
         return cls(None, np.zeros(cells), np.eye(cells), np.zeros(cells), np.empty((cells, 0)))
 
@@ -114,7 +114,7 @@ class Predictor:
         """The working coordinates of these coefficients."""
         return np.linalg.lstsq(self.to_params, params - self.shift, rcond=0)[0]
 
-    def constrained(self, rows: Array, values: Array) -> "Predictor":
+    def constrained(self, rows: Array, values: Array) -> Predictor:
         """The smaller design in which ``rows @ coefficients == values``."""
         held, wanted = rows @ self.to_params, values - rows @ self.shift
         norms = np.linalg.norm(held, axis=1)
@@ -133,7 +133,7 @@ class Predictor:
         smaller = Predictor(basis, self.eta(origin), to_params, shift, self.aliased, self.columns)
         return smaller._by_level()
 
-    def _by_level(self) -> "Predictor":
+    def _by_level(self) -> Predictor:
         """The same design, turned so that a large factor's levels come first, each on its own.
 
         That leaves most of the curvature 0, which the Newton step makes use of.

@@ -24,7 +24,7 @@ class Ramps(NamedTuple):
     covariates: Array  # (size, count), orthonormal
 
     @classmethod
-    def of(cls, predictor: Predictor) -> list["Ramps"]:
+    def of(cls, predictor: Predictor) -> list[Ramps]:
         """One for each of the largest factors; none without a constant. Any offset is left out."""
         basis, columns = predictor.basis, predictor.columns
         if basis is None or columns is None:

@@ -20,7 +20,7 @@ class Linear:
     def __call__(self, points: Array) -> tuple[Array, Array]:
         return (self.rows @ points[..., None])[..., 0], self.rows
 
-    def take(self, members: Array) -> "Linear":
+    def take(self, members: Array) -> Linear:
         return Linear(self.rows[members])
 
 
@@ -41,7 +41,7 @@ class Smooth:
         values, gradients = self.function(points, self.labels)
         return values[:, None], gradients[:, None]
 
-    def take(self, members: Array) -> "Smooth":
+    def take(self, members: Array) -> Smooth:
         return Smooth(self.function, self.labels[members])
 
 
@@ -57,7 +57,7 @@ class Restriction(NamedTuple):
     targets: Array  # (batch, count)
     strength: Array  # (batch,)
 
-    def take(self, members: Array) -> "Restriction":
+    def take(self, members: Array) -> Restriction:
         return Restriction(
             self.quantity.take(members), self.targets[members], self.strength[members]
         )

@@ -1,7 +1,6 @@
 """The one place that drives the NUTS library, which is imported only on use."""
 
 import importlib
-import warnings
 from collections.abc import Callable
 from types import ModuleType
 from typing import NamedTuple
@@ -10,7 +9,7 @@ import numpy as np
 
 from thurstone_glm._types import Array
 
-LogDensity = Callable[[Array], tuple[float, Array]]
+type LogDensity = Callable[[Array], tuple[float, Array]]
 STATISTICS = ("diverging", "energy", "n_steps", "step_size", "maxdepth_reached")
 
 
@@ -24,14 +23,11 @@ class Chain(NamedTuple):
 def library(name: str) -> ModuleType:
     """A module that the ``bayes`` extra installs."""
     try:
-        with warnings.catch_warnings():
-            # ArviZ 0.23 announces its next version on import, once a day.
-            warnings.filterwarnings("ignore", r"\s*ArviZ is undergoing", FutureWarning)
-            return importlib.import_module(name)
+        return importlib.import_module(name)
     except ImportError as error:
         raise ImportError(
             "Bayesian fits need the extra thurstone_glm[bayes]. In a clone of the project, run: "
-            'pip install ".[bayes]"'
+            'pip install ".[bayes]". Use Python 3.14: its sampler, nutpie, has no build for 3.15.'
         ) from error
 
 

@@ -42,8 +42,8 @@ def runners_up(
     found = Maxima(*(np.array([field]) for field in maximum))
     frontier = found
     for attempt in range(2):
-        margins = margin - (maximum.value - frontier.values)
-        starts = np.vstack(list(map(likelihood.near_rivals, frontier.points[:3], margins)))
+        points, margins = frontier.points[:3], margin - (maximum.value - frontier.values[:3])
+        starts = np.vstack(list(map(likelihood.near_rivals, points, margins, strict=True)))
         if not len(starts):
             return found.take(np.arange(len(found.values) if attempt else 0))
         floor = np.full(len(starts), maximum.value - margin)

@@ -26,11 +26,11 @@ if TYPE_CHECKING:
 class Part(NamedTuple):
     """A formula's right-hand side, and where its coefficients lie among the parameters."""
 
-    design: "Design"
+    design: Design
     columns: slice | Array
 
     @classmethod
-    def of(cls, design: "Design", names: list[str]) -> "Part":
+    def of(cls, design: Design, names: list[str]) -> Part:
         """The part whose coefficients have the design's names among `names`."""
         position = {name: index for index, name in enumerate(names)}
         return cls(design, np.array([position[name] for name in design.columns]))
@@ -50,7 +50,7 @@ class Coordinates(NamedTuple):
     aliased: Array  # columns: changes of the parameters that change no fitted value
 
     @classmethod
-    def of(cls, *blocks: Predictor | int) -> "Coordinates":
+    def of(cls, *blocks: Predictor | int) -> Coordinates:
         """Predictors' coefficients in turn; an integer is that many parameters as they are."""
         parts = [Predictor.identity(b) if isinstance(b, int) else b for b in blocks]
         if len(parts) == 1:
@@ -119,7 +119,7 @@ class Solution:
     likelihood: Likelihood | None = None
     boundary: Boundary | None = None
     parts: Mapping[str, Part] = field(default_factory=dict)
-    link: "ThurstoneLink | None" = None
+    link: ThurstoneLink | None = None
     floored: bool = False
     responses: Array | None = None
     assumptions: Mapping[str, Any] = field(default_factory=dict)
@@ -139,7 +139,7 @@ class Solution:
         return self.maximum.point.size
 
     @property
-    def linear(self) -> "Solution":
+    def linear(self) -> Solution:
         """The same fit, with contrasts of the coefficients as they are, not of floored cells."""
         return self
 

@@ -80,7 +80,7 @@ def _reflected(curvature: Array, gradient: Array, ridge: Array) -> Array:
     ridged = curvature + ridge[..., None] * np.eye(gradient.shape[1])
     if len(gradient) <= _FEW_MEMBERS or gradient.shape[1] >= _LARGE:
         # LAPACK costs less a call than numpy does, and tells which members are indefinite.
-        _, steps, failures = zip(*map(dposv, ridged, gradient), strict=True)
+        _, steps, failures = zip(*map(dposv, ridged, gradient, strict=True), strict=True)
         step, indefinite = np.array(steps), np.array(failures) != 0
         if not any(failures):
             return step

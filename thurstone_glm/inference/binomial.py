@@ -34,7 +34,7 @@ def check_task(protocol: Protocol, signed: bool | None = None) -> Task:
     return curve
 
 
-def check_protocol(protocol: Protocol, signed: bool | None = None) -> "links.ThurstoneLink":
+def check_protocol(protocol: Protocol, signed: bool | None = None) -> links.ThurstoneLink:
     """`check_task`, as a link for a model."""
     return links.link(check_task(protocol, signed))
 

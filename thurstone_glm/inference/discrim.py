@@ -3,6 +3,8 @@
 One test needs no pandas, which would take longer to load than all the rest of the command.
 """
 
+from __future__ import annotations  # lets inspect read signatures without the lazy imports
+
 import html
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -74,21 +76,21 @@ class DiscrimResult:
     statistic: str
     alpha: float
     conf_int: float
-    index: "pandas.Index | None"
+    index: pandas.Index | None
 
     @property
-    def link(self) -> "links.ThurstoneLink":
+    def link(self) -> links.ThurstoneLink:
         """The protocol's link."""
         return links.link(self._task)
 
-    def to_frame(self) -> "pandas.DataFrame":
+    def to_frame(self) -> pandas.DataFrame:
         """The figures, a row a test."""
         import pandas
 
         columns = {name: np.ravel(getattr(self, name)) for name in COLUMNS}
         return pandas.DataFrame(columns, index=self.index)
 
-    def scales(self) -> "pandas.DataFrame":
+    def scales(self) -> pandas.DataFrame:
         """The estimate, standard error and limits of one test as pc, pd and d′."""
         import pandas
 
@@ -278,7 +280,7 @@ def _distinct(first: Array, second: Array) -> tuple[tuple[Array, Array], Array]:
     return (pairs.real, pairs.imag), place.reshape(first.shape)
 
 
-def _labels(shape: tuple[int, ...], *counts: Any) -> "pandas.Index | None":
+def _labels(shape: tuple[int, ...], *counts: Any) -> pandas.Index | None:
     """The labels of the counts, or the positions in an array of several axes."""
     import pandas
 

@@ -32,7 +32,7 @@ class Hypothesis(NamedTuple):
     @classmethod
     def of(
         cls, test: str, dprime0: Any, alpha: float, floored: bool, alternative: str | None = None
-    ) -> "Hypothesis":
+    ) -> Hypothesis:
         """Check the arguments. By default the test is one-sided."""
         test = check_choice("test", test, TESTS)
         dprime0 = 0.0 if dprime0 is None else dprime0

@@ -37,7 +37,7 @@ class _Levels(NamedTuple):
         by: margins.Names,
         at: Mapping[str, Any] | None,
         parameter: str | None,
-    ) -> "_Levels":
+    ) -> _Levels:
         part = part_of(solution, parameter)
         compared, within = (margins.variable_names(part.design, names) for names in (factor, by))
         cells = margins.grid(

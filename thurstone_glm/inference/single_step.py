@@ -55,7 +55,6 @@ class LargestStatistic:
             beyond = special.chdtrc(self.rank, squared_radius)
         else:
             beyond = special.fdtrc(self.rank, self.df, squared_radius / self.rank)
-        # fmin also maps the NaN that older SciPy gives at p = 0 to its bound.
         bounded = np.fmin((beyond * self.weights).sum(axis=1), np.minimum(self.count * pvalues, 1))
         return np.maximum(bounded, pvalues)
 

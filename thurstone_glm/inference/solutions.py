@@ -20,7 +20,7 @@ from thurstone_glm.fitting.maximise import Maximum
 from thurstone_glm.fitting.predictor import orthonormalise
 from thurstone_glm.fitting.solution import Coordinates, Part, Solution
 from thurstone_glm.links import ThurstoneLink
-from thurstone_glm.models.glm.model import DESIGN_ATTRIBUTES, ThurstoneGLM
+from thurstone_glm.models.glm.model import ThurstoneGLM
 
 _SANDWICH_OPTIONS = ("groups", "use_correction", "df_correction", "maxlags", "weights_func", "time")
 _refits: WeakKeyDictionary[Any, Any] = WeakKeyDictionary()
@@ -127,12 +127,12 @@ def _design_of(model: Any, weights: Any = None) -> Design | None:
     formula, frame = getattr(model, "formula", None), getattr(model.data, "frame", None)
     if not isinstance(formula, str) or frame is None:
         return None
-    described = (getattr(model.data, name, None) for name in DESIGN_ATTRIBUTES)
-    info = next((one for one in described if isinstance(one, patsy.DesignInfo)), None)
+    described = getattr(model.data, "model_spec", None)  # which may be formulaic's
+    info = described if isinstance(described, patsy.DesignInfo) else None
     try:
         design = Design(formula, _fitted_rows(as_frame(frame), model.data), {}, weights, info=info)
         fitted = model.exog[:, [*map(model.exog_names.index, design.columns)]]
-    except (KeyError, ValueError):
+    except KeyError, ValueError:
         return None
     # statsmodels keeps the caller's own table, which may have been changed since.
     unchanged = fitted.shape == design.matrix.shape and np.allclose(fitted, design.matrix, atol=0)

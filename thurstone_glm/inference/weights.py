@@ -169,7 +169,7 @@ def _by_position(weights: Any, names: Sequence[Any], kind: str) -> Array:
 def _numbers(weights: Any) -> Array:
     try:
         return np.asarray(weights, dtype=float)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise ValueError(f"A contrast's weights must be numbers, not {weights!r}.") from None
 
 

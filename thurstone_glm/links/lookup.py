@@ -4,7 +4,7 @@ import inspect
 import re
 from collections.abc import Callable
 from functools import cache, partial
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from thurstone_glm._types import Array
 from thurstone_glm.links import tasks
 from thurstone_glm.links.base import Task
 
-Protocol: TypeAlias = str | Task | type[Task]
+type Protocol = str | Task | type[Task]
 
 PROTOCOLS: dict[str, Callable[..., Task]] = {
     "triangle": tasks.Triangle,

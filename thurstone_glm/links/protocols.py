@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,8 +13,6 @@ from thurstone_glm._types import Array
 from thurstone_glm.links import tasks
 from thurstone_glm.links.base import Task
 from thurstone_glm.links.host import curvature_for_influence, watch_irls
-
-T = TypeVar("T", bound=Task)
 
 
 class ThurstoneLink(Task, CDFLink):
@@ -78,7 +76,7 @@ class ThurstoneLink(Task, CDFLink):
 _LINK_CLASSES: dict[type, Any] = {Task: ThurstoneLink}
 
 
-def link_class(kind: type[T], module: str = __name__) -> type[T]:
+def link_class[T: Task](kind: type[T], module: str = __name__) -> type[T]:
     """The subclass of a task that is a `ThurstoneLink`, and of its parent's such class."""
     if kind not in _LINK_CLASSES:
         bases: tuple[type, ...] = kind, link_class(kind.__bases__[0])

@@ -38,7 +38,7 @@ def check_effect(curve: Task, name: str, value: Any, missing: bool = False) -> A
     """Return `value` as floats if it is possible on the scale that `name` begins with."""
     try:
         values: Any = np.asarray(value, dtype=float)[()]
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise ValueError(f"{name} must be a number or an array of them, not {value!r}.") from None
     if name.startswith("dprime"):
         low, high = -np.inf if curve.signed else 0.0, np.inf

@@ -2,7 +2,7 @@
 
 import copy
 from functools import cached_property
-from typing import Any, Generic, Self, TypeVar, cast
+from typing import Any, Self, cast
 
 import numpy as np
 import pandas as pd
@@ -15,7 +15,6 @@ from thurstone_glm.fitting.solution import Coordinates, Part, Solution
 from thurstone_glm.models.results import Results
 
 COLUMNS = pd.Index(["estimate", "se", "lower", "upper"])
-_Likelihood = TypeVar("_Likelihood", bound=CellLikelihood)
 
 
 def solve_cells(
@@ -37,12 +36,12 @@ def solve_cells(
     )
 
 
-class CellResults(Results, Generic[_Likelihood]):
+class CellResults[Cells: CellLikelihood](Results):
     """The results of `solve_cells`, for a model with ``design`` and ``with_response``."""
 
     @property
-    def _likelihood(self) -> _Likelihood:
-        return cast(_Likelihood, self.solution.likelihood)
+    def _likelihood(self) -> Cells:
+        return cast(Cells, self.solution.likelihood)
 
     @cached_property
     def _working(self) -> Solution:

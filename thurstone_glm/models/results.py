@@ -35,11 +35,11 @@ class Fitted:
     def _draw_responses(self, rng: np.random.Generator, count: int) -> Array:
         return np.stack([self.draw_response(rng) for _ in range(count)], axis=1)
 
-    def refit(self, response: Array) -> "Fitted":
+    def refit(self, response: Array) -> Fitted:
         """The same model, fitted to a response like those that `draw_response` gives."""
         raise NotImplementedError
 
-    def refit_each(self, responses: Sequence[Array]) -> list["Fitted | None"]:
+    def refit_each(self, responses: Sequence[Array]) -> list[Fitted | None]:
         """A refit for each response; None where the response does not identify the model."""
         fits: list[Fitted | None] = []
         for response in responses:
@@ -49,7 +49,7 @@ class Fitted:
                 fits.append(None)
         return fits
 
-    def comparable_with(self, other: "Fitted") -> "Fitted":
+    def comparable_with(self, other: Fitted) -> Fitted:
         """This fit, with its likelihood approximated as that of `other` is."""
         return self
 

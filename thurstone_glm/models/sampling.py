@@ -1,5 +1,7 @@
 """The Bayesian fit that every model offers."""
 
+from __future__ import annotations  # lets inspect read signatures without the lazy imports
+
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -26,7 +28,7 @@ class Sampling:
         target_accept: float | None = None,
         n_jobs: int = 1,
         progress: bool = True,
-    ) -> "PosteriorResults":
+    ) -> PosteriorResults:
         """Draw from the posterior by NUTS. This needs the ``bayes`` extra.
 
         Parameters

@@ -75,7 +75,7 @@ class Studies(Likelihood):
         maximum = Maximum(point[0], float(self.terms(point)[0].sum()))
         return _solution(self, names, maximum, self.wrong == 0, self.correct == 0)
 
-    def without(self, study: int) -> "Studies":
+    def without(self, study: int) -> Studies:
         """The other studies."""
         arrays = (np.delete(array, study) for array in (self.kinds, self.correct, self.wrong))
         return Studies(self.links, *arrays)

@@ -1,5 +1,7 @@
 """Sample sizes for the binomial test."""
 
+from __future__ import annotations  # lets inspect read signatures without the lazy imports
+
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
@@ -92,7 +94,7 @@ def sample_size_table(
     power: float = 0.8,
     alpha: float = 0.05,
     test: str = "difference",
-) -> "pandas.DataFrame":
+) -> pandas.DataFrame:
     """Exact sample sizes for the same effect under several protocols.
 
     Parameters

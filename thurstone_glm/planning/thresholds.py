@@ -62,7 +62,7 @@ class Plan(NamedTuple):
     @classmethod
     def of(
         cls, protocol: Any, dprime: Any, tau: Any, categories: Any, dprime0: float = 0.0
-    ) -> "Plan":
+    ) -> Plan:
         """Check the arguments; `tau` may be thresholds or a method of choosing them."""
         rule = check_rule(protocol)
         _check_dprime(rule, "dprime", dprime)

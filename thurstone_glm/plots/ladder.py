@@ -28,7 +28,7 @@ class Ladder(NamedTuple):
     names: pd.Index | None  # of the series
 
     @classmethod
-    def of(cls, index: pd.Index, order_by: Array | None = None) -> "Ladder":
+    def of(cls, index: pd.Index, order_by: Array | None = None) -> Ladder:
         """The rungs keep the index's order, or fall by the mean of `order_by`."""
         series, names = np.zeros(len(index), dtype=int), None
         rung, rungs = np.arange(len(index)), index

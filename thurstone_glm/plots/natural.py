@@ -23,7 +23,7 @@ from thurstone_glm.plots.theory import distributions
 _MOST_CELLS = 24
 _ONLY_FOR_DPRIMES = {"reference", "limit", "sort"}
 _OF_DPRIME_TABLES = ["reference", "conf_int", "method", "at"]
-Choice = tuple[Callable[..., Axes], Any]  # a plot, and what to give it
+type Choice = tuple[Callable[..., Axes], Any]  # a plot, and what to give it
 
 
 def fit(fit: Any, *, ax: Axes | None = None, **options: Any) -> Axes:

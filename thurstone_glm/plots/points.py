@@ -23,7 +23,7 @@ class Points(NamedTuple):
     total: Array
 
     @classmethod
-    def of(cls, x: Array, correct: Array, total: Array) -> "Points":
+    def of(cls, x: Array, correct: Array, total: Array) -> Points:
         """Pool equal levels; many levels with few trials each go into bins of equal weight."""
         levels, codes = np.unique(x, return_inverse=True)
         trials = np.bincount(codes, total)
@@ -77,4 +77,5 @@ def draw_curves(ax: Axes, curves: Sequence[Curve], title: str) -> None:
 
 def level_grid(x: Array, logarithmic: bool, count: int) -> Array:
     """Evenly spread levels over the range of `x`."""
-    return (np.geomspace if logarithmic else np.linspace)(x.min(), x.max(), count)
+    ends = x.min(), x.max()
+    return np.geomspace(*ends, count) if logarithmic else np.linspace(*ends, count)

@@ -47,7 +47,8 @@ def roc(fit: OrdinalResults, *, scale: str = "probability", ax: Axes | None = No
             f"An ROC needs a fit of tg.anota, tg.samediff or tg.dod, not {type(fit).__name__}."
         )
     on_z = check_choice("scale", scale, ("probability", "z")) == "z"
-    curves, place = fit.roc_curve(), _normal_scores if on_z else np.asarray
+    curves = fit.roc_curve()
+    place: Any = _normal_scores if on_z else np.asarray
     ends, count = (-_FARTHEST, _FARTHEST) if on_z else (0, 1), curves.shape[1]
     named, ax = 1 < count <= canvas.MOST_IN_LEGEND, canvas.axes(ax, 4.2, 4.0)
     ax.plot(ends, ends, linestyle="--", **canvas.GUIDE)

@@ -19,7 +19,7 @@ def check_axis(name: str, values: Any) -> Array:
     """A read-only copy of one axis of the grid."""
     try:
         axis = np.array(values, dtype=float, ndmin=1)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise ValueError(f"{name} must be a list of numbers, not {values!r}.") from None
     if axis.ndim != 1 or not axis.size or not np.isfinite(axis).all():
         raise ValueError(f"{name} must be a flat list of finite numbers, and not empty.")
@@ -31,7 +31,7 @@ def check_prior(prior: Any, shape: tuple[int, int]) -> Array:
     """A copy of the prior's weights."""
     try:
         weights = np.array(prior, dtype=float)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise ValueError("prior must be a table of weights, or None for a uniform one.") from None
     if weights.ndim != 2 or any(n not in (1, m) for n, m in zip(weights.shape, shape, strict=True)):
         raise ValueError(

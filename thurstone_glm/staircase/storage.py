@@ -5,14 +5,13 @@ import os
 import uuid
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from thurstone_glm._types import Seed
 
 VERSION = 1
-Restored = TypeVar("Restored")
 
 
 def own_generator(rng: Seed) -> np.random.Generator:
@@ -51,7 +50,7 @@ def write(path: str | os.PathLike[str], kind: str, state: dict[str, Any]) -> Non
         draft.unlink(missing_ok=True)
 
 
-def read(
+def read[Restored](
     path: str | os.PathLike[str], kind: str, restore: Callable[[dict[str, Any]], Restored]
 ) -> Restored:
     """Check the file's kind and version, and pass its contents to `restore`."""

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-Trial = tuple[float, bool]
+type Trial = tuple[float, bool]
 
 
 def check_response(response: Any) -> bool:

@@ -102,7 +102,7 @@ def _with_limits(dprime: Any, se: Any, scale: Any, conf_int: float) -> tuple[Arr
     beyond = (1 - check_probability("conf_int", conf_int)) / 2
     try:
         values, errors = np.asarray(dprime, float)[()], np.asarray(se, float)[()]
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise ValueError(
             "dprime and se must be numbers. A fit has its own auc() and roc()."
         ) from None

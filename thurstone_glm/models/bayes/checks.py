@@ -132,21 +132,17 @@ def _smoothed(logs: Array) -> tuple[Array, Array]:
         # The caller reports poor shapes, counted over the observations that they stand for.
         warnings.simplefilter("ignore", UserWarning)
         found = library("arviz").loo(data, pointwise=True, reff=1.0)
-    elpd = found.elpd_i if hasattr(found, "elpd_i") else found.loo_i
-    return np.asarray(elpd), np.asarray(found.pareto_k)
+    return np.asarray(found.elpd_i), np.asarray(found.pareto_k)
 
 
 def to_arviz(groups: Mapping[str, Mapping[str, Any]], labels: Mapping[str, pd.Index]) -> Any:
-    """Groups of variables, each given as (dimensions, values), in ArviZ's own container."""
-    arviz, xarray = library("arviz"), library("xarray")
-    datasets = {}
+    """Groups of variables, each given as (dimensions, values), as the tree that ArviZ reads."""
+    xarray, datasets = library("xarray"), {}
     for name, variables in groups.items():
         dataset = xarray.Dataset(variables)
         datasets[name] = dataset.assign_coords(
             {axis: _flat(labels.get(axis, pd.RangeIndex(n))) for axis, n in dataset.sizes.items()}
         )
-    if hasattr(arviz, "from_datatree"):  # before ArviZ 1, which uses xarray's tree as it is
-        return arviz.InferenceData(**datasets)
     return xarray.DataTree.from_dict(datasets)
 
 

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,7 +16,7 @@ from thurstone_glm.models.bayes import checks
 from thurstone_glm.models.bayes.hierarchy import Draws, Hierarchy
 from thurstone_glm.models.bayes.table import limits
 
-By: TypeAlias = str | Sequence[str] | pd.Series | None
+type By = str | Sequence[str] | pd.Series | None
 _STATISTIC_NAMES = {"maxdepth_reached": "reached_max_treedepth"}
 
 
@@ -164,7 +164,7 @@ class Criticism:
         return pd.Series(_figures(self._left_out(unit)))
 
     def compare(
-        self, *others: "Criticism", names: Sequence[Any] | None = None, unit: str = "trial"
+        self, *others: Criticism, names: Sequence[Any] | None = None, unit: str = "trial"
     ) -> pd.DataFrame:
         """Rank this and other posteriors of the same rows by `loo`, the best first.
 
@@ -199,7 +199,7 @@ class Criticism:
         return table.sort_values("elpd", ascending=False)
 
     def to_arviz(self, *, rng: Seed = None) -> Any:
-        """The posterior for ArviZ: an ``InferenceData``, or from ArviZ 1 on a ``DataTree``.
+        """The posterior for ArviZ: an ``xarray.DataTree``.
 
         Its groups are ``posterior`` (the summary's parameters and the random effects),
         ``sample_stats``, ``log_likelihood``, ``posterior_predictive`` and ``observed_data``.

@@ -22,7 +22,7 @@ class Draws(NamedTuple):
     fixed: Array
     random: Array  # working effects: by term, then by effect, then by level
 
-    def take(self, rows: Any) -> "Draws":
+    def take(self, rows: Any) -> Draws:
         return Draws(*(values[rows] for values in self))
 
     def times(self, matrix: sparse.csr_array) -> Array:
@@ -89,7 +89,7 @@ class Hierarchy:
             )
         typical = [value for _, term in random for value in term.typical]
         typical += [0.0] * len(observations.extras)
-        self.scalar_starts = list(map(Prior.start, self.scalar_priors, typical))
+        self.scalar_starts = list(map(Prior.start, self.scalar_priors, typical, strict=True))
         choices.refuse_unknown()
         self.priors = choices.in_force
 

@@ -24,7 +24,7 @@ from thurstone_glm.models.psychometric.rows import (
 )
 from thurstone_glm.sigmoids import Sigmoid
 
-Terms = tuple[float, Array, Sequence[float]]
+type Terms = tuple[float, Array, Sequence[float]]
 _NUMBERS_A_BATCH = 1_000_000
 
 
@@ -218,7 +218,7 @@ class Curves(Observations):
     def evaluate(self, eta: Array, extras: list[float]) -> Terms:
         eta = eta.reshape(-1, self.position.size)
         logs, slopes = self._terms(eta, self._success, self._failure)
-        return np.add.reduce(logs), np.concatenate(slopes), ()
+        return logs.sum(), np.concatenate(slopes), ()
 
     def chances(self, eta: Array, position: Array) -> Array:
         """Of a success and of a failure at these positions, (2, draws, rows)."""

@@ -19,20 +19,20 @@ class Targets(NamedTuple):
     extra: Array  # the offset of d′, or the stimulus' position
 
     @classmethod
-    def fitted(cls, hierarchy: Hierarchy, effects: str, extra: Array) -> "Targets":
+    def fitted(cls, hierarchy: Hierarchy, effects: str, extra: Array) -> Targets:
         """The rows that were fitted."""
         terms = [term.random.term for term in hierarchy.terms]
         fixed = [block.formula.exog for block in hierarchy.fixed.values()]
         return cls(fixed, [(term.codes, term.matrix) for term in terms], extra).using(effects)
 
-    def using(self, effects: str) -> "Targets":
+    def using(self, effects: str) -> Targets:
         if effects == "median":
             return self._replace(terms=[None] * len(self.terms))
         if effects == "population":
             return self._replace(terms=[t and (0 * t[0] + ANYONE, t[1]) for t in self.terms])
         return self
 
-    def take(self, rows: Array) -> "Targets":
+    def take(self, rows: Array) -> Targets:
         terms = [term and (term[0][rows], term[1][rows]) for term in self.terms]
         return Targets([matrix[rows] for matrix in self.fixed], terms, self.extra[rows])
 

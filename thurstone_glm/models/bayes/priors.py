@@ -37,7 +37,7 @@ class Prior:
             quantile = getattr(distribution, "ppf", None) or distribution.icdf
             low, high = map(float, distribution.support())
             usable = low < high and np.ndim(distribution.logpdf(quantile(0.5))) == 0
-        except (AttributeError, TypeError, ValueError):
+        except AttributeError, TypeError, ValueError:
             usable = False
         if not usable or (hasattr(distribution, "pmf") and distribution.pmf(quantile(0.5)) > 0):
             raise ValueError(

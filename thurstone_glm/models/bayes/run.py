@@ -27,7 +27,10 @@ from thurstone_glm.models.glmm.model import ThurstoneGLMM
 from thurstone_glm.models.ordinal.model import OrdinalModel
 from thurstone_glm.models.psychometric.model import Psychometric
 
-_PILOTS = ({"tune": 60, "draws": 40, "maxdepth": 6}, {"tune": 50, "draws": 200, "maxdepth": 7})
+_PILOTS: list[dict[str, Any]] = [
+    {"tune": 60, "draws": 40, "maxdepth": 6},
+    {"tune": 50, "draws": 200, "maxdepth": 7},
+]
 _USUAL, _BOLD = 0.8, 0.62  # acceptance rates
 _LEAST_DRAWS = 10
 _THINNING = 3

@@ -30,7 +30,7 @@ from thurstone_glm.models.ordinal.model import OrdinalModel
 from thurstone_glm.models.psychometric.model import Psychometric
 from thurstone_glm.models.psychometric.rows import ZERO_POSITION, positions
 
-Specification = tuple[list[Formula], Observations]
+type Specification = tuple[list[Formula], Observations]
 _FALSE_ALARMS = 0.005  # among studies whose curves are all flat
 
 

@@ -37,7 +37,7 @@ class Outcomes(NamedTuple):
     judges: Array  # (outcomes,) or, for a batch of studies, (batch, outcomes)
 
     @classmethod
-    def tally(cls, cells: Array, correct: Array, trials: Array) -> "Outcomes":
+    def tally(cls, cells: Array, correct: Array, trials: Array) -> Outcomes:
         """The outcomes of judges given one by one."""
         columns = cells, correct.astype(int), trials.astype(int)
         shape = tuple(column.max() + 1 for column in columns)

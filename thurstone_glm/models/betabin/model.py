@@ -85,7 +85,7 @@ class ThurstoneBetaBinomial(Sampling):
         success: Any = None,
         offset: Any = None,
         names: Mapping[str, Any] | None = None,
-    ) -> "ThurstoneBetaBinomial":
+    ) -> ThurstoneBetaBinomial:
         """The same as `betabin`. The formula may use `names`, by default those of the caller."""
         protocol = link(protocol)
         names = caller_names() if names is None else names
@@ -153,7 +153,7 @@ class ThurstoneBetaBinomial(Sampling):
                 "tg.glm."
             )
 
-    def with_response(self, correct: Array) -> "ThurstoneBetaBinomial":
+    def with_response(self, correct: Array) -> ThurstoneBetaBinomial:
         """The same model with other numbers of correct answers."""
         model, rows = copy.copy(self), self.rows
         model.rows = rows._replace(correct=correct, wrong=rows.correct + rows.wrong - correct)

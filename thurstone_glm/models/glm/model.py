@@ -21,9 +21,6 @@ from thurstone_glm.models.glm.results import ThurstoneGLMResults, ThurstoneGLMRe
 from thurstone_glm.models.glm.solve import pool, solve
 from thurstone_glm.models.sampling import Sampling
 
-# statsmodels keeps patsy's description under the first name in 0.14, the second in 0.15.
-DESIGN_ATTRIBUTES = ("design_info", "model_spec")
-
 
 class ThurstoneGLM(Sampling, GLM):
     """A binomial GLM on the d′ scale, from arrays. `glm` builds one from a formula.
@@ -95,8 +92,7 @@ class ThurstoneGLM(Sampling, GLM):
     def _attach_design(self) -> None:
         if self.design is not None:
             self.formula, self.data.frame = self.design.formula, self.design.table
-            for name in DESIGN_ATTRIBUTES:
-                setattr(self.data, name, self.design.info)
+            self.data.model_spec = self.design.info
 
     @classmethod
     def from_formula(
@@ -111,7 +107,7 @@ class ThurstoneGLM(Sampling, GLM):
         freq_weights: Any = None,
         var_weights: Any = None,
         names: Mapping[str, Any] | None = None,
-    ) -> "ThurstoneGLM":
+    ) -> ThurstoneGLM:
         """The same as `glm`. The formula may use `names`, by default those of the caller."""
         protocol = link(protocol)
         names = caller_names() if names is None else names
@@ -121,7 +117,7 @@ class ThurstoneGLM(Sampling, GLM):
         model._take(rows, protocol, labelled=True)
         return model
 
-    def with_response(self, correct: Array) -> "ThurstoneGLM":
+    def with_response(self, correct: Array) -> ThurstoneGLM:
         """The same model with other numbers of correct answers."""
         model = copy.copy(self)
         model.rows = self.rows._replace(correct=correct, wrong=self.n_trials - correct)
@@ -266,7 +262,7 @@ class ThurstoneGLM(Sampling, GLM):
     def __getstate__(self) -> dict[str, Any]:
         # statsmodels would evaluate the formula again on loading, out of its scope.
         data = object.__new__(type(self.data))
-        vars(data).update({k: v for k, v in vars(self.data).items() if k not in DESIGN_ATTRIBUTES})
+        vars(data).update({k: v for k, v in vars(self.data).items() if k != "model_spec"})
         return vars(self) | {"data": data}
 
     def __setstate__(self, state: dict[str, Any]) -> None:

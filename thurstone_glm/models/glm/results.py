@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from statsmodels.base.model import LikelihoodModelResults
 from statsmodels.genmod.generalized_linear_model import GLMResults, GLMResultsWrapper
 from statsmodels.iolib.summary import Summary, summary_params
 from statsmodels.stats.outliers_influence import GLMInfluence
@@ -79,11 +78,6 @@ class ThurstoneGLMResults(Fitted, GLMResults):
         """Standard errors, by expected information unless they are robust."""
         return self.solution.standard_errors(np.eye(len(self.params)))
 
-    @property
-    def bic(self) -> float:
-        """From the likelihood, as in every other model; statsmodels 0.14 uses the deviance."""
-        return self.bic_llf
-
     @cached_property
     def null(self) -> Array:
         """The fitted values of one d′ for all rows, which cannot fall below the floor."""
@@ -143,12 +137,6 @@ class ThurstoneGLMResults(Fitted, GLMResults):
         """SciPy's distribution of the correct answers out of `n_trials`, for each row."""
         chances = self.predict(exog, offset=offset)
         return self.family.get_distribution(chances, n_trials=n_trials, **options)
-
-    def remove_data(self) -> None:
-        """Drop statsmodels' copies of the data. What tests and intervals need is kept."""
-        # statsmodels 0.14 calls its own method for ever on a subclass.
-        self._data_attr.extend(self.model._data_attr)
-        LikelihoodModelResults.remove_data(self)
 
     def get_hat_matrix_diag(self, observed: bool = False) -> Array:
         """Leverages, by expected information: a row's observed one can be negative."""

@@ -65,7 +65,7 @@ def _for_fitted_rows(model: Any, cov_type: str, cov_kwds: dict[str, Any] | None)
     options = dict(cov_kwds or {})
     if "groups" not in options and cov_type.lower() != "cluster":
         return options
-    groups = options.get("groups")
+    groups: Any = options.get("groups")
     # As in statsmodels, two ways are a table's columns or a list's items.
     ways = np.atleast_2d(np.transpose(groups) if hasattr(groups, "shape") else groups)
     if ways.shape[1] == len(model.rows.kept):

@@ -18,7 +18,7 @@ from thurstone_glm.links import ThurstoneLink
 from thurstone_glm.models.glmm.effect_limits import Targets, effect_limits
 from thurstone_glm.models.glmm.panel import LARGEST_SD, parents
 
-By = str | Sequence[str] | None
+type By = str | Sequence[str] | None
 # More conditions on a boundary than this come from a covariate, whose profiles seldom end.
 _MOST_PROFILES = 8
 _WIDE_SD = 5.0

@@ -145,7 +145,7 @@ def _height(fit: _Fit) -> float:
 def _single_effects(panel: Panel) -> Iterator[Maximum]:
     """The maxima with one effect, as points of the whole model: each grouping's first, and more."""
 
-    def alone(direction: Array, column: int) -> Maximum:
+    def alone(direction: Array, column: np.integer) -> Maximum:
         maximum = _fit_one_effect(panel.along(direction)).maximum
         root = np.outer(direction * abs(maximum.point[-1]), units[column])
         return maximum._replace(point=np.append(maximum.point[:-1], root[panel.free]))

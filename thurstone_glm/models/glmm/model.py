@@ -106,7 +106,7 @@ class ThurstoneGLMM(Sampling):
         success: Any = None,
         offset: Any = None,
         names: Mapping[str, Any] | None = None,
-    ) -> "ThurstoneGLMM":
+    ) -> ThurstoneGLMM:
         """The same as `glmm`. The formula may use `names`, by default those of the caller."""
         protocol = link(protocol)
         fixed, terms = split_random_terms(formula)
@@ -130,7 +130,7 @@ class ThurstoneGLMM(Sampling):
         model._take(rows, [RandomDesign.of(term, study) for term in terms], protocol, formula)
         return model
 
-    def with_response(self, correct: Array) -> "ThurstoneGLMM":
+    def with_response(self, correct: Array) -> ThurstoneGLMM:
         """The same model with other numbers of correct answers."""
         model, rows = copy.copy(self), self.rows
         rows = rows._replace(correct=correct, wrong=rows.correct + rows.wrong - correct)

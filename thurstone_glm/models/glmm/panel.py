@@ -61,7 +61,7 @@ class Panel:
             (point < 0) & np.append(np.zeros(self.predictor.size, bool), alone), -1.0, 1.0
         )
 
-    def keeping(self, effects: Array) -> "Panel":
+    def keeping(self, effects: Array) -> Panel:
         """The panel with only these of its effects, which are given in order."""
         kept = np.isin(self.free, effects).all(axis=0)
         lines, columns = (np.searchsorted(effects, index[kept]) for index in self.free)
@@ -80,7 +80,7 @@ class Panel:
             (lines, columns),
         )
 
-    def along(self, direction: Array) -> "Panel":
+    def along(self, direction: Array) -> Panel:
         """The panel with one effect, which is this combination of one grouping's effects."""
         first = np.flatnonzero(direction)[:1]
         effects = np.zeros(self.effects.shape)

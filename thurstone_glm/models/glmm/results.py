@@ -256,10 +256,10 @@ class ThurstoneGLMMResults(Results):
     def _draw_responses(self, rng: np.random.Generator, count: int) -> Array:
         return prediction.draw_responses(self.model, self.solution.maximum.point, rng, count)
 
-    def refit(self, response: Array) -> "ThurstoneGLMMResults":
+    def refit(self, response: Array) -> ThurstoneGLMMResults:
         return self.model.with_response(response * 1.0).fit(self.method)
 
-    def comparable_with(self, other: Any) -> "ThurstoneGLMMResults":
+    def comparable_with(self, other: Any) -> ThurstoneGLMMResults:
         """This fit, by Laplace's method if `other` was, so that the error largely cancels."""
         differ = self.method == "quadrature" and getattr(other, "method", None) == "laplace"
         return self.model.fit("laplace") if differ else self

@@ -196,7 +196,7 @@ class FlooredSolution(Solution):
             shapes.append((*map(len, sides), -1))
         sizes = [ups * downs for ups, downs, _ in shapes]
         found = figures(self._as_rows(np.array(variants)), np.repeat(range(len(rows)), sizes))
-        return list(map(np.reshape, np.split(found, np.cumsum(sizes)[:-1]), shapes))
+        return list(map(np.reshape, np.split(found, np.cumsum(sizes)[:-1]), shapes, strict=True))
 
 
 def _are_pairs(working: Array) -> Array:

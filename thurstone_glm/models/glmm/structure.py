@@ -24,7 +24,7 @@ class Structure(NamedTuple):
     term: Array  # the term that each effect belongs to
 
     @classmethod
-    def of(cls, link: ThurstoneLink, rows: Rows, terms: Sequence[RandomDesign]) -> "Structure":
+    def of(cls, link: ThurstoneLink, rows: Rows, terms: Sequence[RandomDesign]) -> Structure:
         trials = rows.correct + rows.wrong
         predictor, cells = pool(rows.cells, rows.groups, rows.extras.get("offset"))
         groupings: list[Array] = []

@@ -6,7 +6,7 @@ Standard errors are the delta method's, which at such a fit are those of the obs
 from math import exp, nan, pi, sqrt
 from typing import NamedTuple
 
-from scipy.special import chndtrinc, ndtr, ndtri
+from scipy.special import chndtrinc, ndtri
 
 from thurstone_glm.models.ordinal.rules import Rule
 
@@ -68,11 +68,8 @@ def _same_different(
     if missed * different > (1 - 1e-4) * same * found:
         return None
     cut, share = _folded_cut(same, different), missed / (missed + found)
-    # A squared percept is noncentral χ², whose inverse older SciPy gives to a few digits only.
-    centre = sqrt(chndtrinc(cut * cut, 1, share))
-    for _ in range(2):
-        near, far = _density(cut - centre), _density(cut + centre)
-        centre += float(ndtr(cut - centre) - ndtr(-cut - centre) - share) / (near - far)
+    centre = sqrt(chndtrinc(cut * cut, 1, share))  # a squared percept is noncentral χ²
+    near, far = _density(cut - centre), _density(cut + centre)
     leverage = (near + far) / (2 * _density(cut))
     error = sqrt(leverage**2 * _variance(same, different) + _variance(missed, found)) / (near - far)
     return Estimates(sd * centre, sd * error, sd * cut)

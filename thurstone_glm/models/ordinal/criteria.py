@@ -48,12 +48,12 @@ class Criteria(NamedTuple):
     shift: Shift | None = None
 
     @classmethod
-    def shared(cls, rows: int) -> "Criteria":
+    def shared(cls, rows: int) -> Criteria:
         """The same thresholds for all."""
         return cls(np.zeros(rows, dtype=int), np.empty((rows, 0)))
 
     @classmethod
-    def by(cls, frame: pd.DataFrame, columns: list[str]) -> "Criteria":
+    def by(cls, frame: pd.DataFrame, columns: list[str]) -> Criteria:
         """A set for each combination of these columns."""
         if not columns:
             return cls.shared(len(frame))
@@ -74,7 +74,7 @@ class Criteria(NamedTuple):
                 "from d′. Each set of thresholds needs some."
             )
 
-    def shifted(self, study: Study, shifting: list[tuple[str, ...]], weights: Array) -> "Criteria":
+    def shifted(self, study: Study, shifting: list[tuple[str, ...]], weights: Array) -> Criteria:
         """With a shift by these terms. `weights` are the reference's trials, and otherwise 0."""
         design = study.design(" + ".join(":".join(codes) for codes in shifting))
         matrix, totals = design.matrix, np.bincount(self.sets, weights)
@@ -108,7 +108,7 @@ class Criteria(NamedTuple):
             columns |= {name: design.table[name].array[rows] for name in design.variables}
         return label_rows(pd.DataFrame(columns)) if columns else None
 
-    def of_new(self, table: pd.DataFrame) -> "Criteria":
+    def of_new(self, table: pd.DataFrame) -> Criteria:
         """The thresholds of other rows; the set is −1 where a criterion is missing."""
         new = Criteria.shared(len(table))
         if (levels := self.levels) is not None:

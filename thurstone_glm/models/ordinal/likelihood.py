@@ -142,7 +142,7 @@ class OrdinalLikelihood(CellLikelihood):
             dprimes = np.maximum(dprimes, _OFF_THE_FLOOR)
         return np.hstack([self.predictor.nearest(dprimes, weights), self.extra_starts])
 
-    def holding(self, dprime: float) -> "OrdinalLikelihood":
+    def holding(self, dprime: float) -> OrdinalLikelihood:
         """The likelihood of the thresholds alone, with every cell's d′ at this value."""
         cells = self.predictor.offset.size
         nothing = np.empty((0, 0))

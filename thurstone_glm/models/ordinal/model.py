@@ -85,7 +85,7 @@ class OrdinalModel(Sampling):
         """The formula, if the model has one."""
         return None if self.design is None else self.design.formula
 
-    def with_response(self, counts: Array) -> "OrdinalModel":
+    def with_response(self, counts: Array) -> OrdinalModel:
         """The same model with other answers."""
         model = copy.copy(self)
         model.counts = counts

@@ -133,7 +133,7 @@ class Shared(Likelihood):
     def starts(self) -> Array:
         return self.linked.layout.through(self.curves)[:, self.linked.layout.shared]
 
-    def take(self, members: Array) -> "Shared":
+    def take(self, members: Array) -> Shared:
         return replace(self, linked=self.linked.take(members), curves=self.curves[members])
 
     @property

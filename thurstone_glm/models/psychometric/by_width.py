@@ -32,7 +32,7 @@ class ByWidth(Recoded):
     knee: float = KNEE
 
     @classmethod
-    def of(cls, base: Form, linked: Linked, knee: float = KNEE) -> "ByWidth":
+    def of(cls, base: Form, linked: Linked, knee: float = KNEE) -> ByWidth:
         layout = linked.layout
         block = layout.blocks[SLOPE] if SLOPE in layout.cells else slice(0)
         columns, spread = np.arange(layout.lower.size)[block], np.zeros(len(layout.offset))
@@ -89,10 +89,10 @@ class ByWidth(Recoded):
     def stages(self) -> Sequence[Form]:
         return [self._over(stage) for stage in self.base.stages()]
 
-    def take(self, members: Array) -> "ByWidth":
+    def take(self, members: Array) -> ByWidth:
         return self._over(self.base.take(members))
 
-    def _over(self, base: Form) -> "ByWidth":
+    def _over(self, base: Form) -> ByWidth:
         other = copy.copy(self)  # spares encoding the bounds again
         other.base = base
         return other

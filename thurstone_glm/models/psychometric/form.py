@@ -45,13 +45,13 @@ class Form(Likelihood):
         """The points that have these curves, as far as the formulas allow."""
 
     @abstractmethod
-    def alone(self, points: Array) -> tuple["Solo", Array]:
+    def alone(self, points: Array) -> tuple[Solo, Array]:
         """Every point's curves as a batch of single ones, and their points there."""
 
     @abstractmethod
-    def take(self, members: Array) -> "Form": ...
+    def take(self, members: Array) -> Form: ...
 
-    def stages(self) -> Sequence["Form"]:
+    def stages(self) -> Sequence[Form]:
         return (self,)
 
     def starts(self) -> Array:
@@ -90,7 +90,7 @@ class Recoded(Form):
     def from_curves(self, curves: Array) -> Array:
         return self.encode(self.base.from_curves(curves).clip(self.base.lower, self.base.upper))
 
-    def alone(self, points: Array) -> tuple["Solo", Array]:
+    def alone(self, points: Array) -> tuple[Solo, Array]:
         return self.base.alone(self.decode(points))
 
     @property

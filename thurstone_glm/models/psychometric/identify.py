@@ -36,7 +36,7 @@ class Diagnosis(NamedTuple):
     flat: Array
 
 
-def check_design(model: "Psychometric") -> None:
+def check_design(model: Psychometric) -> None:
     """Refuse a model that no responses could give a maximum."""
     layout, sigmoid = model.layout, model.sigmoid
     if model.random_terms:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import linalg, sparse
@@ -21,7 +21,7 @@ GENTLEST = 1e-9  # a working slope that is as good as flat
 MANY_PARAMETERS = 32  # from which a climb of them all is costly
 _SPARSE_FROM = 200  # coefficients
 
-Table: TypeAlias = Any  # an array, or a sparse one
+type Table = Any  # an array, or a sparse one
 
 
 class Matrix(NamedTuple):
@@ -70,7 +70,7 @@ class Layout:
     @classmethod
     def of(
         cls, sigmoid: Sigmoid, levels: Levels, parameters: Sequence[float | Matrix], tied: bool
-    ) -> "Layout":
+    ) -> Layout:
         """`parameters` holds, for each of the four, a number or a model matrix over the curves."""
         count = len(levels.sizes)
         fixed = np.array([given if isinstance(given, float) else 0.0 for given in parameters])
@@ -172,7 +172,7 @@ class Layout:
         graph = sparse.block_array([[None, uses], [uses.T, None]])
         return csgraph.connected_components(graph)[1][: len(self.offset)]
 
-    def only(self, curves: Array) -> tuple["Layout", Array]:
+    def only(self, curves: Array) -> tuple[Layout, Array]:
         """The layout of some whole `families`, and which working parameters it keeps."""
         kept = np.flatnonzero(np.isin(self.anchors, curves))
         ends = np.searchsorted(self.kinds[kept], range(5)).tolist()
@@ -253,7 +253,7 @@ class Layout:
         products = entries.data[first] * entries.data[second]
         return sparse.csc_array((products, places), (size**2, 4 * self.offset.size))
 
-    def around(self, point: Array, levels: Levels) -> tuple["Layout", Array]:
+    def around(self, point: Array, levels: Levels) -> tuple[Layout, Array]:
         """The layout, and the point, in units that suit the slopes there: for profiling."""
         if SLOPE not in self.blocks:
             return self, point

@@ -168,7 +168,7 @@ class Linked(Form):
         curves[..., LOCATION] = self.sigmoid.to_axis(values[..., LOCATION])
         return curves
 
-    def only(self, curves: Array) -> tuple["Linked", Array]:
+    def only(self, curves: Array) -> tuple[Linked, Array]:
         """The likelihood of some whole families, and which working parameters it keeps."""
         levels, (layout, kept) = self.levels, self.layout.only(curves)
         own = np.isin(levels.curve, curves)
@@ -176,7 +176,7 @@ class Linked(Form):
         levels = Levels(levels.position[own], places, levels.trials[own])
         return Linked(self.sigmoid, levels, layout, self.success[:, own]), kept
 
-    def narrowed(self, kind: int, blends: Array) -> "Linked":
+    def narrowed(self, kind: int, blends: Array) -> Linked:
         """The smaller model in which one parameter's anchors are a mix of the columns `blends`."""
         layout = self.layout
         parameters: list[float | Matrix] = layout.offset[0].tolist()
@@ -189,10 +189,10 @@ class Linked(Form):
         smaller = Layout.of(self.sigmoid, self.levels, parameters, layout.tied)
         return Linked(self.sigmoid, self.levels, smaller, self.success)
 
-    def stages(self) -> Sequence["Linked"]:
+    def stages(self) -> Sequence[Linked]:
         return [replace(self, penalty=p) for p in _PENALTIES] if self._unboxed else [self]
 
-    def take(self, members: Array) -> "Linked":
+    def take(self, members: Array) -> Linked:
         return self if len(self.success) == 1 else replace(self, success=self.success[members])
 
     def footprint(self) -> int:

@@ -123,7 +123,7 @@ class Psychometric(Sampling):
         total: Any = None,
         success: Any = None,
         names: Mapping[str, Any] | None = None,
-    ) -> "Psychometric":
+    ) -> Psychometric:
         """The same as `psychometric`. The formulas may use `names`, by default the caller's."""
         names = caller_names() if names is None else names
         model = cls.__new__(cls)

@@ -26,7 +26,7 @@ class Crossing:
         guess, span = values[..., GUESS], _span(values)
         return self.level + 0 * span if self.relative else (self.level - guess) / span
 
-    def extended(self, values: Array) -> "Crossing":
+    def extended(self, values: Array) -> Crossing:
         """The same, with a `margin` that these curves stay well clear of."""
         share = self.share(values)
         return replace(self, margin=min(1e-5, share.min() / 10, (1 - share.max()) / 10))

@@ -294,7 +294,7 @@ class PsychometricResults(Results):
         trials = (self.model.correct + self.model.wrong).astype(int)
         return 1.0 * rng.binomial(trials, self._fitted[self.model.levels.rows.codes])
 
-    def refit(self, response: Array) -> "PsychometricResults":
+    def refit(self, response: Array) -> PsychometricResults:
         maxima = self.model.maximise_each(self.model.levels.rows.sum(response)[None])
         return self.model.results_at(response, maxima.first(), bool(self.solution.bartlett))
 

@@ -24,7 +24,7 @@ class SmallSample:
     factors: Array
 
     @classmethod
-    def at(cls, layout: Layout, point: Array) -> "SmallSample":
+    def at(cls, layout: Layout, point: Array) -> SmallSample:
         guess, lapse = layout.values(point)[:, GUESS:].T
         # The information in a trial at the curve's middle, against one with no guess or lapse.
         worth = (1 - guess - lapse) ** 2 / (1 - (guess - lapse) ** 2)

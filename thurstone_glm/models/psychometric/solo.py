@@ -67,7 +67,7 @@ class Solo(Form):
         values: Array,
         free: tuple[bool, ...],
         tied: bool,
-    ) -> "Solo":
+    ) -> Solo:
         """Curves whose parameters, where not `free`, are at `values`."""
         tied = tied and free[LAPSE]
         mapping = np.diag([1, 1, RATE_UNIT, RATE_UNIT])
@@ -130,7 +130,7 @@ class Solo(Form):
         values[:, LOCATION] *= -values[:, SLOPE]
         return self.points(values)
 
-    def alone(self, points: Array) -> tuple["Solo", Array]:
+    def alone(self, points: Array) -> tuple[Solo, Array]:
         return self, points
 
     @property

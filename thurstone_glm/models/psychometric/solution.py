@@ -48,7 +48,7 @@ class CurveSolution(Solution):
         table[unusual] = np.column_stack([self.estimates(rows), self.standard_errors(rows)])
         return table
 
-    def only(self, curves: Array) -> "CurveSolution":
+    def only(self, curves: Array) -> CurveSolution:
         """The solution for some curves that share nothing with the rest."""
         if curves.size == len(self.likelihood.layout.offset):
             return self
@@ -63,7 +63,7 @@ class CurveSolution(Solution):
             bartlett=self.bartlett and SmallSample(layout, self.bartlett.factors[curves]),
         )
 
-    def _parts(self, involved: Array) -> Iterator[tuple["CurveSolution", Array]]:
+    def _parts(self, involved: Array) -> Iterator[tuple[CurveSolution, Array]]:
         """The least solutions that have the working parameters `involved` in each question."""
         layout, questions = self.likelihood.layout, defaultdict(list)
         for question, row in enumerate(involved):
@@ -174,7 +174,8 @@ class CurveSolution(Solution):
         return dense(own @ own.T) + shared @ shared.T
 
     def _spread(self, working: Table) -> Array:
-        return np.sqrt(sum(((working @ factor) ** 2).sum(axis=1) for factor in self._factors))
+        own, shared = (((working @ factor) ** 2).sum(axis=1) for factor in self._factors)
+        return np.sqrt(own + shared)
 
     def _involves(self, rows: Array) -> Array:
         """Whether each row involves a location, and a slope."""

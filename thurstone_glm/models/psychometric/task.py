@@ -45,7 +45,7 @@ class Task(Likelihood):
         scales: Array,
         sides: Array | int = 0,
         signs: Array | None = None,
-    ) -> "Task":
+    ) -> Task:
         """Hold quantities of which `scales` are rough standard errors."""
         held = Restriction(quantity, targets, _STIFFNESS / scales**2)
         return cls(form, sides + np.zeros(len(targets)), held, signs)
@@ -96,18 +96,18 @@ class Task(Likelihood):
             return np.zeros(len(points), dtype=bool)
         return np.min(self.signs * self.form.to_curves(points)[..., SLOPE], axis=1) < 0
 
-    def take(self, members: Array) -> "Task":
+    def take(self, members: Array) -> Task:
         held = None if self.held is None else self.held.take(members)
         signs = None if self.signs is None else self.signs[members]
         return Task(self.form.take(members), self.sides[members], held, signs)
 
-    def repeat(self, times: int) -> "Task":
+    def repeat(self, times: int) -> Task:
         return self.take(np.arange(len(self.sides)).repeat(times))
 
     def starts(self) -> Array:
         return self.form.starts()
 
-    def stages(self) -> Sequence["Task"]:
+    def stages(self) -> Sequence[Task]:
         return [replace(self, form=stage) for stage in self.form.stages()]
 
     def footprint(self) -> int:

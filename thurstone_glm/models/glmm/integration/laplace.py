@@ -129,7 +129,7 @@ class Laplace(NormalApproximation):
             if settled:
                 break
             step = precision.solve(terms[1] + precision.weights * shift) - mode
-            settled = np.abs(step).max() < 1e-4
+            settled = bool(np.abs(step).max() < 1e-4)
         self._mode, self._third = mode, terms[3]
         value = height - precision.log_determinant / 2
         return Normal(value, precision, mode, precision.covariances(), terms[1])

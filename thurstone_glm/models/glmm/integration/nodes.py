@@ -21,7 +21,7 @@ class Nodes(NamedTuple):
     rims: list[Array]  # which of each tier's own nodes lie outermost
     spacings: Array
 
-    def take(self, draws: slice) -> "Nodes":
+    def take(self, draws: slice) -> Nodes:
         log_weights = [each[draws] for each in self.log_weights]
         return self._replace(effects=self.effects[draws], log_weights=log_weights)
 
@@ -44,7 +44,7 @@ def _even_nodes(tiers: tuple[tuple[float, ...], ...], reach: float, draws: int) 
     found, log_weights, rims = np.zeros((draws, 0)), list[Array](), list[Array]()
     for spacings in map(np.array, reversed(tiers)):
         halves, width = np.ceil(reach / spacings).astype(int), spacings.size
-        places = np.indices(2 * halves + 1).reshape(width, -1).T - halves
+        places = np.indices(tuple(2 * halves + 1)).reshape(width, -1).T - halves
         wider = np.argsort(np.argsort(-spacings, kind="stable"))
         shear = (wider[:, None] < wider) * _IRRATIONAL[np.subtract.outer(wider, wider) % 4 - 3]
         places = places + (places @ shear + 0.5) % 1 - 0.5

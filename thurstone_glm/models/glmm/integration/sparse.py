@@ -66,7 +66,8 @@ class Layout:
             parent = np.zeros(sizes[group], dtype=int)
             if above is not None:
                 parent[panel.codes[group]] = panel.codes[above]
-            self.tiers.append(Tier(widths[group], parent, _summing(parent, parent.max() + 1)))
+            summing = _summing(parent, parent.max() + 1)
+            self.tiers.append(Tier(int(widths[group]), parent, summing))
         self.leaf = panel.codes[chain[0]]
         self.to_leaves = _summing(self.leaf, sizes[chain[0]])
         self.chained = np.concatenate([np.flatnonzero(panel.owner == group) for group in chain])

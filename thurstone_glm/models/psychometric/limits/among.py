@@ -50,7 +50,7 @@ class Among(Solo):
     @classmethod
     def tabulate(
         cls, linked: Linked, point: Array, solo: Solo, points: Array, root: float
-    ) -> "Among | None":
+    ) -> Among | None:
         """From every curve alone, at its fitted `points`. None if no series is accurate."""
         layout, kinds = linked.layout, linked.layout.kinds[linked.layout.shared]
         ends = _limits_of_shared(linked, point, root + _MARGIN)
@@ -129,7 +129,7 @@ class Among(Solo):
     def concave(self) -> bool:
         return False
 
-    def take(self, members: Array) -> "Among":
+    def take(self, members: Array) -> Among:
         mine = {name: getattr(self, name)[members] for name in ("series", "gain", "shift")}
         return replace(super().take(members), **mine)
 

@@ -109,7 +109,7 @@ class ByThreshold(Recoded):
         stages = cast(Sequence[Solo | Linked], self.base.stages())
         return [replace(self, focus=replace(self.focus, base=stage)) for stage in stages]
 
-    def take(self, members: Array) -> "ByThreshold":
+    def take(self, members: Array) -> ByThreshold:
         return ByThreshold(self.focus.take(members), self.crossing)
 
     @property

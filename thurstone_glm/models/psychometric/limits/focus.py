@@ -43,7 +43,7 @@ class Focus:
     which: Array  # curve of the whole model
 
     @classmethod
-    def of(cls, linked: Linked, point: Array, curves: Array, root: float) -> "Focus":
+    def of(cls, linked: Linked, point: Array, curves: Array, root: float) -> Focus:
         """The focus on `curves`, good for likelihood roots up to `root`."""
         linked, point = on_axis(linked, point)
         if linked.layout.separable or can_tabulate(linked.layout):
@@ -57,7 +57,7 @@ class Focus:
         return cls.whole(linked, point, curves)
 
     @classmethod
-    def alone(cls, linked: Linked, point: Array) -> "Focus":
+    def alone(cls, linked: Linked, point: Array) -> Focus:
         """Every curve, as if it shared nothing."""
         values = linked.to_curves(point)
         solo, centre, unit = linked.as_solo(values[None], linked.layout.free)
@@ -74,14 +74,14 @@ class Focus:
         )
 
     @classmethod
-    def whole(cls, linked: Linked, point: Array, curves: Array) -> "Focus":
+    def whole(cls, linked: Linked, point: Array, curves: Array) -> Focus:
         """The curves within the whole model."""
         layout, zeros = linked.layout, np.zeros(len(curves))
         points, top = np.tile(point, (len(curves), 1)), linked.evaluate(point[None]).value + zeros
         rows = layout.rows(np.arange(4), curves[:, None])
         return cls(linked, points, top, rows, layout.offset[curves], zeros, zeros + 1, curves)
 
-    def take(self, members: Array) -> "Focus":
+    def take(self, members: Array) -> Focus:
         arrays = self.points, self.top, self.rows, self.offset, self.centre, self.unit, self.which
         return Focus(self.base.take(members), *(array[members] for array in arrays))
 

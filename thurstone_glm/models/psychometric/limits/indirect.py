@@ -16,7 +16,7 @@ from thurstone_glm.models.psychometric.rows import LOCATION, SLOPE
 
 # Given curves (batch, 4) with their locations on the axis, and their places in the focus:
 # a quantity near 1 in size, and its gradient.
-Measure = Callable[[Array, Array], tuple[Array, Array]]
+type Measure = Callable[[Array, Array], tuple[Array, Array]]
 
 
 def ratio_width_limits(linked: Linked, point: Array, slopes: Array, roots: Array) -> Array:
