@@ -185,6 +185,19 @@ def test_a_maximum_with_two_cells_barely_across_a_kink():
     assert fit.llf == pytest.approx(-24.283793, abs=1e-5)  # the best of scipy's Nelder–Mead
 
 
+def test_a_maximum_beyond_the_kinks_of_single_trials():
+    x = """-0.509 -0.082 -1.098 -0.155 0.757 1.329 -0.356 0.356 1.366 -0.168 0.918 1.895 -0.706
+        0.628 -0.346 0.045 1.2 0.212 0.761 -0.118 0.834 -1.552 -0.501 0.804 0.286 1.274 -0.185
+        0.446 -1.779 1.619 0.082 -0.065 0.887 -0.575 -1.567 1.335 0.924 0.071 0.17 -0.824 -1.934
+        1.918 0.732 -0.363 0.551 -0.728 1.856 0.742 0.462 -1.372 -0.729 0.417 0.232 -1.215 -0.3
+        -1.404 -0.217 -0.162 1.476 -0.637"""
+    correct = "110101110100101001011111110110000111011110101110100011111100"
+    table = pd.DataFrame({"x": map(float, x.split()), "correct": map(int, correct)})
+    link = tg.ThreeAFC(signed=False)
+    rival = binom.logpmf(table["correct"], 1, link.inverse(1.053 - 0.549 * table["x"])).sum()
+    assert tg.glm("correct ~ x", table, link).fit().llf >= rival
+
+
 def best_ramp(x, correct, total, link, feet):
     """The highest log-likelihood on a grid of ramps that leave the floor at `feet`."""
     slopes = np.outer([-1, 1], np.geomspace(0.3, 8, 25)).reshape(-1, 1, 1)

@@ -110,7 +110,7 @@ class CellLikelihood(Likelihood):
         """The smaller model in which ``rows @ coefficients == values``."""
         return copy.copy(self).use(self.predictor.constrained(rows, values))
 
-    def pooled(self) -> "CellLikelihood":
+    def pooled(self) -> CellLikelihood:
         """A model with the same greatest value, whose cells are pooled if that makes it simpler."""
         return self
 
@@ -261,10 +261,11 @@ class CellLikelihood(Likelihood):
         if not (self.kinked and self.predictor.size and self.guesses.above_chance.any()):
             return maximum
         sharp, size = copy.copy(self), self.predictor.size
-        sharp._kink_widths = self._kink_widths[1:]
+        sharp._kink_widths = self._kink_widths[2:]  # wider ones would blur the slighter maxima
         for _ in range(5):
             point = self.settle(maximum)[0].point
-            starts = across_kinks(self.predictor, self.guesses, point[:size])
+            curvature = self.evaluate(point[None]).curvature[0]
+            starts = across_kinks(self.predictor, self.guesses, point[:size], curvature)
             found = maximise(sharp, _with_extras(starts, point))
             if not (better := found.converged & (found.values > maximum.value + 1e-6)).any():
                 break

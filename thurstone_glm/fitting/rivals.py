@@ -17,6 +17,7 @@ FEW_CELLS = 64
 PROFILE_MARGIN = 2.0  # of log-likelihood: a profile can draw a cell part of the way to the floor
 _CELLS_A_SEARCH = 40_000  # starts × cells
 _STARTS_ALONG_PROFILE = 6
+_NEAR_KINK, _MOST_KINKS = 0.1, 16
 _STEEP = 40.0  # the sd of η over the cells
 _MOST_CLIFF_PARAMETERS = 16  # the search for cliffs grows as their fourth power
 
@@ -163,18 +164,24 @@ def _hinges(
     return predictor.nearest(ramps, np.ones_like(ramps))
 
 
-def across_kinks(predictor: Predictor, guesses: CellGuesses, point: Array) -> Array:
+def across_kinks(
+    predictor: Predictor, guesses: CellGuesses, point: Array, curvature: Array
+) -> Array:
     """Starts that take a cell above chance just across the floor, with its neighbours or alone."""
-    eta, basis = predictor.eta(point), predictor.matrix
-    near = np.abs(eta) < 0.1
-    cells = np.flatnonzero(near & guesses.above_chance & basis.any(axis=1))
-    cells = cells[np.argsort(np.abs(eta[cells]))[:12]]
-    leaps = np.where(eta > AT_FLOOR, -1, 1) * np.maximum(2 * np.abs(eta), 0.01)
-    moves = (leaps[cells] / (basis[cells] ** 2).sum(axis=1))[:, None] * basis[cells]
-    alone = cells[:, None] == np.arange(eta.size)
+    eta, spread = predictor.eta(point), _spread(predictor.matrix, curvature)
+    errors, near = _lengths(spread), np.abs(eta) < _NEAR_KINK
+    reach = np.abs(eta) / errors
+    cells = np.flatnonzero((near | (reach < 1)) & guesses.above_chance & (errors > 1e-9))
+    # The nearest matter most, but a run of lucky cells can hold a maximum beyond many kinks.
+    ranks = np.unique(np.geomspace(1, max(cells.size, 1), _MOST_KINKS).round()).astype(int) - 1
+    cells = cells[np.argsort(reach[cells])[ranks[: cells.size]]]
+    leaps = np.where(eta > AT_FLOOR, -1, 1) * (np.abs(eta) + 0.01)
+    shifts = (leaps / errors**2)[cells, None] * spread[cells] @ spread.T
+    alone = cells[near[cells], None] == np.arange(eta.size)
     targets = np.where(alone, 0.005, np.where(near, -0.02, eta))
     emphasis = np.where(alone, 100.0 * near.sum(), np.where(near, 1, 0.01))
-    return np.vstack([point + moves, predictor.nearest(targets, emphasis, point)])
+    together = point + predictor.gradient(shifts) / eta.size
+    return np.vstack([together, predictor.nearest(targets, emphasis, point)])
 
 
 def steep_ramps(predictor: Predictor, point: Array, count: int) -> Array:
