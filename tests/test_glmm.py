@@ -113,9 +113,9 @@ def test_derivatives_are_those_of_the_likelihood(protocol, random, method):
     value, gradient, curvature = likelihood.evaluate(point + np.outer([0, 1e-3, -1e-3], direction))
     assert (value[1] - value[2]) / 2e-3 == pytest.approx(gradient[0] @ direction, abs=0.02)
     if likelihood.exact_curvature:
-        # On a grid, a sharp kink makes the gradient change in steps, which a wide pair spans.
-        stepped = protocol == tg.TwoAFC(signed=False) and random != "(1 | judge)"
-        step, share = (0.06, 0.1) if stepped else (1e-3, 0.01)
+        # On a grid, the step in the curvature at a sharp kink is spread over the nodes beside it.
+        spread = protocol == tg.TwoAFC(signed=False) and random != "(1 | judge)"
+        step, share = 1e-3, 0.03 if spread else 0.01
         above, below = likelihood.evaluate(point + np.outer([step, -step], direction)).gradient
         change = (below - above) / (2 * step)
         assert change == pytest.approx(curvature[0] @ direction, abs=share * abs(change).max())

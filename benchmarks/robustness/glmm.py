@@ -1,7 +1,8 @@
 """Mixed models, on simulated panels.
 
 With one random intercept the rival is scipy's optimiser on a dense grid, which shares only
-the link with us. With more effects it climbs our own likelihood from other starts.
+the link with us. With more effects it climbs our own likelihood from other starts. Laplace's
+approximation has false maxima at large sds, so a gain on it counts only if quadrature agrees.
 """
 
 import numpy as np
@@ -11,6 +12,7 @@ from scipy.special import logsumexp
 
 import thurstone_glm as tg
 from thurstone_glm.links import PROTOCOLS
+from thurstone_glm.models.glmm.integration.methods import likelihood_of
 
 STUDIES = 500
 TOLERANCE = 1e-3
@@ -109,7 +111,14 @@ def own_shortfall(rng, fit):
     start = np.clip(maximum.point, -5, 5) + rng.normal(0, 0.4, maximum.point.size)
     bounds = [(-30, 30)] * start.size
     found = minimize(loss, start, jac=True, bounds=bounds, options={"maxfun": 40})
-    return -found.fun - maximum.value
+    gain = -found.fun - maximum.value
+    if gain <= TOLERANCE or fit.method != "laplace":
+        return gain
+    theirs, ours = (
+        likelihood_of(likelihood.panel, "quadrature", point).recall(point)[0]
+        for point in (found.x, maximum.point)
+    )
+    return min(gain, theirs - ours)
 
 
 def shortfall(rng):

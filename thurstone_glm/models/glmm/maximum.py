@@ -224,7 +224,7 @@ def _grid_for(panel: Panel, method: str, point: Array, at_any_cost: bool) -> Gri
         return None
     most = _CHEAP if grid.layout.dense_size and not at_any_cost else _MOST_STRAIN
     if has_kink(panel.link):
-        most = min(most, 1)  # with too few nodes, a sharp kink leaves the rule too rough to climb
+        most = min(most, 1)  # a sharp kink needs all of its nodes
     return grid if grid.strain(point) <= most else None
 
 

@@ -16,6 +16,12 @@ _NUMBERS_AT_ONCE = 8192  # so that temporaries stay in the processor's cache
 # curvature, as the unsigned protocols have, matters far less than a step in the slope.
 _MOST_KINKS = 8
 _MOST_SHARP_KINKS = 96
+# The trapezoid rule's error at a kink depends on the share u of a gap at which that lies, as in the
+# Euler–Maclaurin formula. Added at the two nearest nodes, this polynomial's first term cancels that
+# error and leaves the rule smooth. Its second takes out most of the next order's bias.
+_U = np.polynomial.Polynomial([0, 1])
+_ROUNDING = (1 - _U) ** 2 * ((1 - 4 * _U) / 12 - _U**2 * (1 - 2 * _U))
+_WIDEST_ROUNDING = 1.0  # of η, beyond which a log-probability is far from its tangent at the floor
 
 
 class Shape(NamedTuple):
@@ -29,14 +35,19 @@ class Shape(NamedTuple):
     bend_jump: Array  # and in their second derivatives
     most_kinks: int
 
-    def floor_bends(self, eta: Array, gaps: Array) -> Array:
-        """What to add to the two second derivatives at nodes `gaps` apart, along a new axis.
+    def rounding(self, eta: Array, gaps: Array) -> Array:
+        """What to add to the log-probabilities at even nodes `gaps` apart: (3, 2, *eta.shape)."""
+        # Widths change in steps, between which the likelihood's derivatives need not follow them.
+        gaps = np.minimum(2 ** (np.round(16 * np.log2(gaps)) / 16), _WIDEST_ROUNDING)
+        way = np.minimum(np.abs(eta) / gaps, 1)
+        value, slope, bend = (_ROUNDING.deriv(order)(way) * (way < 1) for order in range(3))
+        figures = value * gaps, np.where(eta < 0, -slope, slope), bend / gaps
+        return np.multiply.outer(self.jump, figures).swapaxes(0, 1)
 
-        It spreads the steps at the floor over the nodes on either side, which would miss them.
-        """
+    def floor_bends(self, eta: Array, gaps: Array) -> Array:
+        """The steps in the two second derivatives at the floor, spread over the nodes beside it."""
         near = np.maximum(1 - np.abs(eta) / gaps, 0)
-        steps = np.stack([near / gaps, np.where(eta < 0, 0.5, -0.5) * near * near])
-        return np.tensordot([self.jump, self.bend_jump], steps, (0, 0))
+        return np.multiply.outer(self.bend_jump, np.where(eta < 0, 0.5, -0.5) * near * near)
 
 
 @cache

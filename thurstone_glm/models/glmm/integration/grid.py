@@ -25,6 +25,7 @@ _FEW_NUMBERS, _NUMBERS_AT_ONCE, _MOST_NUMBERS = 200_000, 300_000, 20_000_000
 _LEAVES_A_PART, _ROWS_A_PART = 128, 2048
 _LEFT_OUT = 1e-2  # the most posterior weight on the outermost nodes
 _MOST_WIDENINGS, _MOST_SETS = 3, 21
+_FOR_A_KINK = 4  # times the nodes; with draws, their errors average out instead
 _KINK_WIDTH = 0.4  # as a share of the spacing, since the lines of nodes are offset
 
 
@@ -104,7 +105,8 @@ class Grid(MarginalLikelihood):
         for reach in self._reach * 1.5 ** np.arange(_MOST_WIDENINGS):
             # Kinks call for closer nodes than peaks do, and a small rule has them for nothing.
             needed = count_nodes(spacings, reach)
-            count = min(max(needed, _FEW_NUMBERS / self._size / draws), self._most)
+            wanted = needed * (_FOR_A_KINK if has_kink(panel.link) and draws == 1 else 1)
+            count = min(max(wanted, _FEW_NUMBERS / self._size / draws), self._most)
             scale = (needed / count) ** (1 / chained.size)
             # Without draws it is the parts whose nodes are offset, lest their errors add up.
             sets = draws if draws > 1 else min(len(self._parts), _MOST_SETS)
@@ -137,7 +139,11 @@ class Grid(MarginalLikelihood):
         """Add one part to `found`. Arrays run over (draws, parameters, levels or kinds, nodes)."""
         panel, chained, (draws, size, kinds) = self.panel, self.layout.chained, moves.shape
         eta = eta[:, :, None] + loadings[:, chained] @ nodes.effects
-        logs = panel.link.log_probabilities(eta, order).swapaxes(1, 2)
+        gaps = np.abs(loadings[:, chained] * nodes.spacings).max(axis=1, keepdims=True) + 1e-9
+        logs = panel.link.log_probabilities(eta, order)
+        if has_kink(panel.link):
+            logs += shape_of(panel.link).rounding(eta, gaps)[: order + 1]
+        logs = logs.swapaxes(1, 2)
         heights = part.counts @ logs[0].reshape(draws, 2 * kinds, -1)
         weights = []  # of each tier's nodes, given the tiers outside it
         for log_weights, summing in zip(nodes.log_weights, part.sums, strict=True):
@@ -170,8 +176,7 @@ class Grid(MarginalLikelihood):
             return
 
         if not panel.link.signed:
-            gaps = _KINK_WIDTH * np.abs(loadings[:, chained] * nodes.spacings).max(axis=1) + 1e-9
-            logs[2] += shape_of(panel.link).floor_bends(eta, gaps[:, None]).swapaxes(0, 1)
+            logs[2] += shape_of(panel.link).floor_bends(eta, _KINK_WIDTH * gaps).swapaxes(0, 1)
         moves = np.repeat(moves[..., None], eta.shape[2], axis=3)
         moves[:, -lines.size :] += effects[:, :, None] * factors[:, :, None]
         found.hessians[:] += _products(moves, np.einsum("dakn,dakn->dkn", expected, logs[2]))

@@ -67,8 +67,10 @@ class MarginalLikelihood(Likelihood):
     def stages(self) -> Sequence[Likelihood]:
         if not has_kink(self.panel.link):
             return (self,)
-        # A coarser resolution does not see the finest steps.
-        return [_Blurred(self, width) for width in _KINK_WIDTHS[:: 3 if self.resolution else 1]]
+        if self.panel.owner.size > 1:
+            # A blurred sd cannot change its sign, which a correlation may need it to.
+            return _Blurred(self, _KINK_WIDTHS[0]), self
+        return [_Blurred(self, width) for width in _KINK_WIDTHS]
 
     def starts(self) -> Array:
         start = self.panel.pooled[0].point.copy()
