@@ -90,16 +90,8 @@ class Predictor:
         """Each cell's products of two directions, (size², cells), if few of them are not 0."""
         if self.basis is None or self.size < _SPARSE_FROM:
             return None
-        cell, column = np.nonzero(self.basis)
-        counts = np.bincount(cell)
-        if counts @ counts > 4 * self.basis.size:
-            return None
-        same = sparse.csr_array((np.ones(cell.size), (cell, np.arange(cell.size))))
-        first, second = (same.T @ same).nonzero()
-        values = self.basis[cell, column]
-        places = column[first] * self.size + column[second], cell[first]
-        shape = self.size**2, len(self.basis)
-        return sparse.csc_array((values[first] * values[second], places), shape)
+        counts = np.count_nonzero(self.basis, axis=1)
+        return None if counts @ counts > 4 * self.basis.size else pair_products(self.basis)
 
     def nearest(self, targets: Array, weights: Array, anchor: Array | float = 0.0) -> Array:
         """Weighted least-squares points (batch, size); what is left free stays at `anchor`."""
@@ -147,6 +139,17 @@ class Predictor:
         turn = np.linalg.qr((self.basis.T @ self.columns)[:, order], mode="complete")[0]
         basis = _without_noise(self.basis @ turn, 100.0)
         return replace(self, basis=basis, to_params=combine(self.to_params, turn))
+
+
+def pair_products(matrix: Array | sparse.sparray, block: int = 1) -> sparse.csc_array:
+    """The map from each `block` of rows' curvature to the columns', both flattened."""
+    entries, (count, size) = sparse.coo_array(matrix), matrix.shape
+    rows, columns = entries.row.astype(int), entries.col.astype(int)
+    together = sparse.csr_array((np.ones(rows.size), (rows // block, np.arange(rows.size))))
+    first, second = (together.T @ together).nonzero()
+    places = size * columns[first] + columns[second], block * rows[first] + rows[second] % block
+    products = entries.data[first] * entries.data[second]
+    return sparse.csc_array((products, places), (size**2, block * count))
 
 
 def _inverse(exog: Array) -> Array | None:

@@ -10,7 +10,7 @@ from scipy import linalg, sparse
 from scipy.sparse import csgraph
 
 from thurstone_glm._types import Array
-from thurstone_glm.fitting.predictor import Predictor, combine
+from thurstone_glm.fitting.predictor import Predictor, combine, pair_products
 from thurstone_glm.fitting.solution import Coordinates
 from thurstone_glm.models.psychometric.levels import Levels
 from thurstone_glm.models.psychometric.rows import GUESS, LAPSE, LOCATION, SLOPE, ZERO_POSITION
@@ -245,13 +245,7 @@ class Layout:
     @cached_property
     def _scatter(self) -> Table:
         """Where each entry of each curve's curvature goes, (size², 16 × curves)."""
-        entries, size = self.matrix.tocoo(), self.units.size
-        rows, columns = entries.row.astype(int), entries.col.astype(int)
-        curves = sparse.csr_array((np.ones(rows.size), (rows // 4, np.arange(rows.size))))
-        first, second = (curves.T @ curves).nonzero()
-        places = size * columns[first] + columns[second], 4 * rows[first] + rows[second] % 4
-        products = entries.data[first] * entries.data[second]
-        return sparse.csc_array((products, places), (size**2, 4 * self.offset.size))
+        return pair_products(self.matrix, 4)
 
     def around(self, point: Array, levels: Levels) -> tuple[Layout, Array]:
         """The layout, and the point, in units that suit the slopes there: for profiling."""
