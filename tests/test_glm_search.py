@@ -198,6 +198,25 @@ def test_a_maximum_beyond_the_kinks_of_single_trials():
     assert tg.glm("correct ~ x", table, link).fit().llf >= rival
 
 
+def test_a_limit_takes_in_the_plateau_on_which_one_perfect_cell_runs_off():
+    table = pd.DataFrame(product("ABCD", "xy"), columns=["product", "site"])
+    table["correct"], table["total"] = [3, 3, 3, 1, 0, 3, 1, 2], [6, 4, 5, 2, 1, 4, 1, 4]
+    fit = tg.glm("correct ~ product + site", table, "triangle", total="total").fit()
+    plateau = [1 / 2, 1 / 3, 3 / 5, 1 / 3, 1 / 3, 1 / 3, 1, 1 / 2]
+    assert binom.logpmf(table["correct"], table["total"], plateau).sum() > fit.llf - 1.92
+    assert tg.dprimes(fit, "product").loc["D", "upper"] == np.inf
+
+
+def test_a_plateau_beyond_a_lesser_maximum_can_be_the_highest():
+    table = pd.DataFrame(product("ABC", "xy", [1, 2, 3]), columns=["product", "site", "dose"])
+    table["correct"] = list(map(int, "501525142004110504"))
+    table["total"] = list(map(int, "522555344144261635"))
+    fit = tg.glm("correct ~ product + site + dose", table, "tetrad", total="total").fit()
+    eta = table["product"].map({"A": 0, "B": -11.88, "C": -9.63}) + 1.23 * (table["site"] == "y")
+    rival = tg.Tetrad().inverse(eta + 21.91 - 11.26 * table["dose"])
+    assert fit.llf > binom.logpmf(table["correct"], table["total"], rival).sum() - 1e-6
+
+
 def best_ramp(x, correct, total, link, feet):
     """The highest log-likelihood on a grid of ramps that leave the floor at `feet`."""
     slopes = np.outer([-1, 1], np.geomspace(0.3, 8, 25)).reshape(-1, 1, 1)

@@ -20,6 +20,7 @@ from thurstone_glm.fitting.restriction import Linear, Restriction
 from thurstone_glm.fitting.rivals import (
     FEW_CELLS,
     PROFILE_MARGIN,
+    SMALL_TABLE,
     CellGuesses,
     across_kinks,
     cliffs,
@@ -162,7 +163,13 @@ class CellLikelihood(Likelihood):
         return np.hstack([np.repeat(point, len(self.extra_starts), axis=0), self.extra_starts])
 
     def rivals(self, point: Array, thorough: bool) -> Array:
-        return self._rivals(point, thorough, margin=0 if thorough else PROFILE_MARGIN)
+        margin = 0 if thorough else PROFILE_MARGIN
+        return self._rivals(point, thorough or self._has_plateaus, margin)
+
+    @property
+    def _has_plateaus(self) -> bool:
+        """Whether a small table has perfect cells, which can run off in many ways."""
+        return self.rising.size <= SMALL_TABLE and bool(self.rising.any())
 
     def near_rivals(self, point: Array, margin: float) -> Array:
         if self.predictor.saturated:
@@ -247,9 +254,9 @@ class CellLikelihood(Likelihood):
         return maximum, boundary
 
     def _look_past_rivals(self, maximum: Maximum) -> Maximum:
-        """With several cells given up, a better choice may lie beyond a worse one."""
+        """With plateaus, or cells given up, a better choice may lie beyond a worse one."""
         given_up = self.guesses.above_chance & (self.predictor.eta(maximum.point) < AT_FLOOR)
-        if given_up.sum() < 2 or given_up.size > FEW_CELLS:
+        if not (self._has_plateaus or (given_up.sum() > 1 and given_up.size <= FEW_CELLS)):
             return maximum
         others = runners_up(self, maximum, _WORTH_LOOKING_PAST)
         if not others.values.size or others.values[0] <= maximum.value + 1e-7:

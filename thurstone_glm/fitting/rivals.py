@@ -13,7 +13,7 @@ from thurstone_glm._types import Array
 from thurstone_glm.fitting.boundary import AT_FLOOR, least_distance
 from thurstone_glm.fitting.predictor import Predictor
 
-FEW_CELLS = 64
+SMALL_TABLE, FEW_CELLS = 24, 64
 PROFILE_MARGIN = 2.0  # of log-likelihood: a profile can draw a cell part of the way to the floor
 _CELLS_A_SEARCH = 40_000  # starts × cells
 _STARTS_ALONG_PROFILE = 6

@@ -14,11 +14,15 @@ from thurstone_glm.fitting.maximise import MAX_ITERATIONS, Maximum
 from thurstone_glm.fitting.predictor import Predictor
 from thurstone_glm.fitting.ramps import FEW_TRIALS
 from thurstone_glm.fitting.restriction import Restriction
-from thurstone_glm.fitting.rivals import FEW_CELLS, PROFILE_MARGIN, CellGuesses, to_floor
+from thurstone_glm.fitting.rivals import (
+    FEW_CELLS,
+    PROFILE_MARGIN,
+    SMALL_TABLE,
+    CellGuesses,
+    to_floor,
+)
 from thurstone_glm.fitting.scan import GRID
 from thurstone_glm.links import ThurstoneLink
-
-_SMALL_TABLE = 24  # cells
 
 
 def log_coefficients(correct: Array, wrong: Array) -> Array:
@@ -115,7 +119,7 @@ class BinomialLikelihood(CellLikelihood):
     def ramp_rivals(self, point: Array, least: float, thorough: bool) -> tuple[Array, bool]:
         predictor, counts = self.predictor, np.array([self.correct, self.wrong])
         scans, few_trials = self.ramps, counts.sum(axis=0).mean() < FEW_TRIALS
-        if self.correct.size <= _SMALL_TABLE and not few_trials:
+        if self.correct.size <= SMALL_TABLE and not few_trials:
             # The other rivals cover a small table of factors, for which a scan is slow.
             scans = [s for s in scans if thorough and (s.exhaustive or not s.levels.any())]
         if not scans:
