@@ -230,19 +230,27 @@ class Solution:
 
     def limits(self, rows: Array, conf_int: Array | float) -> Array:
         """Profile-likelihood limits, (rows, 2)."""
-        roots = self._critical_roots(conf_int, *self._units_and_df(rows))
+        roots = np.outer(self.critical_roots(rows, conf_int), [-1, 1])
+        return self.limits_at(np.repeat(rows, 2, axis=0), roots.ravel()).reshape(-1, 2)
+
+    def critical_roots(self, rows: Array, conf_int: Array | float) -> Array:
+        """The signed root of the likelihood ratio at each row's upper limit."""
+        inflation = self._inflation(self.working(rows)[:, None])
+        return self._critical_roots(conf_int, *self._units_and_df(rows)) * np.sqrt(inflation)
+
+    def limits_at(self, rows: Array, roots: Array) -> Array:
+        """One limit for each row: where its signed root reaches `roots`."""
         working = self.working(rows)
-        roots = roots * np.sqrt(self._inflation(working[:, None]))
         found = self._limits(Linear(working[:, None]), self._scales(working), roots)
-        return found + (rows @ self.coordinates.shift)[:, None]
+        return found + rows @ self.coordinates.shift
 
     def smooth_limits(self, quantity: Smooth, conf_int: Array | float) -> Array:
         """Profile-likelihood limits of smooth functions of the working parameters."""
-        count = len(quantity.labels)
-        gradients = quantity(np.tile(self.maximum.point, (count, 1)))[1][:, 0]
-        large = np.full(count, np.inf)
-        roots = self._critical_roots(conf_int, large, large)
-        return self._limits(quantity, self._scales(gradients), roots)
+        large = np.full(len(quantity.labels), np.inf)
+        roots = np.outer(self._critical_roots(conf_int, large, large), [-1, 1]).ravel()
+        both = quantity.take(np.arange(roots.size) // 2)
+        gradients = both(np.tile(self.maximum.point, (roots.size, 1)))[1][:, 0]
+        return self._limits(both, self._scales(gradients), roots).reshape(-1, 2)
 
     def _critical_roots(self, conf_int: Array | float, units: Array, df: Array) -> Array:
         roots = critical_value(conf_int, df)
@@ -252,13 +260,11 @@ class Solution:
 
     def _limits(self, quantity: Linear | Smooth, scales: Array, roots: Array) -> Array:
         assert self.likelihood is not None
-        both = np.repeat(np.arange(len(roots)), 2)
-        signed = np.outer(roots, [-1, 1]).ravel()
-        found = np.empty(len(both))
+        found = np.empty(len(roots))
         top = self.likelihood, self.maximum, self._runners_up
-        for members, peak, part in profile.peaks(*top, quantity.take(both)):
-            found[members] = profile.limits(peak, part, signed[members], scales[both][members])
-        return found.reshape(-1, 2)
+        for members, peak, part in profile.peaks(*top, quantity):
+            found[members] = profile.limits(peak, part, roots[members], scales[members])
+        return found
 
     def signed_roots(self, rows: Array, nulls: Array) -> tuple[Array, Array]:
         """Likelihood-ratio tests of ``rows @ params == nulls``, as t statistics and their df."""

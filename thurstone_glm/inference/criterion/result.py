@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtr, ndtri
+from scipy.special import ndtri
 
 from thurstone_glm._checks import check_probability
 from thurstone_glm._types import Array
@@ -145,14 +145,12 @@ class CriterionResult(OrdinalResults):
 
     def _profile(self, level: float, others: Sequence[Array] = ()) -> Array:
         """The likelihood limits of d′, with any correction, and then those of the `others` rows."""
-        dprime = np.eye(self.solution.size)[0]
-        roots = np.full(2 + len(others), ndtri((1 + level) / 2))
+        rows = np.vstack([np.eye(1, self.solution.size), *others])
+        roots = np.outer(self._working.critical_roots(rows, level), [1, 1])
         if self._by_default or self.method == "corrected":
-            roots[:2] += np.ravel(statistics.corrections(self.model.counts[None]))
-        # Each of d′'s limits has a level of its own, and so a row of its own.
-        limits = self._working.limits(np.array([dprime, dprime, *others]), 2 * ndtr(roots) - 1)
-        limits[1, 0] = limits[0, 0]
-        return limits[1:]
+            roots[0] += np.ravel(statistics.corrections(self.model.counts[None]))
+        signed = (roots * [-1, 1]).ravel()
+        return self._working.limits_at(np.repeat(rows, 2, axis=0), signed).reshape(-1, 2)
 
     def _allows_zero(self, level: float) -> bool:
         """Whether the default test of d′ = 0 is Fisher's, and fails to reject."""

@@ -24,17 +24,7 @@ _NEAR_FLOOR = 3.0  # standard errors
 class MixedSolution(Solution):
     """A solution in which a limit that only the bound on the sd holds in is infinite."""
 
-    def limits(self, rows: Array, conf_int: Array | float) -> Array:
-        roots = np.outer(self.critical_roots(rows, conf_int), [-1, 1])
-        return self.limits_at(np.repeat(rows, 2, axis=0), roots.ravel()).reshape(-1, 2)
-
-    def critical_roots(self, rows: Array, conf_int: Array | float) -> Array:
-        """The signed root of the likelihood ratio at each row's upper limit."""
-        inflation = self._inflation(self.working(rows)[:, None])
-        return self._critical_roots(conf_int, *self._units_and_df(rows)) * np.sqrt(inflation)
-
     def limits_at(self, rows: Array, roots: Array) -> Array:
-        """One limit for each row: where its signed root reaches `roots`."""
         working, outwards = self.working(rows), np.sign(roots)
         found, scales = outwards * np.inf, self._scales(working)
         finite = np.flatnonzero(self.estimates(rows) != found)

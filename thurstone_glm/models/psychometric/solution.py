@@ -213,11 +213,9 @@ class _Recoded(Solution):
     likelihood: Form
 
     def _limits(self, quantity: Linear | Smooth, scales: Array, roots: Array) -> Array:
-        both, signed = np.repeat(np.arange(len(roots)), 2), np.outer(roots, [-1, 1]).ravel()
-        points = np.tile(self.maximum.point, (both.size, 1))
-        top = np.full(both.size, self.maximum.value)
-        found = outermost(self.likelihood, points, top, quantity.take(both), signed, scales[both])
-        return found.reshape(-1, 2)
+        points = np.tile(self.maximum.point, (roots.size, 1))
+        top = np.full(roots.size, self.maximum.value)
+        return outermost(self.likelihood, points, top, quantity, roots, scales)
 
     def _deviances(self, working: Array, targets: Array, scales: Array) -> Array:
         quantity, zeros = Linear(working), np.zeros(len(working))
