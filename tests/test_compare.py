@@ -143,3 +143,12 @@ def test_a_limit_may_floor_the_higher_of_two_studies():
     pcs = [tg.SpecifiedTetrad().inverse(-lower), tg.link("twofivef").chance]
     held, best = (stats.binom.logpmf([0, 132], [30, 300], p).sum() for p in (pcs, [0, 0.44]))
     assert 2 * (best - held) == pytest.approx(stats.chi2.ppf(0.95, 1), abs=1e-4)
+
+
+def test_the_common_interval_takes_in_a_second_peak_on_the_floor():
+    correct, protocols = [3, 13, 27], ["specified-tetrad", "triangle", "tetrad"]
+    result = tg.compare(correct, 30, protocols)
+    rates = np.transpose([tg.link(name).inverse([0, 0.2, result.dprime]) for name in protocols])
+    at_floor, dip, top = stats.binom.logpmf(correct, 30, rates).sum(axis=1)
+    assert top > at_floor > max(dip, top - 1.92)
+    assert result.lower == 0

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 
@@ -110,15 +111,23 @@ class _Common(Likelihood):
         values, slopes, bends = self.studies.terms(dprimes).sum(axis=2)
         return Evaluation(values, slopes[:, None], -bends[:, None, None])
 
-    def starts(self) -> Array:
-        """The peaks of a scan between the studies' own estimates, where all maxima lie."""
+    @cached_property
+    def _scan(self) -> tuple[Array, Array]:
+        """The peaks and the top of a scan between the studies' own estimates, where maxima lie."""
         own = np.maximum(self.studies.starts(), self.lower)
         scan = (own.min() + np.ptp(own) * _SCAN**2)[:, None]
         values, slopes, _ = self.evaluate(scan)
-        rising = np.append(slopes[:, 0] >= 0, False)
-        peaks = np.flatnonzero(rising[:-1] & ~rising[1:])
-        # The floor itself is level, so the climb starts from the far side of each peak.
-        return scan[np.union1d(np.minimum(peaks + 1, len(scan) - 1), values.argmax())]
+        rising = np.concatenate([[True], slopes[:, 0] >= 0, [False]])
+        # The floor itself may be level, so the climb starts from the far side of each peak.
+        beyond = np.flatnonzero(rising[:-1] & ~rising[1:])
+        return scan[np.minimum(beyond, len(scan) - 1)], scan[values.argmax()]
+
+    def starts(self) -> Array:
+        return np.vstack(self._scan)
+
+    def near_rivals(self, point: Array, margin: float) -> Array:
+        peaks = self._scan[0]
+        return peaks if len(peaks) > 1 else super().near_rivals(point, margin)
 
 
 def _solution(
