@@ -64,3 +64,10 @@ def _all_differ(column: Array) -> bool:
     return column.dtype.kind in "iuf" and all(
         (ranked[1:] > ranked[:-1]).all() for ranked in map(np.sort, (column[:_SAMPLE], column))
     )
+
+
+def parents(inner: Array, outer: Array) -> Array | None:
+    """The outer level of each inner level, or None if the groups are not nested."""
+    parent = np.zeros(inner.max() + 1, dtype=int)
+    parent[inner] = outer
+    return parent if np.array_equal(parent[inner], outer) else None

@@ -138,7 +138,8 @@ class Design:
                 for factor in one.factors
             }
 
-        return [other for other in self.info.terms if parts(other) > parts(term)]
+        own = parts(term)
+        return [other for other in self.info.terms if parts(other) > own]
 
     def distinct_levels(self, name: str) -> list[Any]:
         """A factor's levels; of numbers that the formula bins, as C(age > 40) does, one a bin."""

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from thurstone_glm._types import Array
-from thurstone_glm.design.groups import group_rows
+from thurstone_glm.design.groups import group_rows, parents
 from thurstone_glm.design.matrix import Design
 from thurstone_glm.design.random_design import RandomDesign
 from thurstone_glm.design.rows import Rows
@@ -145,7 +145,7 @@ def _lacking(small: Any, large: Any) -> Iterator[str]:
         if not any(_holds(*block, term, effects) for block in _random_blocks(large)):
             yield f"a random effect of {term.group!r}"
     if hasattr(small, "criteria"):
-        if not _divides(large.criteria.situations(), small.criteria.situations()):
+        if parents(large.criteria.situations(), small.criteria.situations()) is None:
             yield "a difference in thresholds"
         if small.unequal and not large.unequal:
             yield "an unequal variance"
@@ -165,13 +165,8 @@ def _random_blocks(model: Any) -> Iterator[tuple[RandomDesign, Array]]:
 
 def _holds(outer: RandomDesign, wide: Array, term: RandomDesign, effects: Array) -> bool:
     """Whether the effects `wide` of `outer` can vary as those of `term` do."""
-    if not _divides(term.codes, outer.codes):
+    if parents(term.codes, outer.codes) is None:
         return False
     if len(term.levels) > len(outer.levels):  # as (product | judge) holds (1 | judge:product)
         return wide.shape[1] > 1
     return orthonormalise(np.hstack([wide, effects]))[0].shape[1] == wide.shape[1]
-
-
-def _divides(fine: Array, coarse: Array) -> bool:
-    """Whether rows that share a code of `fine` always share one of `coarse`."""
-    return len(group_rows([fine, coarse], len(fine)).first) == len(np.unique(fine))

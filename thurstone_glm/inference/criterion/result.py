@@ -1,6 +1,5 @@
 """The analysis of one study's counts in a protocol with a criterion."""
 
-from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
@@ -137,15 +136,15 @@ class CriterionResult(OrdinalResults):
         if self.method == "wald":
             limits = self.dprime + ndtri((1 + level) / 2) * np.array([-self.se, self.se])
         else:
-            limits = self._profile(level)[0] if likely is None else likely
+            dprime = np.eye(1, self.solution.size)
+            limits = self._profile(dprime, level)[0] if likely is None else likely
         lower, upper = (np.maximum(limits, 0) if self.solution.floored else limits).tolist()
         if self._by_default and not lower <= 0 <= upper and self._allows_zero(level):
             return [min(lower, 0.0), max(upper, 0.0)]
         return [lower, upper]
 
-    def _profile(self, level: float, others: Sequence[Array] = ()) -> Array:
-        """The likelihood limits of d′, with any correction, and then those of the `others` rows."""
-        rows = np.vstack([np.eye(1, self.solution.size), *others])
+    def _profile(self, rows: Array, level: float) -> Array:
+        """The likelihood limits of working `rows`; the first is d′, and has any correction."""
         roots = np.outer(self._working.critical_roots(rows, level), [1, 1])
         if self._by_default or self.method == "corrected":
             roots[0] += np.ravel(statistics.corrections(self.model.counts[None]))
@@ -193,9 +192,9 @@ class CriterionResult(OrdinalResults):
         """d′ and the thresholds, with standard errors and limits, by default at ``level``."""
         level = self.level if conf_int is None else check_probability("conf_int", conf_int)
         thresholds, labels = self._threshold_terms()
-        limits = self._profile(level, list(thresholds))
-        limits[0] = self._limits_at(level, limits[0])
         rows = np.vstack([np.eye(1, self.solution.size), thresholds])
+        limits = self._profile(rows, level)
+        limits[0] = self._limits_at(level, limits[0])
         return self._table(rows, ["dprime", *labels], limits)
 
     def summary(self, conf_int: float | None = None) -> Summary:

@@ -8,12 +8,12 @@ import pandas as pd
 
 from thurstone_glm._checks import check_choice, check_probability, listing, unknown
 from thurstone_glm._types import Array
+from thurstone_glm.design.groups import parents
 from thurstone_glm.design.terms import quote
 from thurstone_glm.models.bayes.observations import Curves
 from thurstone_glm.models.bayes.prediction import ANYONE, Targets
 from thurstone_glm.models.bayes.results import PosteriorResults
 from thurstone_glm.models.bayes.table import limits
-from thurstone_glm.models.glmm.panel import parents
 from thurstone_glm.models.glmm.prediction import EFFECTS
 from thurstone_glm.models.psychometric.quantities import Crossing, Width
 from thurstone_glm.models.psychometric.rows import PARAMETERS, positions

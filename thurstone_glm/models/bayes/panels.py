@@ -7,6 +7,7 @@ import pandas as pd
 from scipy import sparse
 
 from thurstone_glm._checks import check_probability
+from thurstone_glm.design.groups import parents
 from thurstone_glm.design.random_design import number_levels
 from thurstone_glm.models.bayes import checks
 from thurstone_glm.models.bayes.criticism import By
@@ -14,7 +15,6 @@ from thurstone_glm.models.bayes.prediction import Targets
 from thurstone_glm.models.bayes.results import PosteriorResults
 from thurstone_glm.models.bayes.table import limits
 from thurstone_glm.models.glmm.individuals import require_reference, with_reference
-from thurstone_glm.models.glmm.panel import parents
 from thurstone_glm.models.glmm.prediction import new_rows
 
 

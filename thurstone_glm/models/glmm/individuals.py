@@ -11,12 +11,13 @@ from scipy.special import betaincinv, ndtr
 from thurstone_glm._checks import unknown
 from thurstone_glm._types import Array
 from thurstone_glm.design.columns import with_spellings
+from thurstone_glm.design.groups import parents
 from thurstone_glm.design.random_design import RandomDesign, number_levels
 from thurstone_glm.fitting.boundary import Boundary
 from thurstone_glm.fitting.solution import Solution
 from thurstone_glm.links import ThurstoneLink
 from thurstone_glm.models.glmm.effect_limits import Targets, effect_limits
-from thurstone_glm.models.glmm.panel import LARGEST_SD, parents
+from thurstone_glm.models.glmm.panel import LARGEST_SD
 
 type By = str | Sequence[str] | None
 # More conditions on a boundary than this come from a covariate, whose profiles seldom end.

@@ -114,13 +114,6 @@ class Panel:
         return maximum._replace(point=np.pad(maximum.point, (0, self.free[0].size))), boundary
 
 
-def parents(inner: Array, outer: Array) -> Array | None:
-    """The outer level of each inner level, or None if the groups are not nested."""
-    parent = np.zeros(inner.max() + 1, dtype=int)
-    parent[inner] = outer
-    return parent if np.array_equal(parent[inner], outer) else None
-
-
 def dots(first: Array, second: Array) -> Array:
     """The dot product of each row."""
     return np.einsum("rk,rk->r", first, second)

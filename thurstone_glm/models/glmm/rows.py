@@ -21,6 +21,7 @@ _MOST_SHARP_KINKS = 96
 # error and leaves the rule smooth. Its second takes out most of the next order's bias.
 _U = np.polynomial.Polynomial([0, 1])
 _ROUNDING = (1 - _U) ** 2 * ((1 - 4 * _U) / 12 - _U**2 * (1 - 2 * _U))
+_ROUNDINGS = [_ROUNDING.deriv(order) for order in range(3)]
 _WIDEST_ROUNDING = 1.0  # of η, beyond which a log-probability is far from its tangent at the floor
 
 
@@ -40,7 +41,7 @@ class Shape(NamedTuple):
         # Widths change in steps, between which the likelihood's derivatives need not follow them.
         gaps = np.minimum(2 ** (np.round(16 * np.log2(gaps)) / 16), _WIDEST_ROUNDING)
         way = np.minimum(np.abs(eta) / gaps, 1)
-        value, slope, bend = (_ROUNDING.deriv(order)(way) * (way < 1) for order in range(3))
+        value, slope, bend = (derivative(way) * (way < 1) for derivative in _ROUNDINGS)
         figures = value * gaps, np.where(eta < 0, -slope, slope), bend / gaps
         return np.multiply.outer(self.jump, figures).swapaxes(0, 1)
 

@@ -7,12 +7,12 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from thurstone_glm._types import Array
-from thurstone_glm.design.groups import Groups, group_rows
+from thurstone_glm.design.groups import Groups, group_rows, parents
 from thurstone_glm.design.random_design import RandomDesign
 from thurstone_glm.design.rows import Rows
 from thurstone_glm.links import ThurstoneLink
 from thurstone_glm.models.glm.solve import pool
-from thurstone_glm.models.glmm.panel import Panel, parents
+from thurstone_glm.models.glmm.panel import Panel
 
 
 class Structure(NamedTuple):

@@ -13,13 +13,14 @@ from itertools import permutations
 import numpy as np
 
 from thurstone_glm._types import Array
+from thurstone_glm.design.groups import parents
 from thurstone_glm.fitting.maximise import Maximum
 from thurstone_glm.fitting.predictor import Predictor
 from thurstone_glm.models.glmm.integration.grid import Grid
 from thurstone_glm.models.glmm.integration.laplace import MatchedMoments, Normal
 from thurstone_glm.models.glmm.integration.marginal import MarginalLikelihood
 from thurstone_glm.models.glmm.integration.quadrature import Quadrature
-from thurstone_glm.models.glmm.panel import FIRST_SD, SMALL_SD, Panel, dots, parents
+from thurstone_glm.models.glmm.panel import FIRST_SD, SMALL_SD, Panel, dots
 from thurstone_glm.models.glmm.rows import shape_of
 
 _WORTH_A_THIRD = 0.2  # two principal components of the effects are corrected, or three above this

@@ -14,7 +14,8 @@ from scipy.linalg import cho_factor, cho_solve
 from scipy.sparse import csr_array
 
 from thurstone_glm._types import Array
-from thurstone_glm.models.glmm.panel import Panel, parents
+from thurstone_glm.design.groups import parents
+from thurstone_glm.models.glmm.panel import Panel
 
 
 def _summing(codes: Array, size: int) -> csr_array:

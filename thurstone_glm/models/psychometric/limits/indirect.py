@@ -83,14 +83,12 @@ def _may_flatten(focus: Focus, crossing: Crossing, floor: Array) -> Array:
     slope_and_height = np.array([[0, 1, 0, 0], [0, 0, 1 - share, -share]])
     rows, offsets = slope_and_height @ focus.rows, focus.offset @ slope_and_height.T
     norms = np.linalg.norm(rows, axis=2)
+    targets = np.array([0, crossing.level - share]) - offsets
     endless = np.zeros((len(floor), 2), dtype=bool)
 
     def holding(some: Array, count: int) -> tuple[Array, Array]:
-        targets, lengths = (
-            ([0, crossing.level - share] - offsets)[some, :count],
-            norms[some, :count],
-        )
-        held = rows[some, :count] / lengths[..., None], targets / lengths
+        lengths = norms[some, :count]
+        held = rows[some, :count] / lengths[..., None], targets[some, :count] / lengths
         return focus.take(some).may_have(*held, floor[some])
 
     if (some := np.flatnonzero(norms[:, 0])).size:
