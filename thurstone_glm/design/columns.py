@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from pandas.api import types
 from thurstone_glm._types import Array
 
 _SAFE_BASE = 2**10  # its sixth power fits 64 bits
-_LABELS = pd.StringDtype, pd.ArrowDtype, pd.IntervalDtype, pd.PeriodDtype, pd.DatetimeTZDtype
+_LABELS = pd.ArrowDtype, pd.IntervalDtype, pd.PeriodDtype, pd.DatetimeTZDtype
 
 
 def as_frame(data: Any) -> pd.DataFrame:
@@ -44,7 +45,11 @@ def encode(column: pd.Series) -> tuple[pd.Series, Array]:
     """The column with text as categories, and where it is missing or blank."""
     if column.dtype == object:
         column = column.infer_objects()
-    if column.dtype == object or isinstance(column.dtype, _LABELS):
+    if isinstance(column.dtype, pd.StringDtype):
+        codes, seen = column.array.factorize()
+        ranks, levels = _sorted_text(*seen.tolist())
+        column = coded(column, ranks[codes], levels)
+    elif column.dtype == object or isinstance(column.dtype, _LABELS):
         kind = types.infer_dtype(column, skipna=True)
         if kind in ("integer", "floating", "mixed-integer-float", "decimal"):
             column = pd.to_numeric(column.astype(object))
@@ -52,14 +57,27 @@ def encode(column: pd.Series) -> tuple[pd.Series, Array]:
             column = column.astype("boolean")
         else:
             codes, levels = pd.factorize(column, sort=True)
-            text = pd.Categorical.from_codes(codes, levels, validate=False)
-            column = pd.Series(text, column.index, name=column.name, copy=False)
+            column = coded(column, codes, pd.CategoricalDtype(levels))
     if not isinstance(column.dtype, pd.CategoricalDtype):
         return column, pd.isna(column.array)
     blank = [
         isinstance(level, str) and not level.strip() for level in column.dtype.categories.tolist()
     ]
     return column, np.array([*blank, True])[column.array.codes]
+
+
+@lru_cache(maxsize=16)
+def _sorted_text(*seen: str) -> tuple[Array, pd.CategoricalDtype]:
+    """The rank of each text, then −1 for a missing one; and the texts as sorted categories."""
+    order = sorted(range(len(seen)), key=seen.__getitem__)
+    levels = pd.Index([seen[place] for place in order], dtype="str")
+    return np.append(np.argsort(order), -1), pd.CategoricalDtype(levels)
+
+
+def coded(column: pd.Series, codes: Array, levels: pd.CategoricalDtype) -> pd.Series:
+    """A column like this one, of the categories that `codes` number."""
+    values = pd.Categorical.from_codes(codes, dtype=levels, validate=False)
+    return pd.Series(values, column.index, name=column.name, copy=False)
 
 
 def plain(column: pd.Series) -> pd.Series:

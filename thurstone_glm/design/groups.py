@@ -10,6 +10,7 @@ from thurstone_glm._types import Array
 
 _SAMPLE = 1000
 _WIDE = 3
+FEW_ROWS = 100
 
 
 class Groups(NamedTuple):
@@ -51,6 +52,12 @@ def group_rows(columns: Iterable[Array | pd.Series | pd.Index], count: int) -> G
 
 def group_matrix(matrix: Array) -> Groups:
     """Group the equal rows of a matrix of finite numbers."""
+    if len(matrix) <= FEW_ROWS:
+        firsts: dict[bytes, int] = {}
+        # Adding 0 gives −0 the bytes of 0.
+        owners = [firsts.setdefault(row.tobytes(), place) for place, row in enumerate(matrix + 0.0)]
+        first = np.array([*firsts.values()], dtype=np.intp)
+        return Groups(first.searchsorted(owners), first)
     if matrix.shape[1] > _WIDE:
         # Equal rows have sums that differ by rounding at most, so one product may rule them out.
         weights = 2 + np.sin(np.arange(matrix.shape[1]) ** 2 + 1.0)

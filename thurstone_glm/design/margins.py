@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from thurstone_glm._checks import unknown
+from thurstone_glm._tables import new_table
 from thurstone_glm._types import Array
 from thurstone_glm.design.groups import group_rows
 from thurstone_glm.design.matrix import Design
@@ -74,7 +75,7 @@ def grid(design: Design, by: list[str], at: Mapping[str, Any] | None = None) -> 
         columns[name] = np.tile(pd.Series(values).to_numpy(), len(order))
         order = np.arange(len(order) * len(values))
     ordered = {name: columns[name][order] for name in dict.fromkeys([*by, *at])}
-    return pd.DataFrame(ordered, pd.RangeIndex(len(order)))
+    return new_table(ordered, pd.RangeIndex(len(order)))
 
 
 def _positions(values: list[Any], levels: list[Any]) -> Array:
@@ -129,7 +130,7 @@ def marginal_rows(design: Design, cells: pd.DataFrame) -> Array:
     stacked = {name: np.tile(cells[name].to_numpy(), len(chosen)) for name in cells}
     for name in others:
         stacked[name] = pd.Series([setting[name] for setting in chosen]).to_numpy().repeat(count)
-    matrix = design.transform(pd.DataFrame(stacked, pd.RangeIndex(count * len(chosen))))
+    matrix = design.transform(new_table(stacked, pd.RangeIndex(count * len(chosen))))
     parts = np.split(matrix.reshape(len(chosen), count, -1), np.cumsum(list(map(len, blocks))))
     rows = np.empty((count, len(design.columns)))
     for indices, part in zip(columns.values(), parts, strict=False):

@@ -15,8 +15,9 @@ from thurstone_glm import contrasts
 from thurstone_glm._checks import unknown
 from thurstone_glm._types import Array
 from thurstone_glm.design import terms
-from thurstone_glm.design.columns import as_frame, encode, plain, with_spellings, workable
-from thurstone_glm.design.groups import Groups, group_matrix, group_rows
+from thurstone_glm.design.columns import as_frame, coded, encode, plain, with_spellings, workable
+from thurstone_glm.design.descriptions import description_key, remembered
+from thurstone_glm.design.groups import FEW_ROWS, Groups, group_matrix, group_rows
 
 # Missing values were dropped beforehand, so any that a term makes is reported as an error.
 _KEEP_ALL = patsy.NAAction(NA_types=[])
@@ -71,7 +72,7 @@ class Design:
         count = len(frame)
         alike = Groups(np.arange(count), np.arange(count))
         self._rowwise = all(terms.is_rowwise(code, self.variables) for code in codes)
-        if self._rowwise:
+        if self._rowwise and count > FEW_ROWS:
             alike = group_rows(self.series.values(), count)
         self._examples = alike.first
         if info is not None:
@@ -99,12 +100,14 @@ class Design:
     def info(self) -> patsy.DesignInfo:
         """patsy's description of the terms, which cannot be pickled and is rebuilt at need."""
         rhs = terms.parse(self.formula).rhs_termlist
-        environment = patsy.EvalEnvironment([self._names, {"C": contrasts.categorical}])
-        return self._explain(
-            lambda: patsy.design_matrix_builders(
-                [rhs], lambda: iter([self._for_patsy(self._sample)]), environment, _KEEP_ALL
-            )[0]
-        )
+
+        def describe() -> patsy.DesignInfo:
+            environment = patsy.EvalEnvironment([self._names, {"C": contrasts.categorical}])
+            columns = [self._for_patsy(self._sample)]
+            return patsy.design_matrix_builders([rhs], columns.__iter__, environment, _KEEP_ALL)[0]
+
+        key = description_key(self.formula, self.uses, self._sample, self._names)
+        return remembered(key, lambda: self._explain(describe))
 
     @property
     def matrix(self) -> Array:
@@ -202,8 +205,7 @@ class Design:
             return None
         if ((codes := fitted.categories.get_indexer(column)) < 0).any():
             return None
-        levels = pd.Categorical.from_codes(codes, dtype=fitted, validate=False)
-        return pd.Series(levels, column.index, copy=False)
+        return coded(column, codes, fitted)
 
     def _like(self, name: str, column: pd.Series) -> pd.Series:
         """A new column without missing values, in the fitted column's type."""

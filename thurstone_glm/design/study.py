@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from thurstone_glm._checks import unknown
+from thurstone_glm._tables import new_table
 from thurstone_glm._types import Array
 from thurstone_glm.design import terms
 from thurstone_glm.design.columns import as_frame, encode, plain, with_spellings
@@ -78,9 +79,9 @@ class Study:
         def usable(column: pd.Series) -> pd.Series:
             return plain(column[kept] if len(dropped) else column)
 
-        frame = {name: usable(column).array for name, (column, _) in encoded.items()}
+        frame = {name: usable(column) for name, (column, _) in encoded.items()}
         return cls(
-            pd.DataFrame(frame, index=table.index[kept] if len(dropped) else table.index),
+            new_table(frame, table.index[kept] if len(dropped) else table.index),
             {name: np.array(usable(column)) for name, (column, _) in beside.items()},
             dropped,
             kept,
@@ -94,9 +95,9 @@ class Study:
         left, dropped = sift(self.frame.index, {reason: unwanted}, self.dropped)
         kept = self.kept.copy()
         kept[self.kept] = left
-        frame = {name: plain(column[left]).array for name, column in self.frame.items()}
+        frame = {name: plain(column[left]) for name, column in self.frame.items()}
         return Study(
-            pd.DataFrame(frame, index=self.frame.index[left]),
+            new_table(frame, self.frame.index[left]),
             {name: values[left] for name, values in self.extras.items()},
             dropped,
             kept,

@@ -10,7 +10,7 @@ from statsmodels.tools.sm_exceptions import ConvergenceWarning
 from thurstone_glm._types import Array
 from thurstone_glm.fitting.likelihood import Evaluation, Likelihood
 from thurstone_glm.fitting.restriction import Restriction
-from thurstone_glm.fitting.step import newton_step, refine_curvature
+from thurstone_glm.fitting.step import free_step, newton_step, refine_curvature
 
 MAX_ITERATIONS = 200
 TOLERANCE = 1e-11  # of the gain in log-likelihood that the next step promises
@@ -110,23 +110,31 @@ def _climb(
         maxima.values[members], maxima.converged[members] = here.value, True
         return
     radius, better = np.full(len(points), _FIRST_RADIUS), np.ones(len(points), dtype=bool)
+    bounded = np.isfinite([lower, upper]).any()
+    enough = max(tolerance, likelihood.resolution)
+    # Where a quadrature changes its nodes, its value has a small step that no climb can pass.
+    noise = likelihood.noise
+    ledge = min(_STEP_OVER_NOISE * noise, _HIGHEST_STEP)
 
     for iteration in range(maxiter + 1):
         value, gradient, curvature = here if held is None else held.apply(points, here)
-        step = newton_step(gradient, curvature, lower - points, upper - points)
-        gain = (step * (gradient - (curvature @ step[..., None])[..., 0] / 2)).sum(axis=1)
+        if bounded:
+            step = newton_step(gradient, curvature, lower - points, upper - points)
+        else:
+            step = free_step(gradient, curvature)
+        gain = np.vecdot(step, gradient - np.matvec(curvature, step) / 2)
         length = np.abs(step).max(axis=1)
-        arrived = gain < max(tolerance, likelihood.resolution) + 1e-15 * np.abs(value)
-        done = arrived | (radius < 1e-11) | (iteration == maxiter)
+        height = np.abs(value)
+        arrived = gain < enough + 1e-15 * height
         # Close to the top, a step that fails is lost in the likelihood's own noise.
         # So is the last of a long creep up a cliff, which the floor keeps to short steps.
-        stalled = gain < 1e-7 + 1e-12 * np.abs(value)
-        stalled &= (radius < 1e-3 * length) | (iteration >= _LONG_CLIMB)
-        stalled |= (~better | (iteration > 30)) & (gain < likelihood.noise)
-        # Where a quadrature changes its nodes, its value has a small step that no climb can pass.
-        if ledge := min(_STEP_OVER_NOISE * likelihood.noise, _HIGHEST_STEP):
+        stalled = gain < 1e-7 + 1e-12 * height
+        if iteration < _LONG_CLIMB:
+            stalled = stalled & (radius < 1e-3 * length)
+        if noise:
+            stalled |= (~better | (iteration > 30)) & (gain < noise)
             stalled |= (radius < 1e-2 * length) & (gain < ledge)
-        done |= stalled
+        done = arrived | stalled | (radius < (1e-11 if iteration < maxiter else np.inf))
         if to_beat is not None and iteration > 2:
             done |= value + 10 * gain + 0.5 < to_beat[members]
 

@@ -9,6 +9,7 @@ from thurstone_glm._types import Array
 
 _MOST_BOUND_CHANGES = 16
 _LARGE = 12  # parameters, from which an eigendecomposition costs more than avoiding it
+_SMALL = 4  # and below which it costs less than a call to LAPACK for each member
 _FEW_MEMBERS = 6
 
 
@@ -33,7 +34,7 @@ def newton_step(gradient: Array, curvature: Array, below: Array, above: Array) -
         # Where the curvature is indefinite, the model can lead back below the start.
         uphill = (moved * gradient).sum(axis=1) >= 0
         step[members[uphill]] = moved[uphill]
-        residual = gradient - (curvature @ moved[..., None])[..., 0]
+        residual = gradient - np.matvec(curvature, moved)
         inward = ((moved <= below) & (residual > 0)) | ((moved >= above) & (residual < 0))
         released = pinned & inward & (length == 1) & (above > below)
         going = (blocked | released).any(axis=1) & uphill
@@ -48,25 +49,27 @@ def newton_step(gradient: Array, curvature: Array, below: Array, above: Array) -
 
 
 def _solve(curvature: Array, gradient: Array, pinned: Array) -> Array:
-    """Newton's direction in the free parameters, with negative curvature reflected."""
-    size, any_pinned = gradient.shape[1], pinned.any()
-    if any_pinned:
-        curvature = np.where(pinned[:, :, None] | pinned[:, None, :], np.eye(size), curvature)
-        gradient = np.where(pinned, 0, gradient)
+    """Newton's direction in the parameters that are not `pinned`."""
+    if not pinned.any():
+        return free_step(gradient, curvature)
+    held = pinned[:, :, None] | pinned[:, None, :]
+    curvature = np.where(held, np.eye(pinned.shape[1]), curvature)
+    return np.where(pinned, 0, free_step(np.where(pinned, 0, gradient), curvature))
+
+
+def free_step(gradient: Array, curvature: Array) -> Array:
+    """Newton's step where there are no bounds, with negative curvature reflected."""
     # The ridge outweighs rounding error, so flat directions take no step.
-    diagonal = np.abs(curvature.diagonal(0, 1, 2))
+    size, diagonal = gradient.shape[1], np.abs(curvature.diagonal(0, 1, 2))
     ridge = 1e-10 + 1e-14 * diagonal.max(axis=1, keepdims=True)
     if size < _LARGE or (apart := _uncoupled(curvature)) < size / 2:
-        step = _reflected(curvature, gradient, ridge)
-    else:
-        # Parameters that meet only the others, as judges meet products, are eliminated first.
-        pivots, cross = diagonal[:, :apart] + ridge, curvature[:, apart:, :apart]
-        alone = gradient[:, :apart] / pivots
-        follow = np.swapaxes(cross, 1, 2) / pivots[..., None]
-        left = gradient[:, apart:] - (cross @ alone[..., None])[..., 0]
-        rest = _reflected(curvature[:, apart:, apart:] - cross @ follow, left, ridge)
-        step = np.hstack([alone - (follow @ rest[..., None])[..., 0], rest])
-    return np.where(pinned, 0, step) if any_pinned else step
+        return _reflected(curvature, gradient, ridge)
+    # Parameters that meet only the others, as judges meet products, are eliminated first.
+    pivots, cross = diagonal[:, :apart] + ridge, curvature[:, apart:, :apart]
+    alone, follow = gradient[:, :apart] / pivots, cross.mT / pivots[..., None]
+    left = gradient[:, apart:] - np.matvec(cross, alone)
+    rest = _reflected(curvature[:, apart:, apart:] - cross @ follow, left, ridge)
+    return np.hstack([alone - np.matvec(follow, rest), rest])
 
 
 def _uncoupled(curvature: Array) -> int:
@@ -77,27 +80,30 @@ def _uncoupled(curvature: Array) -> int:
 
 def _reflected(curvature: Array, gradient: Array, ridge: Array) -> Array:
     """The solutions of each member's equations, with its eigenvalues made positive."""
-    ridged = curvature + ridge[..., None] * np.eye(gradient.shape[1])
-    if len(gradient) <= _FEW_MEMBERS or gradient.shape[1] >= _LARGE:
-        # LAPACK costs less a call than numpy does, and tells which members are indefinite.
-        _, steps, failures = zip(*map(dposv, ridged, gradient, strict=True), strict=True)
-        step, indefinite = np.array(steps), np.array(failures) != 0
-        if not any(failures):
-            return step
-    else:
+    count, size = gradient.shape
+    ridged = curvature.copy()
+    ridged.reshape(count, -1)[:, :: size + 1] += ridge
+    if count > _FEW_MEMBERS and size < _LARGE:
         with suppress(np.linalg.LinAlgError):
             np.linalg.cholesky(ridged)
             return np.linalg.solve(ridged, gradient[..., None])[..., 0]
-        step, indefinite = np.empty_like(gradient), np.ones(len(gradient), dtype=bool)
+    if count > _FEW_MEMBERS and size < _SMALL:
+        step, indefinite = np.empty_like(gradient), np.ones(count, dtype=bool)
+    else:
+        # LAPACK costs less a call than numpy does, and tells which members are indefinite.
+        _, steps, failures = zip(*map(dposv, ridged, gradient, strict=True), strict=True)
+        if not any(failures):
+            return np.array(steps)
+        step, indefinite = np.array(steps), np.array(failures) != 0
     values, vectors = np.linalg.eigh(curvature[indefinite].clip(-1e100, 1e100))
-    along = (gradient[indefinite, None] @ vectors)[:, 0] / (np.abs(values) + ridge[indefinite])
-    step[indefinite] = (vectors @ along[..., None])[..., 0]
+    along = np.vecmat(gradient[indefinite], vectors) / (np.abs(values) + ridge[indefinite])
+    step[indefinite] = np.matvec(vectors, along)
     return step
 
 
 def refine_curvature(curvature: Array, step: Array, gradient_drop: Array) -> Array:
     """The BFGS update, with Powell's damping to keep it positive definite."""
-    expected = (curvature @ step[..., None])[..., 0]
+    expected = np.matvec(curvature, step)
     bend = (step * expected).sum(axis=1, keepdims=True)
     seen = (step * gradient_drop).sum(axis=1, keepdims=True)
     trust = np.where(seen < 0.2 * bend, 0.8 * bend / (bend - seen), 1)

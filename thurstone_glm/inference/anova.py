@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from patsy import INTERCEPT, Term
 
+from thurstone_glm._tables import text_index
 from thurstone_glm._types import Array
 from thurstone_glm.design.matrix import Design
 from thurstone_glm.fitting.boundary import unseen_by
@@ -61,7 +62,8 @@ def anova(fit: Any, *larger: Any, method: str | None = None) -> pd.DataFrame:
     fits = sorted(map(own_results, (fit, *larger)), key=lambda one: solution_of(one).size)
     tests = [compare_nested(*pair, method) for pair in pairwise(fits)]
     labels = [f"{large} against {small}" for small, large in pairwise(map(describe_fit, fits))]
-    return frame({name: np.array([test[name] for test in tests]) for name in tests[0]}, labels)
+    columns = {name: np.array([test[name] for test in tests]) for name in tests[0]}
+    return frame(columns, text_index(labels))
 
 
 def _by_term(solution: Solution, method: str) -> pd.DataFrame:
@@ -82,7 +84,7 @@ def _by_term(solution: Solution, method: str) -> pd.DataFrame:
             tests[label] = _test_term(solution, outer, inner, own, method)
     tests = {label: test for label, test in tests.items() if test["df"]}
     columns = {name: np.array([test[name] for test in tests.values()]) for name in _COLUMNS}
-    return frame(columns, list(tests))
+    return frame(columns, text_index(tests))
 
 
 def _can_vanish(solution: Solution, rows: Array) -> bool:

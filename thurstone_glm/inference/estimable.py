@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from thurstone_glm._tables import text_index
 from thurstone_glm._types import Array
 from thurstone_glm.contrasts import as_contrast
 from thurstone_glm.design import margins
@@ -90,7 +91,7 @@ def estimable(
     """
     analysis = Analysis(conf_int, adjust, method, df, alternative, test, limit)
     columns, labels = analyse(fit, contrasts, analysis, factor, beta0, joint_test, at, parameter)
-    return frame(columns, pd.Index(labels, tupleize_cols=False))
+    return frame(columns, text_index(labels))
 
 
 def analyse(

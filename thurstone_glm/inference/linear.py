@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from thurstone_glm._checks import check_choice, listing
+from thurstone_glm._tables import new_table
 from thurstone_glm._types import Array
 from thurstone_glm.fitting.boundary import Boundary
 from thurstone_glm.fitting.functions import ruled_out
@@ -70,10 +71,10 @@ def wald_test(chi_square: float, rank: int, df: float) -> dict[str, Any]:
     return {"statistic": statistic, "df": rank, "pvalue": ratio_pvalue(chi_square, rank, df)}
 
 
-def frame(columns: dict[str, Any], index: Any) -> pd.DataFrame:
+def frame(columns: dict[str, Any], index: pd.Index) -> pd.DataFrame:
     """A table of results, without negative zeros."""
     tidy = {
         name: values + 0.0 if np.asarray(values).dtype.kind == "f" else values
         for name, values in columns.items()
     }
-    return pd.DataFrame(tidy, index)
+    return new_table(tidy, index)

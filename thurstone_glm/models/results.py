@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from thurstone_glm._checks import check_integer, check_probability
+from thurstone_glm._tables import text_index
 from thurstone_glm._types import Array, Seed
 from thurstone_glm.design.study import describe_dropped
 from thurstone_glm.fitting.functions import Functions
@@ -178,12 +179,12 @@ class Results(Fitted, Summarised):
     @property
     def params(self) -> pd.Series:
         """The estimates. They stay finite; the summary and the tables say inf."""
-        return pd.Series(self.solution.params, self.solution.names)
+        return pd.Series(self.solution.params, text_index(self.solution.names))
 
     @property
     def bse(self) -> pd.Series:
         """Standard errors; NaN for an estimate on a boundary."""
-        names = self.solution.names
+        names = text_index(self.solution.names)
         return pd.Series(self.solution.linear.standard_errors(np.eye(len(names))), names)
 
     @property

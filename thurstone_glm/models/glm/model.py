@@ -11,6 +11,7 @@ from statsmodels.genmod.families import Binomial
 from statsmodels.genmod.generalized_linear_model import GLM
 
 from thurstone_glm._checks import check_choice, check_integer
+from thurstone_glm._tables import text_index
 from thurstone_glm._types import Array
 from thurstone_glm.design.rows import Rows
 from thurstone_glm.design.terms import caller_names
@@ -78,7 +79,7 @@ class ThurstoneGLM(Sampling, GLM):
             endog = np.column_stack([rows.correct, rows.wrong])
         exog: Any = rows.exog
         if labelled:
-            exog = pd.DataFrame(exog, rows.labels, rows.columns, copy=False)
+            exog = pd.DataFrame(exog, rows.labels, text_index(rows.columns), copy=False)
         constant = len(rows.cells) == self._predictor.size or _spans_constant(rows.cells)
         super().__init__(endog, exog, Binomial(self.protocol), hasconst=False, **extras)
         self.k_constant = self.data.k_constant = int(constant)

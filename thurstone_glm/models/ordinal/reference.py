@@ -10,6 +10,7 @@ from pandas.api.types import is_list_like
 from patsy import Term
 
 from thurstone_glm._checks import unknown
+from thurstone_glm._tables import new_table
 from thurstone_glm._types import Array
 from thurstone_glm.design import terms
 from thurstone_glm.design.columns import plain
@@ -30,10 +31,10 @@ class Others(NamedTuple):
         """These rows, without the levels that they lack, and with some columns replaced."""
         rows = np.concatenate([self.rows] * copies)
         columns = {
-            name: replaced[name] if name in replaced else plain(self.frame[name].take(rows)).array
+            name: replaced[name] if name in replaced else plain(self.frame[name].take(rows))
             for name in self.variables
         }
-        return pd.DataFrame(columns, self.frame.index.take(rows), copy=False)
+        return new_table(columns, self.frame.index.take(rows))
 
 
 class DesignFromReference(Design):
