@@ -11,15 +11,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from pandas.api.internals import create_dataframe_from_blocks
+from pandas.api.types import infer_dtype
+
+_MOST_NAMES_KEPT = 1000
 
 
 def text_index(names: Iterable[str]) -> pd.Index:
-    """An index of these names, which is the caller's to change."""
-    return _kept_index(*names).copy(deep=True)
+    """An index of these names. It shares their hash table with others, but not its own name."""
+    names = tuple(names)
+    return (_index if len(names) <= _MOST_NAMES_KEPT else _index.__wrapped__)(*names).view()
 
 
-@lru_cache(maxsize=64, typed=True)
-def _kept_index(*names: str) -> pd.Index:
+@lru_cache(maxsize=128, typed=True)
+def _index(*names: str) -> pd.Index:
     return pd.Index(names, tupleize_cols=False)
 
 
@@ -31,10 +35,10 @@ def new_table(columns: Mapping[str, Any], index: pd.Index) -> pd.DataFrame:
 
 
 def _block(values: Any) -> Any:
-    if isinstance(values, np.ndarray) and values.dtype.kind == "U":
-        values = _kept_index(*values.tolist())
-    elif isinstance(values, np.ndarray) and values.dtype.kind in "biuf":
+    if isinstance(values, np.ndarray) and values.dtype.kind in "biuf":
         return values[None].copy()
+    if isinstance(values, np.ndarray | list) and infer_dtype(values, skipna=False) == "string":
+        values = text_index(np.asarray(values, dtype=object).tolist())
     elif not isinstance(values, pd.Series):
         values = pd.Series(values, copy=False)
     numpy = isinstance(values.dtype, np.dtype)

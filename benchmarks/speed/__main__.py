@@ -4,28 +4,39 @@ import argparse
 import importlib
 import pkgutil
 import subprocess
+from contextlib import ExitStack
+from functools import partial
 
 from benchmarks import speed
-from benchmarks.timing import best_time, peak_megabytes, print_profile
+from benchmarks.timing import AbsentError, best_time, peak_megabytes, print_profile, take_turns
 
 COLUMNS = "feature,interface,size,ms,peak MB,fastest peer,peer ms,ratio,goal,met,floor,floor ms"
+OURS, FLOOR = "ours", "floor"
 
 
-def fastest_peer(job):
+def race(job):
+    """Our time, the floor's if there is one, and each peer's time or error by its name."""
+    own = {OURS: job.ours} | ({FLOOR: job.floor.call} if job.floor else {})
+    with ExitStack() as stack:
+        peers = {name: stack.enter_context(peer.stopwatch()) for name, peer in job.peers.items()}
+        results = take_turns({name: partial(best_time, call) for name, call in own.items()} | peers)
+    for name in own:
+        if isinstance(results[name], Exception):
+            raise results[name]
+    return results.pop(OURS), results.pop(FLOOR, None), results
+
+
+def fastest_peer(results):
     """The quickest peer's name and time; without one, what became of each."""
     times, notes = {}, []
-    for name, peer in job.peers.items():
-        try:
-            seconds = peer.seconds()
-        except subprocess.TimeoutExpired as slow:
-            name, seconds = f"{name} (stopped)", slow.timeout
-        except Exception:  # a peer's failure is a result, not a reason to stop
-            notes.append(f"{name} fails")
-            continue
-        if seconds is None:
-            notes.append(f"{name} absent")
-        else:
-            times[name] = seconds
+    for name, result in results.items():
+        match result:
+            case subprocess.TimeoutExpired():
+                times[f"{name} (stopped)"] = result.timeout
+            case Exception():
+                notes.append(f"{name} {'absent' if isinstance(result, AbsentError) else 'fails'}")
+            case _:
+                times[name] = result
     return min(times.items(), key=lambda item: item[1], default=("; ".join(notes), None))
 
 
@@ -35,9 +46,9 @@ def milliseconds(seconds):
 
 def measure(job):
     job.ours()
-    seconds = best_time(job.ours)
+    seconds, least, results = race(job)
     memory = "" if job.interface == "command" else f"{peak_megabytes(job.ours):.1f}"
-    peer, peer_seconds = fastest_peer(job)
+    peer, peer_seconds = fastest_peer(results)
     goals, compared = {}, ["", ""]
     if peer_seconds is not None:
         compared = [milliseconds(peer_seconds), f"{peer_seconds / seconds:.2f}"]
@@ -47,7 +58,6 @@ def measure(job):
     met = "" if not goals else "yes" if all(goals.values()) else "NO"
     floor = ["", ""]
     if met == "NO" and job.floor is not None and peer_seconds is not None:
-        least = best_time(job.floor.call)
         floor = [job.floor.name, milliseconds(least)]
         if peer_seconds / least < job.target:
             met = "cannot"

@@ -4,11 +4,11 @@ Both run two chains, warm-up included, on the same models and priors; JAGS has n
 the protocol is 2-AFC. Its time after warm-up is scaled by the ratio of the effective sample sizes.
 """
 
-import shutil
 import subprocess
 import tempfile
 import warnings
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cache, partial
 from importlib.util import find_spec
@@ -19,7 +19,7 @@ import pandas as pd
 from scipy.special import expit, log_ndtr, ndtr
 
 import thurstone_glm as tg
-from benchmarks.timing import Floor, Job, Python
+from benchmarks.timing import AbsentError, Floor, Job, Python, rscript
 from thurstone_glm.fitting.sample import library, mixing
 
 CHAINS = 2
@@ -75,20 +75,21 @@ class Jags:
     total: int
     length: int = 2000
 
-    def seconds(self):
-        if shutil.which("Rscript") is None:
-            return None
+    def stopwatch(self):
+        return nullcontext(partial(self._turn, cache(lambda: self.ours().summary()["ess"].min())))
+
+    def _turn(self, our_ess):
         with tempfile.TemporaryDirectory() as folder:
             self.data.to_csv(Path(folder, "d.csv"), index=False)
             Path(folder, "model").write_text(f"model {{ {self.model} }}")
             Path(folder, "peer.R").write_text(SCRIPT.format(chains=CHAINS, **vars(self)))
-            done = subprocess.run(["Rscript", "peer.R"], cwd=folder, capture_output=True, text=True)
+            done = subprocess.run([rscript(), "peer.R"], cwd=folder, capture_output=True, text=True)
             if done.returncode == 3:
-                return None
+                raise AbsentError
             draws = np.loadtxt(Path(folder, "draws.txt"), ndmin=2)
         warm_up, sampling = map(float, done.stdout.split()[-2:])
         theirs = mixing(draws.reshape(CHAINS, self.length, -1))[0].min()
-        return warm_up + sampling * self.ours().summary()["ess"].min() / theirs
+        return warm_up + sampling * our_ess() / theirs
 
 
 def bare_sampler(size, rows):

@@ -1,10 +1,9 @@
 """The command as a whole process, beside a whole Rscript process that does the same job."""
 
-import shutil
 import subprocess
 import sys
 import tempfile
-from contextlib import redirect_stdout
+from contextlib import nullcontext, redirect_stdout
 from dataclasses import dataclass
 from functools import partial
 from io import StringIO
@@ -13,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.speed.files import trials
-from benchmarks.timing import PUBLIC_DATA, SECONDS_BEFORE_GIVING_UP, Floor, Job, best_time
+from benchmarks.timing import PUBLIC_DATA, SECONDS_BEFORE_GIVING_UP, Floor, Job, best_time, rscript
 from thurstone_glm.cli import main
 
 run = partial(subprocess.run, check=True, capture_output=True, timeout=SECONDS_BEFORE_GIVING_UP)
@@ -28,10 +27,9 @@ class Rscript:
 
     script: str
 
-    def seconds(self):
-        if shutil.which("Rscript") is None:
-            return None
-        return best_time(partial(run, ["Rscript", "-e", f"library(sensR); {self.script}"]))
+    def stopwatch(self):
+        script = f"library(sensR); {self.script}"
+        return nullcontext(lambda: best_time(partial(run, [rscript(), "-e", script])))
 
 
 def process(*arguments):

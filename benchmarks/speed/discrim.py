@@ -1,5 +1,6 @@
 """Single tests, one at a time and in batches."""
 
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 
@@ -20,9 +21,10 @@ class Repeated:
     peer: Python | R
     times: int
 
-    def seconds(self):
-        once = self.peer.seconds()
-        return once and once * self.times
+    @contextmanager
+    def stopwatch(self):
+        with self.peer.stopwatch() as once:
+            yield lambda: once() * self.times
 
 
 def senspy_loop(correct, total):

@@ -80,6 +80,14 @@ def coded(column: pd.Series, codes: Array, levels: pd.CategoricalDtype) -> pd.Se
     return pd.Series(values, column.index, name=column.name, copy=False)
 
 
+def values_at(column: pd.Series, rows: Array) -> Array:
+    """The values in these rows of a column that has none missing."""
+    values = column.array
+    if isinstance(values, pd.Categorical):
+        return np.asarray(values.categories)[values.codes[rows]]
+    return np.asarray(values[rows])
+
+
 def plain(column: pd.Series) -> pd.Series:
     """A column with no missing values, less its unused categories and nullable type."""
     if isinstance(column.dtype, pd.CategoricalDtype):

@@ -10,6 +10,7 @@ import pandas as pd
 from thurstone_glm._checks import unknown
 from thurstone_glm._tables import new_table
 from thurstone_glm._types import Array
+from thurstone_glm.design.columns import values_at
 from thurstone_glm.design.groups import group_rows
 from thurstone_glm.design.matrix import Design
 from thurstone_glm.design.terms import is_plain
@@ -58,12 +59,8 @@ def grid(design: Design, by: list[str], at: Mapping[str, Any] | None = None) -> 
     at = settings(design, at)
     seen = {name: design.series[name] for name in by if name not in at}
     first = group_rows(seen.values(), len(design.table)).first
-    found = {name: column.array[first] for name, column in seen.items()}
-    columns = {name: np.asarray(values) for name, values in found.items()}
-    keys = [
-        _positions(found[name].tolist(), design.levels[name]) if name in design.levels else values
-        for name, values in columns.items()
-    ]
+    columns = {name: values_at(column, first) for name, column in seen.items()}
+    keys = [design.positions(name, first) for name in seen]
     order = np.lexsort(keys[::-1]) if keys else np.zeros(1, dtype=int)
     for name, values in at.items():
         values = list(values) if np.ndim(values) else [values]
@@ -76,11 +73,6 @@ def grid(design: Design, by: list[str], at: Mapping[str, Any] | None = None) -> 
         order = np.arange(len(order) * len(values))
     ordered = {name: columns[name][order] for name in dict.fromkeys([*by, *at])}
     return new_table(ordered, pd.RangeIndex(len(order)))
-
-
-def _positions(values: list[Any], levels: list[Any]) -> Array:
-    position = {level: index for index, level in enumerate(levels)}
-    return np.array([position[value] for value in values])
 
 
 def crossed_grid(

@@ -15,7 +15,15 @@ from thurstone_glm import contrasts
 from thurstone_glm._checks import unknown
 from thurstone_glm._types import Array
 from thurstone_glm.design import terms
-from thurstone_glm.design.columns import as_frame, coded, encode, plain, with_spellings, workable
+from thurstone_glm.design.columns import (
+    as_frame,
+    coded,
+    encode,
+    plain,
+    values_at,
+    with_spellings,
+    workable,
+)
 from thurstone_glm.design.descriptions import description_key, remembered
 from thurstone_glm.design.groups import FEW_ROWS, Groups, group_matrix, group_rows
 
@@ -121,13 +129,24 @@ class Design:
         levels = {}
         for name in self.variables:
             uses = [kinds[code] for code, used in self.uses.items() if name in used]
-            column = self.table[name]
+            column = self.series[name]
             if column.dtype.kind in "iuf" and any(use.type != "categorical" for use in uses):
                 continue
             seen = pd.factorize(column, sort=True)[1].tolist()
-            stated = [use.categories for use in uses if set(use.categories or ()) >= set(seen)]
-            levels[name] = [level for level in stated[0] if level in seen] if stated else seen
+            occurs = set(seen)
+            stated = [use.categories for use in uses if occurs.issubset(use.categories or ())]
+            levels[name] = [level for level in stated[0] if level in occurs] if stated else seen
         return levels
+
+    def positions(self, name: str, rows: Array) -> Array:
+        """What sorts these rows by a variable: a level's place, or a covariate's value."""
+        values = values_at(self.series[name], rows)
+        if name not in self.levels:
+            return values
+        place = {level: index for index, level in enumerate(self.levels[name])}
+        # numpy would list times as bare numbers.
+        levels = (pd.Index(values) if values.dtype.kind in "mM" else values).tolist()
+        return np.array([place[level] for level in levels])
 
     def containing(self, term: patsy.Term) -> list[patsy.Term]:
         """The terms that must be left out before this one can be: its interactions."""

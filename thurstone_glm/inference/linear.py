@@ -72,9 +72,7 @@ def wald_test(chi_square: float, rank: int, df: float) -> dict[str, Any]:
 
 
 def frame(columns: dict[str, Any], index: pd.Index) -> pd.DataFrame:
-    """A table of results, without negative zeros."""
-    tidy = {
-        name: values + 0.0 if np.asarray(values).dtype.kind == "f" else values
-        for name, values in columns.items()
-    }
-    return new_table(tidy, index)
+    """A table of results, without negative zeros. A single value fills its column."""
+    arrays = (np.full(len(index), values) for values in columns.values())
+    tidy = (values + 0.0 if values.dtype.kind == "f" else values for values in arrays)
+    return new_table(dict(zip(columns, tidy, strict=True)), index)

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from thurstone_glm._checks import check_probability
+from thurstone_glm._tables import text_index
 from thurstone_glm._types import Array
 from thurstone_glm.design import margins
 from thurstone_glm.design.groups import group_rows
@@ -76,7 +77,7 @@ class _Levels(NamedTuple):
     def labels(self, first: Array, second: Array) -> pd.Index:
         """The names of the comparisons, under their groups."""
         levels = list(map(level_text, margins.labels(self.cells, self.factor).tolist()))
-        names = pd.Index([f"{levels[a]} - {levels[b]}" for a, b in zip(first, second, strict=True)])
+        names = text_index(f"{levels[a]} - {levels[b]}" for a, b in zip(first, second, strict=True))
         if not self.by:
             return names
         groups = [self.cells[name].to_numpy()[first] for name in self.by]
@@ -194,4 +195,4 @@ def letters(
     shown = np.maximum(estimates, 0) if solution.floored else estimates
     order = np.concatenate(levels.members())
     columns = {"estimate": shown[order], "letters": [found[cell] for cell in order]}
-    return frame(columns, index[order])
+    return frame(columns, index[order] if levels.by else index)

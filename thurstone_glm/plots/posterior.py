@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.collections import PolyCollection
 from scipy.ndimage import gaussian_filter1d
 
 from thurstone_glm._checks import check_probability, unknown
@@ -72,13 +73,18 @@ def violins(
     ladder = Ladder.of(draws.columns)
     ax, colours = ladder.axes(ax, 0.28), canvas.colours(ladder.n_series)
     half = 0.42 if ladder.n_series == 1 else SPREAD / 2 / ladder.n_series
-    for column, y, series in zip(values.T, ladder.heights, ladder.series, strict=True):
-        x, height = _outline(column, level)
-        look: dict[str, Any] = {"alpha": 0.75 if members and y < 0.5 else 0.4, "linewidth": 0}
-        ax.fill_between(
-            x, y - half * height, y + half * height, color=colours[series], gid="violin", **look
-        )
-    lower, median, upper = np.quantile(values, [(1 - level) / 2, 0.5, (1 + level) / 2], axis=0)
+    tail = min(0.005, (1 - level) / 2)
+    shares = [(1 - level) / 2, 0.5, (1 + level) / 2, tail, 0.25, 0.75, 1 - tail]
+    values = np.sort(values.T)  # sorting is quicker than seeking each of seven quantiles
+    lower, median, upper, *marks = np.quantile(values, shares, axis=1)
+    for column, y, series, *own in zip(values, ladder.heights, ladder.series, *marks, strict=True):
+        x, height = _outline(column, *own)
+        edge = np.column_stack([np.r_[x, x[::-1]], y + half * np.r_[-height, height[::-1]]])
+        alpha = 0.75 if members and y < 0.5 else 0.4
+        body = PolyCollection([edge], color=colours[series], alpha=alpha, linewidth=0, gid="violin")
+        # Working out the limits for each violin would take longer than all the rest.
+        ax.add_collection(body, autolim=False)
+        ax.update_datalim([edge.min(axis=0), edge.max(axis=0)])
     ax.hlines(ladder.heights, lower, upper, "0.15", linewidth=1, gid="interval")
     ax.plot(median, ladder.heights, "o", color="0.15", markersize=3, gid="estimate")
     for series, colour in enumerate(colours):
@@ -142,10 +148,10 @@ def _find(part: str, names: list[str]) -> str:
     return found[0]
 
 
-def _outline(draws: Array, level: float) -> tuple[Array, Array]:
-    """A smoothed density of height 1, without the last few draws of each tail."""
-    tail = min(0.005, (1 - level) / 2)
-    low, lower, upper, high = np.quantile(draws, [tail, 0.25, 0.75, 1 - tail])
+def _outline(
+    draws: Array, low: float, lower: float, upper: float, high: float
+) -> tuple[Array, Array]:
+    """A smoothed density of height 1 from `low` to `high`, given the quartiles between."""
     if low == high:
         return np.array([low, high]), np.ones(2)
     counts, edges = np.histogram(draws, _BINS, (low, high))

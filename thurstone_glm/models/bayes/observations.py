@@ -138,24 +138,24 @@ class Replicates(Discriminations):
         self.likelihood, self.units, self.exchangeable = likelihood, units, units
         self.extras = {"gamma": (stats.uniform(0, 1), Logit())}
         self._guessing = self.link.chance * likelihood.corrected
-        self._replicates = 1 / float(likelihood.gamma_slope(np.zeros(())))
 
     def evaluate(self, eta: Array, extras: list[float]) -> Terms:
-        inflation = 1 + self._replicates * extras[0]
-        terms = self.likelihood.terms(eta[None], np.log([[inflation]]))
-        assert terms.extra_slopes is not None
-        by_gamma = terms.extra_slopes[0, 0] * self._replicates / inflation
-        return terms.value[0], terms.slopes[0], (by_gamma,)
+        means, complements, slope = self.likelihood.beta_means(eta[None], 1)
+        sums = self.likelihood.cell_sums(means, complements, np.array([extras]), bends=False)[:, 0]
+        value, _, by_gamma = sums.sum(axis=1).tolist()
+        return value, sums[1] * slope[0], (by_gamma,)
 
     def log_sequences(self, eta: Array, extras: Array, cells: Array, counts: Array) -> Array:
         first, cells = np.unique(cells, return_index=True, return_inverse=True)[1:]
-        means, complements = self.likelihood.beta_means(eta[:, 0, first])[:2]
+        means, complements = self.likelihood.beta_means(eta[:, 0, first], 0)
         correct, trials = counts[0].astype(int), counts.sum(axis=0).astype(int)
         logs, some = np.zeros((len(eta), cells.size)), np.flatnonzero(trials)
         for members, block in blocks(cells[some], correct[some], trials[some], self._guessing):
             batches = min(len(eta) * block.footprint // _NUMBERS_A_BATCH + 1, len(eta))
             for part in np.array_split(np.arange(len(eta)), batches):
-                found = block.log_probabilities(means[part], complements[part], extras[part])
+                found = block.log_probabilities(
+                    means[part], complements[part], extras[part], bends=False
+                )
                 logs[np.ix_(part, some[members])] = found[0]
         return logs
 
@@ -169,7 +169,7 @@ class Replicates(Discriminations):
         self, eta: Array, extras: Array, rows: Array, rng: np.random.Generator
     ) -> Array:
         units, first = group_rows([self.units.codes[rows]], rows.size)
-        means = self.likelihood.beta_means(eta[:, 0, first])[0]
+        means = self.likelihood.beta_means(eta[:, 0, first], 0)[0]
         rates = np.array([draw_rates(rng, *pair) for pair in zip(means, extras[:, 0], strict=True)])
         misses = (1 - self._guessing) * (1 - rates[:, units])
         return np.array([1 - misses, misses])

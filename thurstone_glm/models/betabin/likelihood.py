@@ -101,24 +101,31 @@ class BetaBinomialLikelihood(CellLikelihood):
         """The first derivative of `gamma`, which is also its second."""
         return np.exp(working) / self._other_replicates
 
-    def beta_means(self, dprimes: Array) -> tuple[Array, Array, Array, Array]:
-        """The beta variable's mean, its complement, and its two derivatives by d′."""
-        logs = self.link.log_probabilities(dprimes)
+    def beta_means(self, dprimes: Array, order: int = 2) -> list[Array]:
+        """The beta variable's mean, its complement, and its first `order` derivatives by d′."""
+        logs = self.link.log_probabilities(dprimes, order)
         pc, miss = np.exp(logs[0])
-        slope, bend = pc * logs[1, 0], pc * (logs[2, 0] + logs[1, 0] ** 2)
+        figures = [miss, *(pc * logs[1:, 0])]
+        if order == 2:
+            figures[2] = figures[2] + figures[1] * logs[1, 0]
         if not self.corrected:
-            return pc, miss, slope, bend
+            return [pc, *figures]
         room = 1 - self.link.chance
-        return self.link.discriminators(dprimes), miss / room, slope / room, bend / room
+        return [self.link.discriminators(dprimes), *(figure / room for figure in figures)]
+
+    def cell_sums(self, means: Array, complements: Array, gamma: Array, bends: bool) -> Array:
+        """Each cell's total of `Sequences.log_probabilities`, (6 or 3, batch, cells)."""
+        sums = np.zeros((6 if bends else 3, *means.shape))
+        for members, block in self._blocks:
+            logs = block.log_probabilities(means, complements, gamma, bends)
+            logs *= self.outcomes.judges[..., members]
+            sums[..., block.cells] += np.add.reduceat(logs, block.first_of_cell, axis=2)
+        return sums
 
     def terms(self, dprimes: Array, extras: Array) -> CellTerms:
         means, complements, slope, bend = self.beta_means(dprimes)
-        gamma, rate = self.gamma(extras), self.gamma_slope(extras)
-        sums = np.zeros((6, *dprimes.shape))
-        for members, block in self._blocks:
-            logs = block.log_probabilities(means, complements, gamma)
-            logs *= self.outcomes.judges[..., members]
-            sums[..., block.cells] += np.add.reduceat(logs, block.first_of_cell, axis=2)
+        rate = self.gamma_slope(extras)
+        sums = self.cell_sums(means, complements, self.gamma(extras), bends=True)
         value, _, by_gamma, _, _, by_gamma_twice = sums.sum(axis=2, keepdims=True)
         return CellTerms(
             value[:, 0],

@@ -156,7 +156,7 @@ class BetaBinomialResults(CellResults[BetaBinomialLikelihood]):
     def draw_response(self, rng: np.random.Generator) -> Array:
         model, likelihood = self.model, self._likelihood
         eta = model.predictor.eta(self.solution.maximum.point)
-        means = likelihood.beta_means(eta)[0]
+        means = likelihood.beta_means(eta, 0)[0]
         rates = draw_rates(rng, means[model.cells.codes[model.units.first]], self.gamma)
         chance = model.protocol.chance * model.corrected
         trials = (model.rows.correct + model.rows.wrong).astype(int)

@@ -64,37 +64,37 @@ class Sequences:
         terms = self._entry.size if self._summed else 0
         return 8 * (terms + 3 * len(self.cells) * self._longest)
 
-    def log_probabilities(self, means: Array, complements: Array, gamma: Array) -> Array:
+    def log_probabilities(
+        self, means: Array, complements: Array, gamma: Array, bends: bool = True
+    ) -> Array:
         """Each outcome's log probability, and its derivatives: (6, batch, outcomes).
 
-        `means` and `complements` are μ and 1 − μ, (batch, cells); `gamma` is (batch, 1).
+        `means` and `complements` are μ and 1 − μ, (batch, cells); `gamma` is (batch, 1). Without
+        `bends`, the three second derivatives are left out.
         """
         own = means.take(self.cells, axis=1), complements.take(self.cells, axis=1)
         firsts = np.concatenate([*own, np.ones(gamma.shape)], axis=1)
-        products = _products(np.maximum(firsts, _TINY), gamma, self._longest)
+        products = _products(np.maximum(firsts, _TINY), gamma, self._longest, bends)
         whole = products[:, :, -1].take(self.trials, axis=2)
-        products = products.reshape(6, len(gamma), -1)
+        products = products.reshape(len(products), len(gamma), -1)
         up, down = products.take(self._up, axis=2), products.take(self._down, axis=2)
         down[1::3] *= -1
         jet = up + down
-        jet[3] += 2 * up[1] * down[1]
-        jet[4] += up[1] * down[2] + up[2] * down[1]
-        jet[5] += 2 * up[2] * down[2]
-
         rest = np.maximum(1 - gamma, _TINY)
         fall = self._mixed / rest
+        if bends:
+            jet[3] += 2 * up[1] * down[1]
+            jet[4] += up[1] * down[2] + up[2] * down[1] - fall * jet[1]
+            jet[5] += 2 * (up[2] * down[2] - fall * jet[2])
         jet[0] += self._mixed * np.log(rest)
-        jet[4] -= fall * jet[1]
-        jet[5] -= 2 * fall * jet[2]
         jet[2] -= fall
         if self._summed:
             jet = self._sum_over_guesses(jet)
 
-        jet[3] -= jet[1] ** 2
-        jet[4] -= jet[1] * jet[2]
-        jet[5] -= jet[2] ** 2 + whole[5] - whole[2] ** 2
-        jet[0] -= whole[0]
-        jet[2] -= whole[2]
+        if bends:
+            jet[3:5] -= jet[1] * jet[1:3]
+            jet[5] -= jet[2] ** 2 + whole[5] - whole[2] ** 2
+        jet[:3:2] -= whole[:3:2]
         return jet
 
     def _sum_over_guesses(self, jet: Array) -> Array:
@@ -139,7 +139,7 @@ def _ragged(lengths: Array) -> tuple[Array, Array, Array]:
     return runs, np.arange(len(runs)) - starts[runs], starts
 
 
-def _products(firsts: Array, gamma: Array, longest: int) -> Array:
+def _products(firsts: Array, gamma: Array, longest: int, bends: bool) -> Array:
     """The jets of R(a, i) for a in `firsts` (batch, count) and i from 0 to `longest`."""
     r, a = np.arange(longest), firsts[..., None]
     later = np.sign(r * 1.0)  # the first factor is a itself
@@ -147,9 +147,11 @@ def _products(firsts: Array, gamma: Array, longest: int) -> Array:
     rest = 1 - spread
     factors = a * rest + spread * r
     inverse = later / factors
-    jets = np.zeros((6, *firsts.shape, longest + 1))
+    jets = np.zeros((6 if bends else 3, *firsts.shape, longest + 1))
     increments = np.array([np.log(factors), rest / factors, (r - a) * inverse])
     increments.cumsum(axis=-1, out=jets[:3, ..., 1:])
+    if not bends:
+        return jets
     # Each slope of a factor times each slope of the product so far, by μμ, μγ and γγ.
     pairs = increments[1:, None] * jets[1:3, ..., :-1]
     seconds = np.array([2 * pairs[0, 0], pairs[0, 1] + pairs[1, 0] - inverse, 2 * pairs[1, 1]])

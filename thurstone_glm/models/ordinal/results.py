@@ -9,6 +9,7 @@ import pandas as pd
 from scipy.special import logit, ndtri
 
 from thurstone_glm._checks import check_choice, check_probability, listing
+from thurstone_glm._tables import text_index
 from thurstone_glm._types import Array
 from thurstone_glm.design.columns import as_frame, with_spellings
 from thurstone_glm.models.cell_fit import COLUMNS, CellResults
@@ -75,7 +76,7 @@ class OrdinalResults(CellResults[OrdinalLikelihood]):
 
     def _table(self, rows: Array, labels: list[str], limits: Array) -> pd.DataFrame:
         figures = np.column_stack([self._working.estimates(rows), self._spreads(rows), limits])
-        return pd.DataFrame(figures, labels, COLUMNS)
+        return pd.DataFrame(figures, text_index(labels), COLUMNS)
 
     def _dprimes(self, conf_int: float) -> pd.DataFrame:
         order, labels = conditions(self.model.design, self.model.cells.max() + 1)

@@ -11,7 +11,7 @@ import pandas as pd
 
 from thurstone_glm._types import Array
 from thurstone_glm.design import terms
-from thurstone_glm.design.columns import with_spellings
+from thurstone_glm.design.columns import values_at, with_spellings
 from thurstone_glm.design.groups import Groups, group_matrix, group_rows
 from thurstone_glm.design.matrix import Design
 from thurstone_glm.design.random_effects import split_random_terms
@@ -140,20 +140,15 @@ def new_matrix(design: Design, table: pd.DataFrame) -> Matrix:
 
 def find_conditions(designs: Mapping[str, Design], frame: pd.DataFrame) -> tuple[Groups, pd.Index]:
     """The distinct values of the formulas' variables, in the order of their levels."""
-    series = {name: column for design in designs.values() for name, column in design.series.items()}
-    names, columns = list(series), series.values()
+    owners = {name: design for design in designs.values() for name in design.variables}
+    owners |= {name: design for design in designs.values() for name in design.levels}
+    names, columns = list(owners), [design.series[name] for name, design in owners.items()]
     alike = group_rows(columns, len(frame))
     if not names:
         return alike, pd.RangeIndex(1, name="condition")
-    stated = {name: order for design in designs.values() for name, order in design.levels.items()}
-    values, keys = [np.asarray(column.array[alike.first]) for column in columns], []
-    for name, seen in zip(names, values, strict=True):
-        ranks = {level: rank for rank, level in enumerate(stated.get(name, ()))}
-        labels = pd.Index(seen, tupleize_cols=False)
-        keys.append(np.array([ranks[label] for label in labels]) if ranks else seen)
-    order = np.lexsort(keys[::-1])
+    order = np.lexsort([owners[name].positions(name, alike.first) for name in reversed(names)])
     groups = Groups(np.argsort(order)[alike.codes], alike.first[order])
-    values = [seen[order] for seen in values]
+    values = [values_at(column, groups.first) for column in columns]
     if len(names) == 1:
         return groups, pd.Index(values[0], name=names[0], tupleize_cols=False)
     return groups, pd.MultiIndex.from_arrays(values, names=names)
