@@ -217,6 +217,33 @@ def test_a_plateau_beyond_a_lesser_maximum_can_be_the_highest():
     assert fit.llf > binom.logpmf(table["correct"], table["total"], rival).sum() - 1e-6
 
 
+@pytest.mark.parametrize("seed", [0, 155])
+def test_a_null_can_be_met_on_a_plateau_with_the_opposite_trend(seed):
+    table = pd.DataFrame(product("ABC", "xy", [1, 2, 3]), columns=["product", "site", "dose"])
+    table["correct"] = list(map(int, "100122110022202131"))
+    table["total"] = list(map(int, "255254431565425161"))
+    rates = np.full(18, 1 / 3)
+    rates[[5, 11, 14, 16, 17]] = 4 / 9, 4 / 9, 2 / 5, 1 / 2, 1
+    plateau = binom.logpmf(table["correct"], table["total"], rates).sum()
+    shuffled = table.sample(frac=1, random_state=seed)
+    fit = tg.glm("correct ~ C(product, Sum) + site + dose", shuffled, "tetrad", total="total")
+    fit = fit.fit(small_sample=False)
+    root = tg.estimable(fit, "A - B", factor="product", conf_int=None)["statistic"].item()
+    assert root**2 == pytest.approx(2 * (fit.llf - plateau), abs=1e-4)
+
+
+def test_a_limit_takes_in_a_steep_fall_beside_a_perfect_product():
+    table = pd.DataFrame(product("ABC", [1, 2, 4, 8]), columns=["product", "dose"])
+    table["correct"] = list(map(int, "611321134320"))
+    table["total"] = list(map(int, "611321145541"))
+    fit = tg.glm("correct ~ product + dose", table, "duotrio", total="total").fit()
+    eta = table["product"].map({"A": 30, "B": 4.07, "C": 4.15}) - 1.31 * table["dose"]
+    rival = binom.logpmf(table["correct"], table["total"], tg.DuoTrio().inverse(eta)).sum()
+    test = tg.estimable(fit, "B - C", factor="product", beta0=-0.08).iloc[0]
+    assert test["statistic"] ** 2 < 2 * (fit.llf - rival)
+    assert test["lower"] < -0.08
+
+
 def best_ramp(x, correct, total, link, feet):
     """The highest log-likelihood on a grid of ramps that leave the floor at `feet`."""
     slopes = np.outer([-1, 1], np.geomspace(0.3, 8, 25)).reshape(-1, 1, 1)

@@ -577,6 +577,9 @@ def test_nulls_go_with_the_contrasts_of_their_labels():
     pd.testing.assert_frame_equal(
         named, tg.estimable(fit, contrasts, factor="product", beta0=[0, 1])
     )
+    for partial in ({"far": 1}, {"far": 1, "neer": 0}):
+        with pytest.raises(ValueError, match="must name each contrast once"):
+            tg.estimable(fit, contrasts, factor="product", beta0=pd.Series(partial))
 
 
 @pytest.fixture

@@ -1,7 +1,7 @@
-"""Labels and tables, built quickly.
+"""Labels and tables.
 
 pandas takes longer to index a few names, or to sort out a few columns, than a small model takes
-to fit. These give the same objects as its constructors.
+to fit. `text_index` and `new_table` give the same objects as its constructors, sooner.
 """
 
 from collections.abc import Iterable, Mapping
@@ -25,6 +25,13 @@ def text_index(names: Iterable[str]) -> pd.Index:
 @lru_cache(maxsize=128, typed=True)
 def _index(*names: str) -> pd.Index:
     return pd.Index(names, tupleize_cols=False)
+
+
+def by_label(values: Any, labels: Any) -> Any:
+    """A Series in the order of `labels`, if it has just these; anything else as it is."""
+    if not isinstance(values, pd.Series) or values.index.tolist() == list(labels):
+        return values
+    return values.loc[labels] if set(values.index) == set(labels) else values
 
 
 def new_table(columns: Mapping[str, Any], index: pd.Index) -> pd.DataFrame:

@@ -28,7 +28,9 @@ def description_key(
         isinstance(value, ModuleType) and value.__name__.partition(".")[0] == "thurstone_glm"
         for value in names.values()
     )
-    if not (ours and all(terms.is_plain(code) and len(uses[code]) == 1 for code in uses)):
+    if not (
+        ours and all(terms.is_plain(code) and terms.is_rowwise(code, columns) for code in uses)
+    ):
         return None
     factors = {used[0] for code, used in uses.items() if terms.column_of(code) is None}
     kinds = []

@@ -32,6 +32,7 @@ from thurstone_glm.fitting.search import find_maximum, runners_up
 
 _NEARLY_FLOORED, _ROUNDING = 0.05, 1e-4
 _STEEP_CELLS = 256  # with more, no step fits well enough to matter
+_RAMPS_AMONG_PLATEAUS = 24
 _WORTH_LOOKING_PAST = 1.0  # how much lower a rival may be, in log-likelihood
 
 
@@ -184,7 +185,8 @@ class CellLikelihood(Likelihood):
         if not (searched and 1 < predictor.size <= MANY_LEVELS and self.might_give_up(value).any()):
             return super().steep_starts(point, value)
         # The cells can pivot about a held d′, and a climb may tip them the wrong way.
-        starts = steep_ramps(predictor, point[: predictor.size], min(predictor.size - 2, 3))
+        count = _RAMPS_AMONG_PLATEAUS if self._has_plateaus else min(predictor.size - 2, 3)
+        starts = steep_ramps(predictor, point[: predictor.size], count)
         return _with_extras(starts, point)
 
     def _within_reach(self, point: Array, thorough: bool, margin: float) -> tuple[Array, float]:

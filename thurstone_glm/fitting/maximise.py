@@ -110,7 +110,7 @@ def _climb(
         maxima.values[members], maxima.converged[members] = here.value, True
         return
     radius, better = np.full(len(points), _FIRST_RADIUS), np.ones(len(points), dtype=bool)
-    bounded = np.isfinite([lower, upper]).any()
+    bounded = np.isfinite(lower).any() or np.isfinite(upper).any()
     enough = max(tolerance, likelihood.resolution)
     # Where a quadrature changes its nodes, its value has a small step that no climb can pass.
     noise = likelihood.noise

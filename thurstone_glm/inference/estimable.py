@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from thurstone_glm._tables import text_index
+from thurstone_glm._checks import listing
+from thurstone_glm._tables import by_label, text_index
 from thurstone_glm._types import Array
 from thurstone_glm.contrasts import as_contrast
 from thurstone_glm.design import margins
@@ -109,15 +110,7 @@ def analyse(
     labels, rows, nulls = over_parameters(solution, contrasts, factor, at, parameter)
     if factor is None:
         solution = solution.linear
-    by_label = isinstance(beta0, pd.Series) and set(beta0.index) == set(labels)
-    shift = np.asarray(beta0.loc[labels] if by_label else beta0)
-    if (
-        shift.size not in (1, len(rows))
-        or shift.dtype.kind not in "iuf"
-        or not np.isfinite(shift).all()
-    ):
-        raise ValueError(f"beta0 must be one number, or one for each of {len(rows)} contrasts.")
-    nulls = nulls + shift.ravel()
+    nulls = nulls + _hypothesised(beta0, labels)
     require_estimable(solution, rows, labels)
     if not joint_test:
         return analysis.columns(solution, rows, nulls), labels
@@ -127,6 +120,23 @@ def analyse(
     method = choose_method(solution, analysis.method, analysis.df)
     result = joint(solution, rows, nulls, method, analysis.df)
     return {name: np.array([result.get(name, np.nan)]) for name in COLUMNS}, ["joint"]
+
+
+def _hypothesised(beta0: Any, labels: list[Any]) -> Array:
+    """The values of `beta0`: one for all the contrasts, or one for each in their order."""
+    beta0 = by_label(beta0, labels)
+    if isinstance(beta0, pd.Series) and beta0.index.tolist() != labels:
+        named = [label for label in beta0.index if isinstance(label, str) and label in labels]
+        if named:
+            raise ValueError(
+                f"beta0 names {listing(named)}, so it must name each contrast once: "
+                f"{listing(labels)}."
+            )
+    values = np.asarray(beta0)
+    numbers = values.dtype.kind in "iuf" and np.isfinite(values).all()
+    if not numbers or values.size not in (1, len(labels)):
+        raise ValueError(f"beta0 must be one number, or one for each of {len(labels)} contrasts.")
+    return values.ravel()
 
 
 def over_parameters(

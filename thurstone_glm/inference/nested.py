@@ -1,14 +1,12 @@
 """The comparison of two fits, one of which contains the other."""
 
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from thurstone_glm._types import Array
-from thurstone_glm.design.groups import group_rows, parents
+from thurstone_glm.design.groups import group_rows
 from thurstone_glm.design.matrix import Design
-from thurstone_glm.design.random_design import RandomDesign
 from thurstone_glm.design.rows import Rows
 from thurstone_glm.fitting.boundary import unseen_by
 from thurstone_glm.fitting.predictor import combine, orthonormalise
@@ -109,7 +107,7 @@ def _added_rows(smaller_fit: Any, larger_fit: Any) -> tuple[Array, Array]:
     added, nulls = [np.empty((0, len(larger.names)))], [np.empty(0)]
     if not np.array_equal(smaller_fit.solution.responses, larger.responses):
         return added[0], nulls[0]
-    if extra := next(_lacking(smaller_fit.model, larger_fit.model), None):
+    if extra := next(smaller_fit.lacking_in(larger_fit), None):
         raise _not_nested(smaller_fit, extra, larger_fit)
     for parameter in wider.keys() & narrower.keys():
         (large, columns), small = wider[parameter], narrower[parameter][0]
@@ -135,38 +133,3 @@ def _not_nested(smaller_fit: Any, extra: str, larger_fit: Any) -> ValueError:
         f"The fits are not nested: {describe_fit(smaller_fit)!r} has {extra} that "
         f"{describe_fit(larger_fit)!r} lacks. Compare their AIC instead."
     )
-
-
-def _lacking(small: Any, large: Any) -> Iterator[str]:
-    """What one model of some rows has, beside its coefficients, that another does not contain."""
-    if hasattr(small, "corrected") and not hasattr(large, "corrected"):
-        yield "an overdispersion"
-    for term, effects in _random_blocks(small):
-        if not any(_holds(*block, term, effects) for block in _random_blocks(large)):
-            yield f"a random effect of {term.group!r}"
-    if hasattr(small, "criteria"):
-        if parents(large.criteria.situations(), small.criteria.situations()) is None:
-            yield "a difference in thresholds"
-        if small.unequal and not large.unequal:
-            yield "an unequal variance"
-    if hasattr(small, "sigmoid"):
-        yield from (f"a free {name}" for name in large.fixed if name not in small.fixed)
-        tied = small.symmetric or small.fixed.get("guess", np.nan) == small.fixed.get("lapse")
-        if large.symmetric and not tied:
-            yield "a difference between guess and lapse"
-
-
-def _random_blocks(model: Any) -> Iterator[tuple[RandomDesign, Array]]:
-    """Each random term's sets of correlated effects."""
-    for term in getattr(model, "terms", ()):
-        for effects in [term.matrix] if term.correlated else term.matrix.T[..., None]:
-            yield term, effects
-
-
-def _holds(outer: RandomDesign, wide: Array, term: RandomDesign, effects: Array) -> bool:
-    """Whether the effects `wide` of `outer` can vary as those of `term` do."""
-    if parents(term.codes, outer.codes) is None:
-        return False
-    if len(term.levels) > len(outer.levels):  # as (product | judge) holds (1 | judge:product)
-        return wide.shape[1] > 1
-    return orthonormalise(np.hstack([wide, effects]))[0].shape[1] == wide.shape[1]

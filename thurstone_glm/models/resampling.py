@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from statsmodels.tools.sm_exceptions import ConvergenceWarning
 
+from thurstone_glm._tables import by_label
 from thurstone_glm._types import Array, Seed
 from thurstone_glm.fitting.parallel import map_seeded
 from thurstone_glm.models.summary import Summarised, Summary
@@ -90,9 +91,7 @@ def resample(
 def _in_order(statistic: Callable[[Any], Any], labels: pd.Index, fit: Any) -> Any:
     """A statistic by its labels, if it has these: a sorted one changes order between refits."""
     values = statistic(fit)
-    values = pd.Series(values) if isinstance(values, dict) else values
-    shuffled = isinstance(values, pd.Series) and not values.index.equals(labels)
-    return values.loc[labels] if shuffled and set(values.index) == set(labels) else values
+    return by_label(pd.Series(values) if isinstance(values, dict) else values, labels)
 
 
 def refit_simulated(

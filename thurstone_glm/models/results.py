@@ -1,6 +1,6 @@
 """What the results of every model have in common."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -53,6 +53,10 @@ class Fitted:
     def comparable_with(self, other: Fitted) -> Fitted:
         """This fit, with its likelihood approximated as that of `other` is."""
         return self
+
+    def lacking_in(self, other: Fitted) -> Iterator[str]:
+        """What this model has, beside coefficients, that another of the same rows cannot mimic."""
+        return iter(())
 
     def simulate(self, n_sims: int = 1, *, rng: Seed = None) -> pd.DataFrame:
         """Simulate new responses from the fitted model.

@@ -1,5 +1,6 @@
 """What a fitted beta-binomial model reports."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from thurstone_glm.models.betabin.likelihood import BetaBinomialLikelihood
 from thurstone_glm.models.binomial import BinomialLikelihood
 from thurstone_glm.models.cell_fit import COLUMNS, CellResults
 from thurstone_glm.models.conditions import conditions
+from thurstone_glm.models.results import Fitted
 from thurstone_glm.models.summary import Summary
 
 _MOST_CONDITIONS_SHOWN = 12
@@ -152,6 +154,10 @@ class BetaBinomialResults(CellResults[BetaBinomialLikelihood]):
             new = NewRows.of(model.rows, exog, offset)
             eta, index = self._linear(new.matrix) + new.offset, new.table.index
         return pd.Series(eta if linear else model.protocol.inverse(eta), index)
+
+    def lacking_in(self, other: Fitted) -> Iterator[str]:
+        if not isinstance(other, BetaBinomialResults):
+            yield "an overdispersion"
 
     def draw_response(self, rng: np.random.Generator) -> Array:
         model, likelihood = self.model, self._likelihood

@@ -1,6 +1,6 @@
 """A fitted mixed model."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -11,9 +11,10 @@ from thurstone_glm._checks import check_choice, check_probability
 from thurstone_glm._types import Array
 from thurstone_glm.models.binomial import log_coefficients
 from thurstone_glm.models.glmm import individuals, pooling, prediction, variances
+from thurstone_glm.models.glmm.nesting import uncontained
 from thurstone_glm.models.glmm.posterior_effects import Effects
 from thurstone_glm.models.glmm.solve import solve
-from thurstone_glm.models.results import Results
+from thurstone_glm.models.results import Fitted, Results
 from thurstone_glm.models.summary import Summary
 
 
@@ -248,6 +249,10 @@ class ThurstoneGLMMResults(Results):
         eta, sd = new.linear(self.solution.params, roots, lambda: self._level_effects)
         values = eta if linear else prediction.mean_pc(self.model.protocol, eta, sd)
         return pd.Series(values, new.labels)
+
+    def lacking_in(self, other: Fitted) -> Iterator[str]:
+        others = other.model.terms if isinstance(other, ThurstoneGLMMResults) else ()
+        return (f"a random effect of {group!r}" for group in uncontained(self.model.terms, others))
 
     def draw_response(self, rng: np.random.Generator) -> Array:
         """New answers from new groups, drawn from the fitted population."""

@@ -1,5 +1,6 @@
 """What a fitted ordinal model reports."""
 
+from collections.abc import Iterator
 from functools import cached_property
 from itertools import pairwise
 from typing import Any
@@ -12,6 +13,7 @@ from thurstone_glm._checks import check_choice, check_probability, listing
 from thurstone_glm._tables import text_index
 from thurstone_glm._types import Array
 from thurstone_glm.design.columns import as_frame, with_spellings
+from thurstone_glm.design.groups import parents
 from thurstone_glm.models.cell_fit import COLUMNS, CellResults
 from thurstone_glm.models.conditions import conditions, label_rows
 from thurstone_glm.models.ordinal import roc
@@ -19,6 +21,7 @@ from thurstone_glm.models.ordinal.criteria import Criteria
 from thurstone_glm.models.ordinal.likelihood import OrdinalLikelihood
 from thurstone_glm.models.ordinal.reference import among
 from thurstone_glm.models.ordinal.samples import REFERENCE
+from thurstone_glm.models.results import Fitted
 from thurstone_glm.models.summary import Summary
 
 _MOST_SHOWN = 24
@@ -149,6 +152,12 @@ class OrdinalResults(CellResults[OrdinalLikelihood]):
             tested = ~among(table[model.reference[0]], model.reference[1])
         eta[tested] = self._linear(model.design.transform(table[tested]))
         return eta, tested
+
+    def lacking_in(self, other: Fitted) -> Iterator[str]:
+        if parents(other.model.criteria.situations(), self.model.criteria.situations()) is None:
+            yield "a difference in thresholds"
+        if self.model.unequal and not other.model.unequal:
+            yield "an unequal variance"
 
     def draw_response(self, rng: np.random.Generator) -> Array:
         trials = self.model.counts.sum(axis=1).astype(int)

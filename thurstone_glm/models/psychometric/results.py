@@ -1,6 +1,6 @@
 """Fitted psychometric curves."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -289,6 +289,13 @@ class PsychometricResults(Results):
         pooled.insert(0, "stimulus", pooled.index.get_level_values(1))
         pooled.insert(3, "proportion", pooled.correct / pooled.total)
         return pooled.set_axis(model.conditions[pooled.index.get_level_values(0)])
+
+    def lacking_in(self, other: Fitted) -> Iterator[str]:
+        fixed = self.model.fixed
+        yield from (f"a free {name}" for name in other.model.fixed if name not in fixed)
+        tied = self.model.symmetric or fixed.get("guess", np.nan) == fixed.get("lapse")
+        if other.model.symmetric and not tied:
+            yield "a difference between guess and lapse"
 
     def draw_response(self, rng: np.random.Generator) -> Array:
         trials = (self.model.correct + self.model.wrong).astype(int)
