@@ -11,7 +11,7 @@ from scipy.special import expit
 
 from thurstone_glm._types import Array
 from thurstone_glm.fitting.boundary import AT_FLOOR, Boundary, settle
-from thurstone_glm.fitting.likelihood import Evaluation, Likelihood
+from thurstone_glm.fitting.likelihood import Evaluation, Likelihood, owned
 from thurstone_glm.fitting.maximise import MAX_ITERATIONS, Maximum, maximise
 from thurstone_glm.fitting.misfit import misfits
 from thurstone_glm.fitting.predictor import MANY_LEVELS, Predictor
@@ -177,17 +177,25 @@ class CellLikelihood(Likelihood):
             return super().near_rivals(point, margin)
         return self._rivals(point, True, margin)
 
-    def steep_starts(self, point: Array, value: float) -> Array:
+    def steep_starts(self, points: Array, values: Array) -> tuple[Array, Array]:
         predictor = self.predictor
-        searched = (
-            self.floored and not predictor.saturated and predictor.offset.size <= _STEEP_CELLS
+        small = 1 < predictor.size <= MANY_LEVELS and predictor.offset.size <= _STEEP_CELLS
+        if not (self.floored and small) or predictor.saturated:
+            return super().steep_starts(points, values)
+        return owned(
+            self.take(member)._steep_starts(point, value)
+            for member, point, value in zip(
+                np.arange(len(points))[:, None], points, values, strict=True
+            )
         )
-        if not (searched and 1 < predictor.size <= MANY_LEVELS and self.might_give_up(value).any()):
-            return super().steep_starts(point, value)
-        # The cells can pivot about a held d′, and a climb may tip them the wrong way.
+
+    def _steep_starts(self, point: Array, value: float) -> Array:
+        """The cells can pivot about a held d′, and a climb may tip them the wrong way."""
+        predictor = self.predictor
+        if not self.might_give_up(value).any():
+            return np.empty((0, point.size))
         count = _RAMPS_AMONG_PLATEAUS if self._has_plateaus else min(predictor.size - 2, 3)
-        starts = steep_ramps(predictor, point[: predictor.size], count)
-        return _with_extras(starts, point)
+        return _with_extras(steep_ramps(predictor, point[: predictor.size], count), point)
 
     def _within_reach(self, point: Array, thorough: bool, margin: float) -> tuple[Array, float]:
         """The cells that a rival might take across the floor, and the value that it must reach."""

@@ -1,7 +1,7 @@
 """What a model must supply to be maximised and profiled."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -18,6 +18,12 @@ class Evaluation(NamedTuple):
     value: Array  # (batch,); -inf or NaN where a point is impossible
     gradient: Array  # (batch, size)
     curvature: Array  # (batch, size, size): minus the Hessian, which may be indefinite
+
+
+def owned(starts: Iterable[Array]) -> tuple[Array, Array]:
+    """From each member's starts to the owner of every start, and all the starts."""
+    found = list(starts)
+    return np.repeat(np.arange(len(found)), list(map(len, found))), np.concatenate(found)
 
 
 class Likelihood(ABC):
@@ -75,6 +81,13 @@ class Likelihood(ABC):
         """
         return np.empty((0, point.size))
 
+    def rivals_of_each(self, points: Array, thorough: bool) -> tuple[Array, Array]:
+        """The `rivals` of a batch of maxima: the member that owns each start, and the starts."""
+        return owned(
+            self.take(member).rivals(point, thorough)
+            for member, point in zip(np.arange(len(points))[:, None], points, strict=True)
+        )
+
     def near_rivals(self, point: Array, margin: float) -> Array:
         """Starts that might reach other maxima within `margin` of the global one at `point`.
 
@@ -82,9 +95,9 @@ class Likelihood(ABC):
         """
         return np.empty((0, point.size))
 
-    def steep_starts(self, point: Array, value: float) -> Array:
-        """Far points which, moved onto a restriction, might beat its maximum `value` at `point`."""
-        return np.empty((0, point.size))
+    def steep_starts(self, points: Array, values: Array) -> tuple[Array, Array]:
+        """Owners and far starts which, moved onto a restriction, might beat its maxima."""
+        return np.empty(0, dtype=int), points[:0]
 
     def footprint(self) -> int:
         """Roughly how many numbers one point needs, which sets the size of a batch."""

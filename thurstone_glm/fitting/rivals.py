@@ -16,7 +16,7 @@ from thurstone_glm.fitting.predictor import Predictor
 SMALL_TABLE, FEW_CELLS = 24, 64
 PROFILE_MARGIN = 2.0  # of log-likelihood: a profile can draw a cell part of the way to the floor
 _CELLS_A_SEARCH = 40_000  # starts × cells
-_STARTS_ALONG_PROFILE = 6
+STARTS_ALONG_PROFILE = 6
 _NEAR_KINK, _MOST_KINKS = 0.1, 16
 _STEEP = 40.0  # the sd of η over the cells
 _MOST_CLIFF_PARAMETERS = 16  # the search for cliffs grows as their fourth power
@@ -61,7 +61,7 @@ def floor_rivals(
     """Starts that change which of `cells` are on the floor."""
     guesses = CellGuesses(*(field.ravel() for field in guesses))
     eta = predictor.eta(point)
-    most = _STARTS_ALONG_PROFILE
+    most = STARTS_ALONG_PROFILE
     if thorough:
         most = FEW_CELLS if eta.size <= FEW_CELLS else np.clip(_CELLS_A_SEARCH // eta.size, 4, 12)
     cells = cells[np.linspace(0, len(cells) - 1, min(most, len(cells))).astype(int)]
@@ -94,13 +94,18 @@ def _lengths(rows: Array) -> Array:
     return np.sqrt(np.einsum("...j,...j->...", rows, rows)) + 1e-12
 
 
+def across_floor(eta: Array, guessed: Array) -> Array:
+    """A value for each cell on the other side of the floor."""
+    return np.where(eta > AT_FLOOR, -1, np.maximum(guessed, 0.8))
+
+
 def _flipped(predictor: Predictor, guesses: CellGuesses, point: Array, cells: Array) -> Array:
     """For each of `cells`, a start that moves it onto the floor, or off it."""
     eta = predictor.eta(point)
     active = eta > AT_FLOOR
     flips = np.arange(len(cells)), cells
     targets = np.tile(eta if predictor.saturated else guesses.dprimes, (len(cells), 1))
-    targets[flips] = np.where(active, -1, np.maximum(guesses.dprimes, 0.8))[cells]
+    targets[flips] = across_floor(eta, guesses.dprimes)[cells]
     emphasis = np.tile(guesses.weights * active, (len(cells), 1))
     emphasis[flips] = guesses.weights.sum()
     return predictor.nearest(targets, emphasis, point)

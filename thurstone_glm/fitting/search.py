@@ -107,21 +107,20 @@ def _rivals(
     likelihood: Likelihood, maxima: Maxima, members: Array, thorough: bool, also: Array | None
 ) -> tuple[Array, Array]:
     """The owner of each rival start of these members, and the starts."""
-    found = [likelihood.take(m).rivals(maxima.points[m[0]], thorough) for m in members[:, None]]
-    if also is not None and len(also):
-        found = [np.vstack([starts, also]) for starts in found]
-    return np.repeat(members, list(map(len, found))), np.concatenate(found)
+    owners, starts = likelihood.take(members).rivals_of_each(maxima.points[members], thorough)
+    if also is None or not len(also):
+        return members[owners], starts
+    everyone = members.repeat(len(also))
+    return np.append(members[owners], everyone), np.vstack([starts, *[also] * len(members)])
 
 
 def _steep(
     likelihood: Likelihood, maxima: Maxima, members: Array, held: Restriction
 ) -> tuple[Array, Array]:
     """The owner of each steep start of these members, and the starts, on the restriction."""
-    found = [
-        likelihood.take(m).steep_starts(maxima.points[m[0]], maxima.values[m[0]])
-        for m in members[:, None]
-    ]
-    owners, starts = np.repeat(members, list(map(len, found))), np.concatenate(found)
+    own = maxima.take(members)
+    owners, starts = likelihood.take(members).steep_starts(own.points, own.values)
+    owners = members[owners]
     return owners, _moved(likelihood, held.take(owners), starts) if owners.size else starts
 
 

@@ -18,7 +18,9 @@ from thurstone_glm.fitting.rivals import (
     FEW_CELLS,
     PROFILE_MARGIN,
     SMALL_TABLE,
+    STARTS_ALONG_PROFILE,
     CellGuesses,
+    across_floor,
     to_floor,
 )
 from thurstone_glm.fitting.scan import GRID
@@ -45,8 +47,8 @@ def has_kink(link: ThurstoneLink) -> bool:
 def guess_cells(link: ThurstoneLink, correct: Array, wrong: Array) -> CellGuesses:
     """One scoring step for each cell, from its rate shrunk towards the overall one."""
     trials = correct + wrong
-    overall = (correct.sum() + 0.5) / (trials.sum() + 1)
-    rates = (correct + 2 * overall) / (trials + 2) if trials.max() > 1 else np.full(1, overall)
+    overall = (correct.sum(axis=-1, keepdims=True) + 0.5) / (trials.sum(axis=-1, keepdims=True) + 1)
+    rates = (correct + 2 * overall) / (trials + 2) if trials.max() > 1 else overall
     centre = np.maximum(link(rates), -np.inf if link.signed else 0.8)
     up, down = link.log_probabilities(centre, 1)[1]
     weights = -up * down * trials
@@ -100,7 +102,7 @@ class BinomialLikelihood(CellLikelihood):
 
         In simulated tables, the most that it grew where a rival won was by a half.
         """
-        if not self.floored:
+        if not self.floored or self.predictor.size <= self.predictor.saturated:
             return np.zeros(len(points), dtype=bool)
         if self.predictor.offset.size > FEW_CELLS:
             return super().contested(points, restriction)
@@ -115,6 +117,17 @@ class BinomialLikelihood(CellLikelihood):
         there = (logs[0] * self.correct + logs[1] * self.wrong).sum(axis=-1).max(axis=0)
         safe = here.value - there > self._cell_maxima[1].sum(axis=-1) - here.value
         return doubtful.any(axis=1) & ~(safe & (eta > AT_FLOOR).all(axis=1))
+
+    def rivals_of_each(self, points: Array, thorough: bool) -> tuple[Array, Array]:
+        """Where a few cells have a d′ each, as in a pair, all members' rivals are made at once."""
+        few = self.predictor.saturated and 1 < self.predictor.size <= STARTS_ALONG_PROFILE
+        if thorough or not (few and self.floored):
+            return super().rivals_of_each(points, thorough)
+        least = self.evaluate(points).value[:, None] - PROFILE_MARGIN
+        owners, cells = np.nonzero(self.might_give_up(least))
+        moving = cells[:, None] == np.arange(self.predictor.size)
+        others = across_floor(points, self.guesses.dprimes)
+        return owners, np.where(moving, others[owners], points[owners])
 
     def ramp_rivals(self, point: Array, least: float, thorough: bool) -> tuple[Array, bool]:
         predictor, counts = self.predictor, np.array([self.correct, self.wrong])
