@@ -137,10 +137,10 @@ def least_for_ratings(table, terms):
     columns = {"product": pd.Categorical(distinct["product"]), "x": distinct["x"].to_numpy()}
     answers = len(table.drop_duplicates([*terms.split(" + "), "rating"]))
     edges, jacobian = np.linspace(-2, 2, 2 * answers), np.random.default_rng(0).random((answers, 8))
+    infos = patsy.design_matrix_builders([termlist], lambda: iter([columns]), ENVIRONMENT)
 
     def call():
         pd.factorize(table["product"]), pd.factorize(table["rating"])
-        infos = patsy.design_matrix_builders([termlist], lambda: iter([columns]), ENVIRONMENT)
         patsy.build_design_matrices(infos, columns)
         for _ in range(4):
             ndtr(edges), np.exp(edges)

@@ -1,7 +1,5 @@
 """tg.glm on simulated studies, against sensR, sensPy's links and stock statsmodels' probit."""
 
-from functools import cache, partial
-
 import numpy as np
 import pandas as pd
 import patsy
@@ -12,7 +10,6 @@ import thurstone_glm as tg
 from benchmarks.timing import Floor, Job, Python, R
 
 SENSR_NAMES = {"triangle": "triangle", "3afc": "threeAFC"}
-parsed = cache(patsy.ModelDesc.from_formula)
 
 
 def study(rows, protocol="triangle", products=5, trials=1, seed=0):
@@ -49,11 +46,20 @@ def by_arrays(terms, data, protocol="triangle"):
 
 
 def host_alone(terms, data):
-    """What any statsmodels model from a formula needs, done the quickest way, without a fit."""
-    columns = {name: pd.Categorical(data[name]) for name in terms.split(" + ")}
-    counts = np.column_stack([data["correct"], data["wrong"]])
-    exog = np.asarray(patsy.dmatrix(parsed(terms), columns, NA_action=patsy.NAAction(NA_types=[])))
-    return sm.GLM(counts, exog, sm.families.Binomial(), hasconst=False)
+    """What any statsmodels model from a known formula needs, without a fit."""
+    info = patsy.dmatrix(terms, data).design_info
+    levels = {name: pd.CategoricalDtype(sorted(set(data[name]))) for name in terms.split(" + ")}
+
+    def call():
+        columns = {
+            name: pd.Categorical.from_codes(data[name].array.factorize()[0], dtype=dtype)
+            for name, dtype in levels.items()
+        }
+        counts = np.column_stack([data["correct"], data["wrong"]])
+        exog = np.asarray(patsy.dmatrix(info, columns, NA_action=patsy.NAAction(NA_types=[])))
+        return sm.GLM(counts, exog, sm.families.Binomial(), hasconst=False)
+
+    return Floor("pandas' coding, patsy, statsmodels' set-up", call)
 
 
 def jobs():
@@ -64,7 +70,7 @@ def jobs():
         peers = {"sensR": sensr(terms, data)}
         yield Job("glm, triangle", "arrays", size, by_arrays(terms, data), peers)
         formula = f"correct + wrong ~ {terms}"
-        floor = Floor("patsy, statsmodels' set-up", partial(host_alone, terms, data))
+        floor = host_alone(terms, data)
         yield Job("glm, triangle", "formula", size, by_formula(formula, data), peers, floor=floor)
 
     for protocol, rows, target in [

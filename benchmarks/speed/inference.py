@@ -3,23 +3,15 @@
 from functools import partial
 
 import numpy as np
-import pandas as pd
 
 import thurstone_glm as tg
 from benchmarks.speed.glm import study
-from benchmarks.timing import Floor, Job, R
+from benchmarks.timing import Job, R
 
 
 def peer(package, call, terms, data):
     setup = f"library(sensR); m <- glm(cbind(correct, wrong) ~ {terms}, sensR::triangle(), d)"
     return {package: R(package, call, data, setup)}
-
-
-def table_alone(call):
-    """The floor of building the DataFrame that `call` returns, from its finished columns."""
-    table = call()
-    columns, labels = {name: table[name].to_numpy() for name in table}, table.index.tolist()
-    return Floor("the DataFrame", lambda: pd.DataFrame(columns, labels))
 
 
 def table_jobs(products, terms):
@@ -46,7 +38,7 @@ def table_jobs(products, terms):
     rows = np.eye(len(fit.params))
     call = "estimable(m, diag(length(coef(m))), conf.int = 0.95)"
     ours = partial(tg.estimable, fit, rows, **wald)
-    yield job("estimable, Wald", ours, "gmodels", call, floor=table_alone(ours))
+    yield job("estimable, Wald", ours, "gmodels", call)
     yield job("estimable, likelihood", lambda: tg.estimable(fit, rows), "MASS", "confint(m)")
     letters = "multcomp::cld(multcomp::glht(m, multcomp::mcp(product = 'Tukey')))"
     ours = lambda: tg.letters(fit, "product")  # noqa: E731
@@ -85,4 +77,4 @@ def jobs():
         peers = peer("stats", "anova(s, m, test = 'LRT')", "product + x", data)
         peers["stats"].setup += "; s <- update(m, . ~ x)"
         ours = partial(tg.anova, smaller, fit)
-        yield Job("anova of two fits", "formula", size, ours, peers, floor=table_alone(ours))
+        yield Job("anova of two fits", "formula", size, ours, peers)

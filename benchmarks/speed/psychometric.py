@@ -38,7 +38,7 @@ def apart_by_arrays(counts, x, cells):
 
 def least(data, formula):
     """Any coding of the conditions, and three Newton steps of all the curves at once."""
-    terms, count = patsy.ModelDesc.from_formula("C(run)"), data.run.nunique()
+    terms, count = patsy.dmatrix("C(run)", data).design_info, data.run.nunique()
     z, curvature = data.x.to_numpy().reshape(count, -1), np.tile(np.eye(2), (count, 1, 1))
 
     def call():

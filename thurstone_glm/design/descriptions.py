@@ -35,15 +35,16 @@ def description_key(
     factors = {used[0] for code, used in uses.items() if terms.column_of(code) is None}
     kinds = []
     for name, column in columns.items():
-        dtype, levels = column.dtype, []
+        dtype = column.dtype
         if isinstance(dtype, pd.CategoricalDtype):
-            dtype, levels = (dtype.ordered, dtype.categories.dtype), dtype.categories.tolist()
-        elif name in factors or dtype.kind not in "iuf":
-            levels = column.unique().tolist()
+            kind, levels = (dtype.ordered, dtype.categories.dtype), dtype.categories.tolist()
+        else:
+            covariate = dtype.kind in "iuf" and name not in factors
+            kind, levels = (False, dtype), [] if covariate else column.unique().tolist()
         if len(levels) > _MOST_LEVELS:
             return None
         # As text, since 1, 1.0 and True are equal but name their coefficients differently.
-        kinds.append((name, dtype, repr(levels)))
+        kinds.append((name, dtype.kind, kind, repr(levels)))
     return formula, *(value.__name__ for value in names.values()), *kinds
 
 

@@ -11,7 +11,7 @@ from scipy.special import expit
 
 from thurstone_glm._types import Array
 from thurstone_glm.fitting.boundary import AT_FLOOR, Boundary, settle
-from thurstone_glm.fitting.likelihood import Evaluation, Likelihood, owned
+from thurstone_glm.fitting.likelihood import Evaluation, Likelihood
 from thurstone_glm.fitting.maximise import MAX_ITERATIONS, Maximum, maximise
 from thurstone_glm.fitting.misfit import misfits
 from thurstone_glm.fitting.predictor import MANY_LEVELS, Predictor
@@ -87,7 +87,7 @@ class CellLikelihood(Likelihood):
     def terms(self, dprimes: Array, extras: Array) -> CellTerms:
         """The log-likelihood at `dprimes` (batch, cells) and `extras` (batch, extras)."""
 
-    def might_give_up(self, value: float) -> Array:
+    def might_give_up(self, value: float | Array) -> Array:
         """The cells above chance that a maximum higher than `value` might put on the floor."""
         return self.guesses.above_chance
 
@@ -182,20 +182,14 @@ class CellLikelihood(Likelihood):
         small = 1 < predictor.size <= MANY_LEVELS and predictor.offset.size <= _STEEP_CELLS
         if not (self.floored and small) or predictor.saturated:
             return super().steep_starts(points, values)
-        return owned(
-            self.take(member)._steep_starts(point, value)
-            for member, point, value in zip(
-                np.arange(len(points))[:, None], points, values, strict=True
-            )
-        )
-
-    def _steep_starts(self, point: Array, value: float) -> Array:
-        """The cells can pivot about a held d′, and a climb may tip them the wrong way."""
-        predictor = self.predictor
-        if not self.might_give_up(value).any():
-            return np.empty((0, point.size))
+        # The cells can pivot about a held d′, and a climb may tip them the wrong way.
+        doubtful = self.might_give_up(values[:, None]).any(axis=-1)
+        members = np.flatnonzero(np.broadcast_to(doubtful, len(points)))
         count = _RAMPS_AMONG_PLATEAUS if self._has_plateaus else min(predictor.size - 2, 3)
-        return _with_extras(steep_ramps(predictor, point[: predictor.size], count), point)
+        ramps = steep_ramps(predictor, points[members, : predictor.size], count)
+        owners = members.repeat(ramps.shape[1])
+        extras = points[owners, predictor.size :]
+        return owners, np.hstack([ramps.reshape(-1, predictor.size), extras])
 
     def _within_reach(self, point: Array, thorough: bool, margin: float) -> tuple[Array, float]:
         """The cells that a rival might take across the floor, and the value that it must reach."""
@@ -230,7 +224,7 @@ class CellLikelihood(Likelihood):
                 ones = np.ones((1, predictor.offset.size))
                 more += [cliffs(predictor.basis, self.rising), predictor.nearest(-ones, ones)]
                 if np.ptp(predictor.offset) or not self.ramps:  # no scan sees such a design whole
-                    more += [steep := steep_ramps(predictor, own, 4), steep / 10]
+                    more += [steep := steep_ramps(predictor, own[None], 4)[0], steep / 10]
             elif predictor.basis is not None:
                 # A limit at the design's edge may cost least with only that cell off the floor.
                 eta = predictor.eta(own)

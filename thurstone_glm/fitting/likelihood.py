@@ -1,7 +1,7 @@
 """What a model must supply to be maximised and profiled."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -18,12 +18,6 @@ class Evaluation(NamedTuple):
     value: Array  # (batch,); -inf or NaN where a point is impossible
     gradient: Array  # (batch, size)
     curvature: Array  # (batch, size, size): minus the Hessian, which may be indefinite
-
-
-def owned(starts: Iterable[Array]) -> tuple[Array, Array]:
-    """From each member's starts to the owner of every start, and all the starts."""
-    found = list(starts)
-    return np.repeat(np.arange(len(found)), list(map(len, found))), np.concatenate(found)
 
 
 class Likelihood(ABC):
@@ -83,10 +77,9 @@ class Likelihood(ABC):
 
     def rivals_of_each(self, points: Array, thorough: bool) -> tuple[Array, Array]:
         """The `rivals` of a batch of maxima: the member that owns each start, and the starts."""
-        return owned(
-            self.take(member).rivals(point, thorough)
-            for member, point in zip(np.arange(len(points))[:, None], points, strict=True)
-        )
+        members = np.arange(len(points))
+        found = [self.take(m).rivals(points[m[0]], thorough) for m in members[:, None]]
+        return members.repeat(list(map(len, found))), np.concatenate(found)
 
     def near_rivals(self, point: Array, margin: float) -> Array:
         """Starts that might reach other maxima within `margin` of the global one at `point`.

@@ -189,13 +189,14 @@ def across_kinks(
     return np.vstack([together, predictor.nearest(targets, emphasis, point)])
 
 
-def steep_ramps(predictor: Predictor, point: Array, count: int) -> Array:
-    """Near steps, up and down: along the point's own ramp, and along `count` others."""
-    others = np.random.default_rng(0).standard_normal((count, point.size))
-    eta = np.vstack([point, others]) @ predictor.matrix.T
-    ramps = predictor.gradient(eta - eta.mean(axis=1, keepdims=True))
-    ramps *= _STEEP / (np.linalg.norm(ramps, axis=1, keepdims=True) + 1e-12)
-    return np.vstack([ramps, -ramps])
+def steep_ramps(predictor: Predictor, points: Array, count: int) -> Array:
+    """For each point, near steps up and down: along its own ramp, and along `count` others."""
+    others = np.random.default_rng(0).standard_normal((count, points.shape[1]))
+    directions = np.hstack([points[:, None], np.tile(others, (len(points), 1, 1))])
+    eta = directions @ predictor.matrix.T
+    ramps = predictor.gradient(eta - eta.mean(axis=2, keepdims=True))
+    ramps *= _STEEP / (np.linalg.norm(ramps, axis=2, keepdims=True) + 1e-12)
+    return np.hstack([ramps, -ramps])
 
 
 def cliffs(basis: Array, perfect: Array) -> Array:

@@ -13,6 +13,7 @@ from statsmodels.iolib.summary import Summary, summary_params
 from statsmodels.stats.outliers_influence import GLMInfluence
 
 from thurstone_glm._checks import check_probability
+from thurstone_glm._tables import text_index
 from thurstone_glm._types import Array
 from thurstone_glm.design.groups import group_rows
 from thurstone_glm.design.new_rows import NewRows
@@ -115,7 +116,7 @@ class ThurstoneGLMResults(Fitted, GLMResults):
         table, matrix, offset = NewRows.of(rows, exog, options.get("offset"), transform)
         matrix[~self.solution.estimable(np.nan_to_num(matrix))] = np.nan
         labelled = isinstance(exog, pd.Series | pd.DataFrame) or (transform and rows.design)
-        exog = pd.DataFrame(matrix, table.index, rows.columns) if labelled else matrix
+        exog = pd.DataFrame(matrix, table.index, text_index(rows.columns)) if labelled else matrix
         return options | {"exog": exog, "offset": offset}
 
     def predict(self, exog: Any = None, transform: bool = True, **kwargs: Any) -> Any:
