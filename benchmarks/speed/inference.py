@@ -56,6 +56,12 @@ def jobs():
     ]:
         yield from table_jobs(products, terms)
 
+    for products in (20, 90):
+        data = study(3 * products, products=products, trials=60)
+        fit = tg.glm("correct + wrong ~ product + site", data, "triangle").fit()
+        ours = partial(tg.pairwise, fit, "product", conf_int=None)
+        yield Job("tests of all pairs", "formula", f"{products} products × 3 sites", ours)
+
     data = study(4, products=4, trials=60)
     fit = tg.glm("correct + wrong ~ product", data, "triangle").fit()
     refit = "glm(cbind(k, 60 - k) ~ product, sensR::triangle(), d)"

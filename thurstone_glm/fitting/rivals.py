@@ -7,6 +7,7 @@ cells to give up can have a maximum of its own, and the search tries other choic
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg.lapack import dpotrf, dtrtri
 from scipy.spatial import KDTree
 
 from thurstone_glm._types import Array
@@ -18,6 +19,7 @@ PROFILE_MARGIN = 2.0  # of log-likelihood: a profile can draw a cell part of the
 _CELLS_A_SEARCH = 40_000  # starts × cells
 STARTS_ALONG_PROFILE = 6
 _NEAR_KINK, _MOST_KINKS = 0.1, 16
+_RIDGE = 1e-9  # gives a flat direction a finite variance
 _STEEP = 40.0  # the sd of η over the cells
 _MOST_CLIFF_PARAMETERS = 16  # the search for cliffs grows as their fourth power
 
@@ -84,9 +86,13 @@ def to_floor(predictor: Predictor, eta: Array, curvature: Array, cells: Array) -
 
 def _spread(basis: Array, curvature: Array) -> Array:
     """Rows whose inner products are the covariances of the cells' η."""
+    if curvature.ndim == 2:  # where there is a Cholesky factor, it takes a tenth of the time
+        factor, indefinite = dpotrf(curvature + _RIDGE * np.eye(len(curvature)))
+        if not indefinite:
+            return basis @ dtrtri(factor)[0][: basis.shape[1]]
     values, vectors = np.linalg.eigh(curvature)
     return basis @ (
-        vectors[..., : basis.shape[1], :] / np.sqrt(np.abs(values) + 1e-9)[..., None, :]
+        vectors[..., : basis.shape[1], :] / np.sqrt(np.abs(values) + _RIDGE)[..., None, :]
     )
 
 
