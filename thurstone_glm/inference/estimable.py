@@ -49,7 +49,7 @@ def estimable(
         Weigh this factor's levels (with several, tuples of levels). The other factors are
         averaged with equal weights, and covariates are at their means.
     beta0 : float or array_like
-        The value of each contrast under the null hypothesis.
+        The value of each contrast under the null hypothesis. A Series may name the contrasts.
     conf_int : float or None
         The confidence level; None skips the intervals.
     joint_test : bool
