@@ -44,8 +44,8 @@ def new_table(columns: Mapping[str, Any], index: pd.Index) -> pd.DataFrame:
 def _block(values: Any) -> Any:
     if isinstance(values, np.ndarray) and values.dtype.kind in "biuf":
         return values[None].copy()
-    if isinstance(values, np.ndarray | list) and infer_dtype(values, skipna=False) == "string":
-        values = text_index(np.asarray(values, dtype=object).tolist())
+    if isinstance(values, np.ndarray) and infer_dtype(values, skipna=False) == "string":
+        values = text_index(values.tolist())
     elif not isinstance(values, pd.Series):
         values = pd.Series(values, copy=False)
     numpy = isinstance(values.dtype, np.dtype)

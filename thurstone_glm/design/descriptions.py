@@ -22,15 +22,14 @@ def description_key(
 ) -> Hashable | None:
     """All that the description depends on; None if it might depend on more, or would be large.
 
-    `uses` has the columns in each expression, and `names` the other things that they name.
+    `uses` has the columns in each expression, and `names` the other things that they name. The
+    expressions must be rowwise, or a coding's arguments could depend on the data.
     """
     ours = all(
         isinstance(value, ModuleType) and value.__name__.partition(".")[0] == "thurstone_glm"
         for value in names.values()
     )
-    if not (
-        ours and all(terms.is_plain(code) and terms.is_rowwise(code, columns) for code in uses)
-    ):
+    if not (ours and all(map(terms.is_plain, uses))):
         return None
     factors = {used[0] for code, used in uses.items() if terms.column_of(code) is None}
     kinds = []

@@ -114,7 +114,9 @@ class Design:
             columns = [self._for_patsy(self._sample)]
             return patsy.design_matrix_builders([rhs], columns.__iter__, environment, _KEEP_ALL)[0]
 
-        key = description_key(self.formula, self.uses, self._sample, self._names)
+        key = None
+        if self._rowwise:
+            key = description_key(self.formula, self.uses, self._sample, self._names)
         return remembered(key, lambda: self._explain(describe))
 
     @property

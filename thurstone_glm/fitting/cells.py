@@ -168,6 +168,11 @@ class CellLikelihood(Likelihood):
         return self._rivals(point, thorough or self._has_plateaus, margin)
 
     @property
+    def _cells_compete(self) -> bool:
+        """Whether the floor can give rival maxima, which a lone cell with its own d′ has not."""
+        return self.floored and self.predictor.size > self.predictor.saturated
+
+    @property
     def _has_plateaus(self) -> bool:
         """Whether a small table has perfect cells, which can run off in many ways."""
         return self.rising.size <= SMALL_TABLE and bool(self.rising.any())
@@ -211,7 +216,7 @@ class CellLikelihood(Likelihood):
 
     def _rivals(self, point: Array, thorough: bool, margin: float) -> Array:
         predictor, own = self.predictor, point[: self.predictor.size]
-        if not self.floored or predictor.size <= predictor.saturated:
+        if not self._cells_compete:
             return np.empty((0, point.size))
         cells, least = self._within_reach(point, thorough, margin)
         if not cells.size:

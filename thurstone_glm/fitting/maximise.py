@@ -134,7 +134,7 @@ def _climb(
         if noise:
             stalled |= (~better | (iteration > 30)) & (gain < noise)
             stalled |= (radius < 1e-2 * length) & (gain < ledge)
-        done = arrived | stalled | (radius < (1e-11 if iteration < maxiter else np.inf))
+        done = arrived | stalled | (radius < 1e-11) | (iteration == maxiter)
         if to_beat is not None and iteration > 2:
             done |= value + 10 * gain + 0.5 < to_beat[members]
 

@@ -86,7 +86,7 @@ def to_floor(predictor: Predictor, eta: Array, curvature: Array, cells: Array) -
 
 def _spread(basis: Array, curvature: Array) -> Array:
     """Rows whose inner products are the covariances of the cells' η."""
-    if curvature.ndim == 2:  # where there is a Cholesky factor, it takes a tenth of the time
+    if curvature.ndim == 2:  # where there is a Cholesky factor, it is the quicker way
         factor, indefinite = dpotrf(curvature + _RIDGE * np.eye(len(curvature)))
         if not indefinite:
             return basis @ dtrtri(factor)[0][: basis.shape[1]]

@@ -102,7 +102,7 @@ class BinomialLikelihood(CellLikelihood):
 
         In simulated tables, the most that it grew where a rival won was by a half.
         """
-        if not self.floored or self.predictor.size <= self.predictor.saturated:
+        if not self._cells_compete:
             return np.zeros(len(points), dtype=bool)
         if self.predictor.offset.size > FEW_CELLS:
             return super().contested(points, restriction)
@@ -120,8 +120,8 @@ class BinomialLikelihood(CellLikelihood):
 
     def rivals_of_each(self, points: Array, thorough: bool) -> tuple[Array, Array]:
         """Where a few cells have a d′ each, as in a pair, all members' rivals are made at once."""
-        few = self.predictor.saturated and 1 < self.predictor.size <= STARTS_ALONG_PROFILE
-        if thorough or not (few and self.floored):
+        few = self.predictor.saturated and self.predictor.size <= STARTS_ALONG_PROFILE
+        if thorough or not (few and self._cells_compete):
             return super().rivals_of_each(points, thorough)
         least = self.evaluate(points).value[:, None] - PROFILE_MARGIN
         owners, cells = np.nonzero(self.might_give_up(least))
